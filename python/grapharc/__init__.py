@@ -1,0 +1,1 @@
+"""Agent graphs with typed state, declared writes, budgets and an audit trail."""
