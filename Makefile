@@ -31,5 +31,5 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 	touch $@
 
 $(VENV)/.built: $(RUST) $(VENV)/.group-build
-	VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop -q --release --locked
+	PIP_QUIET=1 VIRTUAL_ENV=$(abspath $(VENV)) $(BIN)/maturin develop -q --release --locked
 	touch $@

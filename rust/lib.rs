@@ -2,5 +2,20 @@
 
 use pyo3::prelude::*;
 
+mod copy;
+mod guard;
+mod keys;
+mod merge;
+
+// The copier reads reference counts, which mean little unless the GIL holds other threads still.
 #[pymodule(gil_used = true)]
-mod _core {}
+mod _core {
+    #[pymodule_export]
+    use crate::copy::deepcopy;
+    #[pymodule_export]
+    use crate::guard::Guard;
+    #[pymodule_export]
+    use crate::keys::unknown_keys;
+    #[pymodule_export]
+    use crate::merge::fold;
+}

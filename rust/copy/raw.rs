@@ -1,0 +1,128 @@
+//! The calls into the interpreter that `PyO3` has no safe form of. Each is sound for any argument.
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PySet, PyString, PyType};
+
+use super::Object;
+
+pub fn reference_count(object: &Object<'_>) -> isize {
+    // SAFETY: a `Bound` points to a live object.
+    unsafe { ffi::Py_REFCNT(object.as_ptr()) }
+}
+
+/// A number that is unique to the object's class and changes when it or a base is edited.
+pub fn class_version(object: &Object<'_>) -> Option<u32> {
+    // SAFETY: a live object keeps its class alive.
+    let version = unsafe { (*object.get_type_ptr()).tp_version_tag };
+    (version != 0).then_some(version)
+}
+
+/// The attributes that `class` itself defines, read without running its metaclass.
+pub fn namespace<'py>(class: &Bound<'py, PyType>) -> Option<Bound<'py, PyDict>> {
+    // SAFETY: `class` is live, and the call returns a new reference or null.
+    #[cfg(Py_3_12)]
+    let dict = unsafe {
+        Bound::from_owned_ptr_or_opt(class.py(), ffi::PyType_GetDict(class.as_type_ptr()))
+    };
+    // SAFETY: `class` is live and owns `tp_dict`, to which a new reference is taken.
+    #[cfg(not(Py_3_12))]
+    let dict =
+        unsafe { Bound::from_borrowed_ptr_or_opt(class.py(), (*class.as_type_ptr()).tp_dict) };
+    dict?.cast_into().ok()
+}
+
+/// Whether instances hold nothing but a `__dict__`, weak references and `slots` slots.
+pub fn has_no_native_state(class: &Bound<'_, PyType>, slots: usize) -> bool {
+    // SAFETY: `class` is live, and no Python code runs while this reference exists.
+    let class = unsafe { &*class.as_type_ptr() };
+    let pointers =
+        slots + usize::from(class.tp_dictoffset > 0) + usize::from(class.tp_weaklistoffset > 0);
+    let size = size_of::<ffi::PyObject>() + pointers * size_of::<usize>();
+    class.tp_itemsize == 0 && usize::try_from(class.tp_basicsize).is_ok_and(|actual| actual <= size)
+}
+
+/// An empty instance of the object's class, if `object.__new__` is what makes them.
+pub fn blank_like<'py>(object: &Object<'py>) -> Option<Object<'py>> {
+    let class = object.get_type_ptr();
+    // SAFETY: the class is live. Its instances come from `object.__new__`, which only allocates, so
+    // a zeroed one is valid. `tp_alloc` returns a new reference, or null with an error set.
+    unsafe {
+        let by_object_new = std::ptr::fn_addr_eq((*class).tp_new?, ffi::PyBaseObject_Type.tp_new?);
+        if !by_object_new || (*class).tp_flags & ffi::Py_TPFLAGS_IS_ABSTRACT != 0 {
+            return None;
+        }
+        Bound::from_owned_ptr_or_err(object.py(), (*class).tp_alloc?(class, 0)).ok()
+    }
+}
+
+pub fn instance_dict<'py>(object: &Object<'py>) -> PyResult<Object<'py>> {
+    // SAFETY: the call takes any live object, and returns a new reference or null with an error set.
+    unsafe {
+        let dict = ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut());
+        Bound::from_owned_ptr_or_err(object.py(), dict)
+    }
+}
+
+/// `object.__setattr__(object, name, value)`, which passes by the class's own `__setattr__`.
+pub fn set_attribute(
+    object: &Object<'_>,
+    name: &Bound<'_, PyString>,
+    value: &Object<'_>,
+) -> PyResult<()> {
+    // SAFETY: all three are live, and the call takes its own reference to `value`.
+    let status =
+        unsafe { ffi::PyObject_GenericSetAttr(object.as_ptr(), name.as_ptr(), value.as_ptr()) };
+    if status < 0 {
+        return Err(PyErr::fetch(object.py()));
+    }
+    Ok(())
+}
+
+/// `object.__getattribute__(object, name)`, which passes by the class's own `__getattr__`.
+pub fn get_attribute<'py>(
+    object: &Object<'py>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Object<'py>> {
+    // SAFETY: both are live, and the call returns a new reference or null with an error set.
+    unsafe {
+        let value = ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr());
+        Bound::from_owned_ptr_or_err(object.py(), value)
+    }
+}
+
+/// `set.copy`, which reuses the stored hashes.
+pub fn clone_set<'py>(set: &Bound<'py, PySet>) -> PyResult<Object<'py>> {
+    // SAFETY: `set` is live, and the call returns a new reference or null with an error set.
+    unsafe { Bound::from_owned_ptr_or_err(set.py(), ffi::PySet_New(set.as_ptr())) }
+}
+
+/// Keeps the cycle collector, and so any finalizer, from running while it lives.
+/// From 3.12 on the collector only runs between bytecodes.
+#[cfg(not(Py_3_12))]
+pub struct CollectorPause<'py> {
+    was_enabled: bool,
+    _gil: Python<'py>,
+}
+
+#[cfg(not(Py_3_12))]
+impl<'py> CollectorPause<'py> {
+    pub fn new(py: Python<'py>) -> Self {
+        // SAFETY: the GIL is held.
+        let was_enabled = unsafe { ffi::PyGC_Disable() } != 0;
+        Self {
+            was_enabled,
+            _gil: py,
+        }
+    }
+}
+
+#[cfg(not(Py_3_12))]
+impl Drop for CollectorPause<'_> {
+    fn drop(&mut self) {
+        if self.was_enabled {
+            // SAFETY: the GIL is held.
+            unsafe { ffi::PyGC_Enable() };
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The classes and hooks of the standard library and pydantic whose behaviour the copier knows.
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
+
+use super::Object;
+
+pub struct Stock {
+    /// Classes that `copy.deepcopy` hands back untouched, besides scalars and classes themselves.
+    pub atoms: Vec<Py<PyAny>>,
+    /// Classes whose instances cannot change, so that a copy may be the original.
+    pub values: Vec<Py<PyAny>>,
+    /// `datetime` and `time`, which are values if their time zone is.
+    pub clocks: Vec<Py<PyAny>>,
+    /// The `__deepcopy__` methods that those values come with.
+    pub value_hooks: Vec<Py<PyAny>>,
+    pub enum_hook: Option<Py<PyAny>>,
+    pub model_hook: Option<Py<PyAny>>,
+    pub root_model_hook: Option<Py<PyAny>>,
+    /// `__getstate__` and `__setstate__` of a frozen dataclass with slots.
+    pub frozen_dataclass_hooks: Vec<Py<PyAny>>,
+    pub method: Py<PyAny>,
+    pub slot_descriptor: Py<PyAny>,
+    pub dict_descriptor: Py<PyAny>,
+    pub undefined: Py<PyAny>,
+    pub shallow_copy: Py<PyAny>,
+    pub copy_error: Py<PyAny>,
+    /// `copyreg.dispatch_table`.
+    pub reducers: Py<PyDict>,
+}
+
+impl Stock {
+    pub fn get(py: Python<'_>) -> PyResult<&'static Self> {
+        static STOCK: PyOnceLock<Stock> = PyOnceLock::new();
+        STOCK.get_or_try_init(py, || Self::load(py))
+    }
+
+    fn load(py: Python<'_>) -> PyResult<Self> {
+        let one = |path: &str| resolve(py, path).map(Bound::unbind);
+        // What a version of Python or pydantic lacks just gets no fast path.
+        let all = |paths: &[&str]| paths.iter().filter_map(|path| one(path).ok()).collect();
+        Ok(Self {
+            atoms: all(&[
+                "builtins:complex",
+                "builtins:property",
+                "builtins:range",
+                "types:BuiltinFunctionType",
+                "types:CodeType",
+                "types:EllipsisType",
+                "types:FunctionType",
+                "types:NotImplementedType",
+                "weakref:ref",
+            ]),
+            values: all(&[
+                "datetime:date",
+                "datetime:timedelta",
+                "datetime:timezone",
+                "decimal:Decimal",
+                "pathlib:PosixPath",
+                "pathlib:PurePosixPath",
+                "pathlib:PureWindowsPath",
+                "pathlib:WindowsPath",
+                "pydantic_core:TzInfo",
+                "re:Pattern",
+                "uuid:UUID",
+                "zoneinfo:ZoneInfo",
+            ]),
+            clocks: all(&["datetime:datetime", "datetime:time"]),
+            value_hooks: all(&[
+                "decimal:Decimal.__deepcopy__",
+                "pydantic_core:TzInfo.__deepcopy__",
+                "re:Pattern.__deepcopy__",
+            ]),
+            model_hook: unpatched(py, "pydantic.main", "BaseModel.__deepcopy__"),
+            root_model_hook: unpatched(py, "pydantic.root_model", "RootModel.__deepcopy__"),
+            enum_hook: unpatched(py, "enum", "Enum.__deepcopy__"),
+            frozen_dataclass_hooks: all(&[
+                "dataclasses:_dataclass_getstate",
+                "dataclasses:_dataclass_setstate",
+            ]),
+            method: one("types:MethodType")?,
+            slot_descriptor: one("types:MemberDescriptorType")?,
+            dict_descriptor: one("types:GetSetDescriptorType")?,
+            undefined: one("pydantic_core:PydanticUndefined")?,
+            shallow_copy: one("copy:copy")?,
+            copy_error: one("copy:Error")?,
+            reducers: resolve(py, "copyreg:dispatch_table")?.cast_into()?.unbind(),
+        })
+    }
+}
+
+/// The object at `module:dotted.name`.
+fn resolve<'py>(py: Python<'py>, path: &str) -> PyResult<Object<'py>> {
+    let (module, names) = path.split_once(':').unwrap_or((path, ""));
+    let module = py.import(module)?.into_any();
+    names
+        .split('.')
+        .try_fold(module, |owner, name| owner.getattr(name))
+}
+
+/// A library's own function, unless the program has put another in its place.
+fn unpatched(py: Python<'_>, module: &str, name: &str) -> Option<Py<PyAny>> {
+    let function = resolve(py, &format!("{module}:{name}")).ok()?;
+    let home = py.import(module).ok()?.dict();
+    function
+        .getattr("__globals__")
+        .ok()?
+        .is(home)
+        .then(|| function.unbind())
+}
