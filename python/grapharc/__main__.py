@@ -1,0 +1,3 @@
+from grapharc.cli.main import main
+
+raise SystemExit(main())

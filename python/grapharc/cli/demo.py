@@ -1,0 +1,63 @@
+"""`grapharc demo`: count the words in a folder with a traced, budgeted, async fan-out."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from datetime import UTC, datetime
+from os import urandom
+from pathlib import Path
+
+import grapharc
+from grapharc.cli.output import Answer, CommandError, rows
+
+_MAX_SKIPPED_SHOWN = 5
+
+
+def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
+    command = add_command("demo", "count the words in a folder's text files with a map-reduce graph")
+    own_folder = Path(grapharc.__file__).parent
+    command.add_argument("folder", nargs="?", type=Path, default=own_folder, help="default: this package")
+    command.add_argument("--trace", type=Path, help="default: a new folder under .grapharc/runs")
+    command.set_defaults(run=_demo)
+
+
+def _demo(arguments: Namespace) -> Answer:
+    if not arguments.folder.is_dir():
+        raise CommandError(f"no such folder: {arguments.folder}")
+    if sys.platform == "win32":
+        from asyncio import run
+    else:
+        from uvloop import run
+
+    from grapharc.examples import word_count
+    from grapharc.observe.trace import TraceRecorder
+
+    path = arguments.trace or _new_trace_path()
+    try:
+        graph = word_count.build(TraceRecorder(path))
+        survey = word_count.Survey(**run(graph.ainvoke({"folder": str(arguments.folder)})))
+    except OSError as error:
+        raise CommandError(str(error)) from error
+    except grapharc.BudgetExceeded as error:
+        raise CommandError(f"the folder is too large for the demo's budget: {error}", exit_code=1) from error
+    assert graph.last_run is not None
+    run_id, meter = graph.last_run.run_id, graph.last_run.meter
+
+    text = rows(
+        [
+            ("folder", survey.folder),
+            ("files", f"{len(survey.tallies)} read, {len(survey.skipped)} skipped"),
+            *(("skipped", reason) for reason in survey.skipped[:_MAX_SKIPPED_SHOWN]),
+            ("words", survey.total_words),
+            ("commonest", ", ".join(f"{word} ({times})" for word, times in survey.top_words) or "none"),
+            ("spent", f"{meter.iterations} node executions in {meter.elapsed_seconds * 1000:.0f} ms"),
+            ("run", run_id),
+            ("trace", path),
+        ]
+    )
+    result = survey.model_dump(include={"folder", "skipped", "total_words", "top_words"})
+    return Answer(text, {**result, "files": len(survey.tallies), "run_id": run_id, "trace": str(path)})
+
+
+def _new_trace_path() -> Path:
+    return Path(".grapharc", "runs", f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{urandom(3).hex()}", "trace.jsonl")

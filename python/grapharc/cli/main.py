@@ -1,0 +1,32 @@
+"""Parses the command line. A command imports what it needs only when it runs."""
+
+import argparse
+from collections.abc import Sequence
+
+from grapharc import __version__
+from grapharc.cli import demo
+from grapharc.cli.output import CommandError, show, show_error
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. The exit code is 0 when done, 1 for a negative answer, 2 if it could not start."""
+    arguments = _parser().parse_args(argv)
+    try:
+        return show(arguments.command, arguments.run(arguments), as_json=arguments.json)
+    except CommandError as error:
+        return show_error(arguments.command, error, as_json=arguments.json)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="grapharc", description="Run agent graphs and read their traces.")
+    parser.add_argument("--version", action="version", version=f"grapharc {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument("--json", action="store_true", help="print one JSON document")
+        command.add_argument("--no-color", action="store_true", help="print no colours")
+        return command
+
+    demo.register(add_command)
+    return parser

@@ -1,0 +1,1 @@
+"""Complete graphs that ship with the package."""

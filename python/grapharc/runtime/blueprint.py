@@ -1,0 +1,119 @@
+"""The shape of a graph: what the builder collects and an engine runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from langgraph.channels import BaseChannel, LastValue
+from langgraph.constants import END, START
+
+from grapharc.runtime.contract.branch import Branch, Dispatcher, Router
+from grapharc.runtime.contract.node import Node
+from grapharc.runtime.contract.routes import Destinations
+from grapharc.runtime.contract.schema import StateSchema
+from grapharc.runtime.contract.views import View
+
+# A list of sources is a join.
+Edge = tuple[str | list[str], str]
+
+
+@dataclass
+class Blueprint:
+    schema: StateSchema
+    nodes: dict[str, Node] = field(default_factory=dict)
+    edges: list[Edge] = field(default_factory=list)
+    branches: dict[tuple[str, str], Branch] = field(default_factory=dict)
+    views: dict[type[Any], View] = field(default_factory=dict)
+    # The state's fields, then those that only a node's or a router's own class names.
+    channels: dict[str, BaseChannel[Any, Any, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.adopt(self.schema.view)
+
+    def snapshot(self) -> Blueprint:
+        """A copy that later calls on the builder do not reach."""
+        return replace(
+            self,
+            nodes=dict(self.nodes),
+            edges=list(self.edges),
+            branches=dict(self.branches),
+            views=dict(self.views),
+            channels=dict(self.channels),
+        )
+
+    def view_of(self, schema: type[Any]) -> View:
+        return self.views.get(schema) or self.adopt(View(schema))
+
+    def adopt(self, view: View) -> View:
+        for name, channel in view.channels.items():
+            if not isinstance(channel, LastValue) and self.channels.get(name, channel) != channel:
+                raise ValueError(
+                    f"{view.schema.__name__} gives the field {name!r} another reducer than it has"
+                )
+        for name, channel in view.channels.items():
+            self.channels.setdefault(name, channel)
+        self.views[view.schema] = view
+        return view
+
+    def view_for(self, branch: Branch) -> View:
+        source = self.nodes.get(branch.source)
+        return branch.view or (source.view if source else self.schema.view)
+
+    @cached_property
+    def destinations(self) -> Destinations:
+        return Destinations({name: node.input_schema for name, node in self.nodes.items()})
+
+    def links(self) -> Iterator[tuple[str, str]]:
+        """Each static edge, a join as one edge per source."""
+        for sources, target in self.edges:
+            for source in [sources] if isinstance(sources, str) else sources:
+                yield source, target
+
+    def check_connections(self) -> None:
+        sources = [*(source for source, _ in self.links()), *(source for source, _ in self.branches)]
+        for source in sources:
+            if source != START and source not in self.nodes:
+                raise ValueError(f"an edge starts at the unknown node {source!r}")
+        if START not in sources:
+            raise ValueError("the graph has no entrypoint: add an edge from START")
+        for _, target in self.edges:
+            if target != END and target not in self.nodes:
+                raise ValueError(f"an edge ends at the unknown node {target!r}")
+
+    def find_cycle(self) -> list[str] | None:
+        """The first depth-first path along static edges that comes back on itself."""
+        successors: dict[str, list[str]] = {}
+        for source, target in self.links():
+            if source != START:
+                successors.setdefault(source, []).append(target)
+        cleared: set[str] = set()
+        for root in successors:
+            path = {root: iter(successors[root])}
+            while path:
+                target = next(path[next(reversed(path))], None)
+                if target is None:
+                    cleared.add(path.popitem()[0])
+                elif target in path:
+                    return [*path, target]
+                elif target not in cleared:
+                    path[target] = iter(successors.get(target, ()))
+        return None
+
+    def topology(self) -> dict[str, Any]:
+        edges = [
+            [source if isinstance(source, str) else list(source), target, "static"]
+            for source, target in self.edges
+        ]
+        edges += [
+            [branch.source, target, "conditional"]
+            for branch in self.branches.values()
+            if isinstance(branch, Router)
+            for target in dict.fromkeys(branch.mapping.values())
+        ]
+        topology: dict[str, Any] = {"nodes": list(self.nodes), "edges": edges}
+        if sources := [branch.source for branch in self.branches.values() if isinstance(branch, Dispatcher)]:
+            topology["fanout_sources"] = sources
+        return topology

@@ -1,0 +1,122 @@
+"""Declaring a graph. A call that is refused changes nothing."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from langgraph.constants import END, START
+from langgraph.types import Checkpointer
+from pydantic import BaseModel
+
+from grapharc.observe.trace import TraceRecorder
+from grapharc.runtime.blueprint import Blueprint
+from grapharc.runtime.callables import first_annotation
+from grapharc.runtime.compiled import CompiledGraphARC
+from grapharc.runtime.contract.branch import Branch, Dispatcher, Router
+from grapharc.runtime.contract.node import Node
+from grapharc.runtime.contract.schema import StateSchema
+from grapharc.runtime.contract.views import has_fields
+from grapharc.runtime.errors import GraphCycleError, WritePermissionError, listing
+from grapharc.runtime.meter import Budget
+
+
+class GraphARC:
+    """Builds a graph over `state_schema`. Every `add_*` method returns the builder.
+
+    With `dag=True` the static edges may form no cycle, and there are no other edges.
+    """
+
+    def __init__(
+        self,
+        state_schema: type[BaseModel],
+        *,
+        name: str,
+        dag: bool = False,
+        budget: Budget | None = None,
+        trace: TraceRecorder | None = None,
+    ) -> None:
+        self.state_schema = state_schema
+        self.name = name
+        self.dag = dag
+        self.budget = budget
+        self.trace = trace
+        self._blueprint = Blueprint(StateSchema(state_schema))
+        self._blueprint.schema.warn_of_surprises()
+
+    def add_node(
+        self, name: str, fn: Callable[..., Any], *, writes: Iterable[str], input_schema: Any = None
+    ) -> Self:
+        """Add `fn(state)` or `fn(state, ctx)`, sync or async, which may write the fields `writes`.
+
+        A fan-out payload for this node must be an instance of `input_schema`, if that is given.
+        """
+        blueprint, schema = self._blueprint, self._blueprint.schema
+        declared = frozenset(writes)
+        if unknown := declared - schema.names:
+            raise WritePermissionError(f"node {name!r} declares unknown state fields: {listing(unknown)}")
+        for field in declared:
+            # A type that cannot be validated should fail now, and not in the middle of a run.
+            _ = schema.fields[field].validate
+        self._check_name(name)
+        if not callable(fn):
+            raise TypeError(f"node {name!r} must be callable, got {type(fn).__name__}")
+        view = blueprint.view_of(input_schema) if has_fields(input_schema) else schema.view
+        blueprint.nodes[name] = Node(
+            name, fn, schema=schema, writes=declared, input_schema=input_schema, view=view
+        )
+        return self
+
+    def _check_name(self, name: str) -> None:
+        if name in self._blueprint.nodes:
+            raise ValueError(f"a node named {name!r} is already present")
+        if name in (START, END):
+            raise ValueError(f"the node name {name!r} is reserved")
+        if ":" in name or "|" in name:
+            raise ValueError(f"the node name {name!r} has a reserved character, ':' or '|'")
+
+    def add_edge(self, start: str | Sequence[str], end: str) -> Self:
+        """Run `end` after `start`. With a list of sources it runs once, after all of them."""
+        sources = start if isinstance(start, str) else list(start)
+        if END in ([sources] if isinstance(sources, str) else sources):
+            raise ValueError("END cannot be a start node")
+        if end == START:
+            raise ValueError("START cannot be an end node")
+        self._blueprint.edges.append((sources, end))
+        return self
+
+    def add_conditional_edge(
+        self, source: str, router: Callable[..., Any], mapping: Mapping[Any, str]
+    ) -> Self:
+        """After `source`, run the nodes that `mapping` gives for the key or keys `router(state)` returns."""
+        self._refuse_in_dag("conditional edges")
+        branch = Router(source, router, mapping, self._blueprint.nodes)
+        return self._add_branch(branch, first_annotation(router))
+
+    def add_fanout_edge(self, source: str, dispatcher: Callable[..., Any]) -> Self:
+        """After `source`, run one parallel task for each `(node, payload)` of `dispatcher(state)`."""
+        self._refuse_in_dag("fan-out edges")
+        return self._add_branch(Dispatcher(source, dispatcher), None)
+
+    def _refuse_in_dag(self, edges: str) -> None:
+        if self.dag:
+            raise GraphCycleError(f"graph {self.name!r} has dag=True, which rules out {edges}")
+
+    def _add_branch(self, branch: Branch, state_class: Any) -> Self:
+        key = branch.source, branch.name
+        if key in self._blueprint.branches:
+            raise ValueError(f"a branch named {branch.name!r} already exists for node {branch.source!r}")
+        if has_fields(state_class):
+            branch.view = self._blueprint.view_of(state_class)
+        self._blueprint.branches[key] = branch
+        return self
+
+    def compile(self, checkpointer: Checkpointer = None) -> CompiledGraphARC:
+        """Check the graph and make it runnable. With a `checkpointer`, its threads are stored."""
+        if self.dag and (cycle := self._blueprint.find_cycle()):
+            raise GraphCycleError(f"graph {self.name!r} has dag=True but also a cycle: {' -> '.join(cycle)}")
+        self._blueprint.check_connections()
+        return CompiledGraphARC(None, self, checkpointer=checkpointer)
+
+
+def topology_delta(arc: GraphARC) -> dict[str, Any]:
+    """The nodes and edges of a graph, as its `topology` trace event gives them."""
+    return arc._blueprint.topology()

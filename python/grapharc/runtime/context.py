@@ -1,0 +1,30 @@
+"""What a node may know about the run that it is part of."""
+
+from itertools import count
+
+from grapharc.runtime.meter import BudgetMeter
+
+
+class RunContext:
+    """One run's identity, meter and step counter. A node with a second parameter receives it."""
+
+    def __init__(
+        self,
+        *,
+        run_id: str,
+        graph: str,
+        meter: BudgetMeter,
+        thread_id: str | None = None,
+        attempt: int = 1,
+        step_seed: int = 0,
+    ) -> None:
+        self.run_id = run_id
+        self.graph = graph
+        self.meter = meter
+        self.thread_id = thread_id
+        self.attempt = attempt
+        self._steps = count(step_seed + 1)
+
+    def next_step(self) -> int:
+        """Draw the next step number of the trace. Safe from any thread."""
+        return next(self._steps)

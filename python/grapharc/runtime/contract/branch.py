@@ -1,0 +1,136 @@
+"""Routers and fan-out dispatchers: they read a copy of the state and say what runs next."""
+
+import enum
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from typing import Any, Literal
+
+from langgraph.constants import END
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Send
+
+from grapharc.runtime.callables import is_async, return_annotation
+from grapharc.runtime.contract.isolation import detach_fields
+from grapharc.runtime.contract.node import describe
+from grapharc.runtime.contract.routes import Route, destinations_hint
+from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.views import View
+from grapharc.runtime.deadline import Deadline, TaskDeadline, ThreadDeadline
+from grapharc.runtime.errors import GraphRoutingError, quote
+
+
+class Branch(ABC):
+    def __init__(self, source: str, fn: Callable[..., Any], *, name: str, role: str) -> None:
+        self.source = source
+        self.fn = fn
+        self.name = name
+        self.is_async = is_async(fn)
+        # The class that the function asked for. Without one it sees what its source sees.
+        self.view: View | None = None
+        self._who = f"the {role} on node {source!r}"
+
+    @abstractmethod
+    def _routes(self, run: Run, returned: Any) -> list[Route]: ...
+
+    def call(self, run: Run, view: View, values: dict[str, Any], extras: Mapping[str, Any]) -> list[Route]:
+        try:
+            state = view.build(detach_fields(values))
+            if not run.timed:
+                return self._routes(run, self.fn(state, **extras))
+            # A dispatcher may be a generator, whose body runs while its routes are read.
+            with ThreadDeadline(Deadline(run.meter, self._who)):
+                return self._routes(run, self.fn(state, **extras))
+        except BaseException as error:
+            self._record(run, error)
+            raise
+
+    async def acall(
+        self, run: Run, view: View, values: dict[str, Any], extras: Mapping[str, Any]
+    ) -> list[Route]:
+        try:
+            state = view.build(detach_fields(values))
+            if not run.timed:
+                return self._routes(run, await self.fn(state, **extras))
+            with TaskDeadline(Deadline(run.meter, self._who)):
+                return self._routes(run, await self.fn(state, **extras))
+        except BaseException as error:
+            self._record(run, error)
+            raise
+
+    def _record(self, run: Run, error: BaseException) -> None:
+        if not isinstance(error, GraphInterrupt):
+            run.emit(self.source, "error", run.ctx.next_step(), error=describe(error))
+
+
+class Router(Branch):
+    def __init__(
+        self, source: str, fn: Callable[..., Any], mapping: Mapping[Any, str], nodes: Collection[str]
+    ) -> None:
+        name = getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__)
+        super().__init__(source, fn, name="condition" if name == "<lambda>" else name, role="router")
+        self.mapping = dict(mapping)
+        self._check_mapping(nodes)
+
+    def _check_mapping(self, nodes: Collection[str]) -> None:
+        if not self.mapping:
+            raise GraphRoutingError(f"{self._who} has an empty mapping, so it could route nowhere")
+        strays = [
+            f"{key!r} -> {target!r}"
+            for key, target in self.mapping.items()
+            if not (isinstance(target, str) and (target == END or target in nodes))
+        ]
+        if strays:
+            raise GraphRoutingError(
+                f"{self._who} maps to nodes that have not been added: {', '.join(strays)}; {destinations_hint(nodes)}"
+            )
+        if missing := [key for key in _declared_keys(self.fn) if key not in self.mapping]:
+            verdict = "is not a key" if len(missing) == 1 else "are not keys"
+            raise GraphRoutingError(
+                f"{self._who} is annotated as declaring it returns more than its mapping has: "
+                f"{', '.join(map(repr, missing))} {verdict}"
+            )
+
+    def _routes(self, run: Run, returned: Any) -> list[Route]:
+        routes: list[Route] = []
+        for choice in returned if isinstance(returned, list | tuple) else (returned,):
+            if isinstance(choice, Send):
+                routes.append(run.destinations.check_send(choice, self._who))
+                continue
+            try:
+                routes.append(self.mapping[choice])
+            except (KeyError, TypeError):
+                keys = ", ".join(map(repr, self.mapping))
+                raise GraphRoutingError(
+                    f"{self._who} returned {quote(choice)}; its keys are {keys}"
+                ) from None
+        return routes
+
+
+class Dispatcher(Branch):
+    def __init__(self, source: str, fn: Callable[..., Any]) -> None:
+        super().__init__(source, fn, name="dispatch", role="fan-out dispatcher")
+
+    def _routes(self, run: Run, returned: Any) -> list[Route]:
+        if not isinstance(returned, Iterable):
+            raise GraphRoutingError(f"{self._who} must return (node, payload) pairs, got {quote(returned)}")
+        check, who = run.destinations.check_send, self._who
+        return [check(self._send(pair), who) for pair in returned]
+
+    def _send(self, pair: Any) -> Send:
+        try:
+            node, payload = pair
+        except (TypeError, ValueError):
+            if isinstance(pair, Send):
+                return pair
+            raise GraphRoutingError(
+                f"{self._who} returned {quote(pair)}, not a (node, payload) pair"
+            ) from None
+        return Send(node, payload)
+
+
+def _declared_keys(router: Callable[..., Any]) -> Iterable[Hashable]:
+    annotation = return_annotation(router)
+    if typing.get_origin(annotation) is Literal:
+        return typing.get_args(annotation)
+    return annotation if isinstance(annotation, enum.EnumType) else ()

@@ -1,0 +1,135 @@
+"""One execution of a node: copy, admit, run, check, record. Sync and async differ only in the call."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command
+
+from grapharc.runtime.callables import is_async, takes_two_arguments
+from grapharc.runtime.contract.fields import Stored
+from grapharc.runtime.contract.isolation import copy_for
+from grapharc.runtime.contract.routes import Route
+from grapharc.runtime.contract.run import Execution, Run
+from grapharc.runtime.contract.schema import StateSchema
+from grapharc.runtime.contract.views import View
+from grapharc.runtime.deadline import Deadline, TaskDeadline, ThreadDeadline
+from grapharc.runtime.errors import (
+    BudgetExceeded,
+    GraphRoutingError,
+    StateTypeError,
+    WritePermissionError,
+    safe_repr,
+)
+
+# A node's checked writes, which nothing else refers to, and where it routed besides its edges.
+Outcome = tuple[dict[str, Any] | None, Sequence[Route]]
+
+CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError)
+
+
+class Node:
+    def __init__(
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        *,
+        schema: StateSchema,
+        writes: frozenset[str],
+        input_schema: Any,
+        view: View,
+    ) -> None:
+        self.name = name
+        self.writes = writes
+        self.input_schema = input_schema
+        self.view = view
+        self.is_async = is_async(fn)
+        self._fn = fn
+        self._takes_context = takes_two_arguments(fn)
+        self._schema = schema
+        self._who = f"node {name!r}"
+
+    def call(self, run: Run, given: Any, stored: Stored) -> Outcome:
+        execution, arguments = self._begin(run, given)
+        try:
+            if run.timed:
+                with ThreadDeadline(Deadline(run.meter, self._who)):
+                    returned = self._fn(*arguments)
+            else:
+                returned = self._fn(*arguments)
+        except BaseException as error:
+            if (returned := self._on_raised(execution, error)) is None:
+                raise
+        return self._finish(run, execution, returned, stored)
+
+    async def acall(self, run: Run, given: Any, stored: Stored) -> Outcome:
+        execution, arguments = self._begin(run, given)
+        try:
+            if run.timed:
+                with TaskDeadline(Deadline(run.meter, self._who)):
+                    returned = await self._fn(*arguments)
+            else:
+                returned = await self._fn(*arguments)
+        except BaseException as error:
+            if (returned := self._on_raised(execution, error)) is None:
+                raise
+        return self._finish(run, execution, returned, stored)
+
+    def _begin(self, run: Run, given: Any) -> tuple[Execution, tuple[Any, ...]]:
+        step = run.ctx.next_step()
+        try:
+            own = copy_for(self._who, given)
+        except StateTypeError as error:
+            run.emit(self.name, "error", step, error=str(error))
+            raise
+        if reason := run.meter.claim_iteration():
+            run.emit(self.name, "error", step, error=f"budget: {reason}")
+            raise BudgetExceeded(reason)
+        return Execution(run, self.name, step), (own, run.ctx) if self._takes_context else (own,)
+
+    def _on_raised(self, execution: Execution, error: BaseException) -> Command[Any] | None:
+        """Record the ending, unless `error` only carries a child graph's command for this graph."""
+        if isinstance(error, ParentCommand):
+            return replace(error.args[0], graph=None)
+        execution.leave_body()
+        if isinstance(error, GraphInterrupt):
+            execution.end("interrupt")
+        else:
+            execution.end("error", error=safe_repr(error))
+        return None
+
+    def _finish(self, run: Run, execution: Execution, returned: object, stored: Stored) -> Outcome:
+        execution.leave_body()
+        try:
+            update, routes = self._check(run, returned, stored)
+        except BaseException as error:
+            execution.end("error", error=describe(error))
+            raise
+        if reason := run.meter.tokens_exceeded():
+            execution.end("error", error=f"budget: {reason}")
+            raise BudgetExceeded(reason)
+        execution.end("end", delta=update)
+        return self._schema.storable(update) if update else update, routes
+
+    def _check(self, run: Run, returned: object, stored: Stored) -> Outcome:
+        who = self._who
+        if returned is None:
+            return None, ()
+        if isinstance(returned, dict):
+            return self._schema.checked(returned, who, self.writes, stored), ()
+        if not isinstance(returned, Command):
+            kind = type(returned).__name__
+            raise WritePermissionError(f"{who} must return a dict update or None, or a Command; got {kind}")
+        if returned.graph is not None:
+            raise WritePermissionError(f"{who} may return a Command for the current graph only")
+        if not isinstance(returned.update, dict | None):
+            kind = type(returned.update).__name__
+            raise WritePermissionError(f"{who} returned a Command whose update requires a dict; got {kind}")
+        update, _ = self._check(run, returned.update, stored)
+        return update, run.destinations.check_goto(returned.goto, who)
+
+
+def describe(error: BaseException) -> str:
+    """An error as the trace gives it. The contract's own messages need no class name."""
+    return str(error) if isinstance(error, CONTRACT_ERRORS) else safe_repr(error)

@@ -1,0 +1,152 @@
+"""Stops running code when `max_seconds` is up: by signal, by a thrown exception, or by cancellation."""
+
+import asyncio
+import signal
+from contextlib import AbstractContextManager, nullcontext
+from threading import get_ident, main_thread
+from types import FrameType
+from typing import Any
+
+from grapharc._core import Guard
+from grapharc.runtime.errors import NodeDeadlineExceeded
+from grapharc.runtime.meter import BudgetMeter
+from grapharc.runtime.watchdog import watchdog
+
+# Code that swallows an interrupt gets another.
+REPEAT_SECONDS = 0.05
+# Timers overflow on far longer waits, and no process would see one fire.
+_LONGEST_WAIT_SECONDS = 1e8
+
+
+def deadline_guard(meter: BudgetMeter, *, what: str) -> AbstractContextManager[None]:
+    """Raise `NodeDeadlineExceeded` in the block once the meter's `max_seconds` is used up.
+
+    On the main thread this breaks blocking calls too. Elsewhere, or when the program uses the
+    real-time alarm itself, a blocking C call is stopped only when it returns.
+    """
+    return nullcontext() if meter.budget.max_seconds is None else ThreadDeadline(Deadline(meter, what))
+
+
+def alarm_is_free() -> bool:
+    """Whether this thread can be interrupted by `SIGALRM`."""
+    return (
+        get_ident() == main_thread().ident
+        and hasattr(signal, "setitimer")
+        and signal.getitimer(signal.ITIMER_REAL)[0] == 0
+        # A handler that was not set from Python could not be put back.
+        and signal.getsignal(signal.SIGALRM) is not None
+    )
+
+
+class Deadline:
+    """The end of a meter's time, for one piece of work."""
+
+    __slots__ = ("_meter", "_what")
+
+    def __init__(self, meter: BudgetMeter, what: str) -> None:
+        self._meter = meter
+        self._what = what
+
+    def seconds_left(self) -> float:
+        """Asked anew at each expiry, because `credit_seconds` can move a deadline."""
+        left = self._meter.remaining_seconds()
+        return _LONGEST_WAIT_SECONDS if left is None or left > _LONGEST_WAIT_SECONDS else left
+
+    def error(self) -> Exception:
+        reading = self._meter.clock_reading()
+        return NodeDeadlineExceeded(f"max_seconds reached while {self._what} was running {reading}")
+
+
+class ThreadDeadline(Guard):
+    """Interrupts the thread that entered it."""
+
+    __slots__ = ("_deadline", "_finished", "_fired", "_previous_handler")
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._fired = False
+        self._finished = False
+        self._previous_handler: Any = None
+
+    def _enter(self) -> int:
+        left = self._deadline.seconds_left()
+        if left <= 0:
+            raise self._deadline.error()
+        if alarm_is_free():
+            self._previous_handler = signal.signal(signal.SIGALRM, self._on_signal)
+            signal.setitimer(signal.ITIMER_REAL, left, REPEAT_SECONDS)
+        else:
+            watchdog.watch(self._on_due, left)
+        return get_ident()
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self.armed and self._deadline.seconds_left() <= 0:
+            self._fired = True
+            raise self._deadline.error()
+
+    def _on_due(self) -> float | None:
+        if self._finished:
+            return None
+        if (left := self._deadline.seconds_left()) > 0:
+            return left
+        self._fired = True
+        self.throw(NodeDeadlineExceeded)
+        return REPEAT_SECONDS
+
+    def _leave(self, error: BaseException | None) -> None:
+        self._finished = True
+        if self._previous_handler is None:
+            watchdog.forget(self._on_due)
+        else:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, self._previous_handler)
+        if error is None:
+            if self._fired or self._deadline.seconds_left() <= 0:
+                raise self._deadline.error()
+        elif self._fired and _is_unattributed(error):
+            # Only a class can be thrown at a thread, so the reason is added here.
+            raise self._deadline.error().with_traceback(error.__traceback__) from None
+
+
+def _is_unattributed(error: BaseException) -> bool:
+    return isinstance(error, NodeDeadlineExceeded) and error.reason == NodeDeadlineExceeded.UNATTRIBUTED
+
+
+class TaskDeadline:
+    """Cancels the task that entered it, and turns that cancellation into the deadline's error."""
+
+    __slots__ = ("_cancels", "_deadline", "_earlier_cancels", "_task", "_timer")
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
+        self._cancels = 0
+
+    def __enter__(self) -> None:
+        left = self._deadline.seconds_left()
+        if left <= 0:
+            raise self._deadline.error()
+        task = asyncio.current_task()
+        assert task is not None
+        self._task = task
+        self._earlier_cancels = task.cancelling()
+        self._timer = task.get_loop().call_later(left, self._on_due)
+
+    def _on_due(self) -> None:
+        wait = self._deadline.seconds_left()
+        if wait <= 0:
+            self._cancels += 1
+            self._task.cancel()
+            wait = REPEAT_SECONDS
+        self._timer = self._task.get_loop().call_later(wait, self._on_due)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._timer.cancel()
+        for _ in range(self._cancels):
+            self._task.uncancel()
+        if error is None:
+            if self._cancels or self._deadline.seconds_left() <= 0:
+                raise self._deadline.error()
+        elif isinstance(error, asyncio.CancelledError) and self._cancels:
+            cancelled_by_caller = self._task.cancelling() > self._earlier_cancels
+            if not cancelled_by_caller:
+                raise self._deadline.error() from error

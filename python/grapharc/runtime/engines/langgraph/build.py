@@ -1,0 +1,45 @@
+"""Turns a blueprint into a LangGraph graph, with the channel names that 0.1.7's checkpoints have."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer
+
+from grapharc.observe.trace import TraceRecorder
+from grapharc.runtime.blueprint import Blueprint
+from grapharc.runtime.contract.branch import Router
+from grapharc.runtime.engines.langgraph.channel import with_native_merge
+from grapharc.runtime.engines.langgraph.tasks import Tasks
+
+
+def build_inner(
+    blueprint: Blueprint, checkpointer: Checkpointer, trace: Callable[[], TraceRecorder | None]
+) -> CompiledStateGraph[Any, Any, Any, Any]:
+    tasks = Tasks(blueprint, trace)
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(blueprint.schema.model)
+    for name, node in blueprint.nodes.items():
+        graph.add_node(name, tasks.for_node(node), input_schema=node.view.schema)
+    for start, end in blueprint.edges:
+        graph.add_edge(start, end)
+
+    for branch in blueprint.branches.values():
+        view = blueprint.view_for(branch)
+        # LangGraph hands a plain dict to a function annotated with a class that is not a model.
+        # The contract then copies it before it builds the model that the router sees.
+        raw = type(view.schema.__name__, (), {"__annotations__": {"values": Any}})
+        graph.schemas[raw] = {**view.channels, **view.managed}
+        graph.managed.update(view.managed)
+        route = tasks.for_branch(branch, view)
+        route.__name__ = branch.name
+        route.__annotations__ = {"values": raw}
+        graph.add_conditional_edges(
+            branch.source, route, branch.mapping if isinstance(branch, Router) else None
+        )
+
+    graph.channels.update({name: with_native_merge(channel) for name, channel in blueprint.channels.items()})
+    inner = graph.compile(checkpointer)
+    for name, node in blueprint.nodes.items():
+        inner.nodes[name].mapper = node.view.build
+    return inner

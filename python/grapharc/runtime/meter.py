@@ -1,0 +1,169 @@
+"""The limits of a run, and the meter that counts against them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Lock
+from time import monotonic
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from grapharc.runtime.errors import BudgetExceeded
+
+
+class Budget(BaseModel):
+    """The limits of one run. `None` is unlimited, and a limit is reached at `used >= limit`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_iterations: int | None = None
+    max_tokens: int | None = None
+    max_seconds: float | None = None
+    max_concurrency: int | None = None
+
+    @field_validator("max_seconds")
+    @classmethod
+    def _refuse_nan(cls, seconds: float | None) -> float | None:
+        if seconds is not None and math.isnan(seconds):
+            raise ValueError("NaN is no limit; use None for an unlimited run")
+        return seconds
+
+
+class Scope:
+    """The tokens of one node execution, and the model calls that were counted for it."""
+
+    __slots__ = ("calls", "meter", "outer", "reporter", "tokens")
+
+    def __init__(self, meter: BudgetMeter, reporter: object = None) -> None:
+        self.meter = meter
+        self.reporter = reporter
+        self.outer = current_scope.get()
+        self.tokens = 0
+        # The sources are kept, so that no other object can take over an `id()`.
+        self.calls: dict[str | int, list[object]] = {}
+
+
+current_scope: ContextVar[Scope | None] = ContextVar("grapharc_scope", default=None)
+
+
+class BudgetMeter:
+    """What a run has used. It is thread-safe, and charging never raises."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._lock = Lock()
+        self._iterations = 0
+        self._tokens = 0
+        self._started = monotonic()
+
+    @property
+    def iterations(self) -> int:
+        return self._iterations
+
+    @property
+    def tokens(self) -> int:
+        return self._tokens
+
+    @property
+    def elapsed_seconds(self) -> float:
+        return monotonic() - self._started
+
+    def charge_iteration(self, n: int = 1) -> None:
+        with self._lock:
+            self._iterations += n
+
+    def claim_iteration(self) -> str | None:
+        """Charge one iteration, or return why not. One step, so parallel nodes cannot overshoot."""
+        with self._lock:
+            reason = self.exceeded()
+            if reason is None:
+                self._iterations += 1
+            return reason
+
+    def credit_seconds(self, seconds: float) -> None:
+        """Take time that should not count, such as a wait for a person, off the clock."""
+        if seconds > 0:
+            with self._lock:
+                self._started += seconds
+
+    def charge_tokens(self, n: int, *, automatic: bool = False, source: object = None) -> None:
+        """Count `n` tokens, unless this repeats by hand an automatic charge for the call `source`."""
+        scope = self.innermost_scope()
+        call = _identity(source)
+        with self._lock:
+            if scope is not None:
+                if automatic and source is not None:
+                    scope.calls.setdefault(call, []).append(source)
+                elif unmatched := scope.calls.get(call):
+                    unmatched.pop()
+                    return
+                scope.tokens += n
+            self._tokens += n
+
+    def innermost_scope(self) -> Scope | None:
+        """This meter's current scope. Those of a nested graph's meter are looked past."""
+        scope = current_scope.get()
+        while scope is not None and scope.meter is not self:
+            scope = scope.outer
+        return scope
+
+    def scope_tokens(self) -> int | None:
+        scope = self.innermost_scope()
+        return None if scope is None else scope.tokens
+
+    @contextmanager
+    def automatic_scope(self) -> Iterator[None]:
+        token = current_scope.set(Scope(self))
+        try:
+            yield
+        finally:
+            current_scope.reset(token)
+
+    def remaining_seconds(self) -> float | None:
+        limit = self.budget.max_seconds
+        return None if limit is None else limit - self.elapsed_seconds
+
+    def tokens_exceeded(self) -> str | None:
+        limit = self.budget.max_tokens
+        if limit is not None and self._tokens >= limit:
+            return f"max_tokens reached ({self._tokens}/{limit})"
+        return None
+
+    def exceeded(self) -> str | None:
+        """The first limit reached, among iterations, tokens and seconds."""
+        budget = self.budget
+        if budget.max_iterations is not None and self._iterations >= budget.max_iterations:
+            return f"max_iterations reached ({self._iterations}/{budget.max_iterations})"
+        if budget.max_tokens is not None and (reason := self.tokens_exceeded()):
+            return reason
+        if budget.max_seconds is not None and self.elapsed_seconds >= budget.max_seconds:
+            return f"max_seconds reached {self.clock_reading()}"
+        return None
+
+    def clock_reading(self) -> str:
+        return f"({self.elapsed_seconds:.1f}s/{self.budget.max_seconds}s)"
+
+    def check(self) -> None:
+        if reason := self.exceeded():
+            raise BudgetExceeded(reason)
+
+    def check_tokens(self) -> None:
+        if reason := self.tokens_exceeded():
+            raise BudgetExceeded(reason)
+
+    def snapshot(self) -> dict[str, float]:
+        with self._lock:
+            return {
+                "iterations": self._iterations,
+                "tokens": self._tokens,
+                "elapsed_seconds": round(self.elapsed_seconds, 3),
+            }
+
+
+def _identity(source: object) -> str | int:
+    """Copies of a message are the same call."""
+    name = getattr(source, "id", None)
+    return name if isinstance(name, str) and name else id(source)

@@ -1,0 +1,146 @@
+"""Reading and editing the threads that a checkpointer has stored. Nothing here runs a node."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer, StateSnapshot, ensure_valid_checkpointer
+
+from grapharc.runtime.contract.inputs import InputCheck, ThreadNeeded
+from grapharc.runtime.engines.langgraph import build_inner
+
+if TYPE_CHECKING:
+    from grapharc.runtime.builder import GraphARC
+
+Inner = CompiledStateGraph[Any, Any, Any, Any]
+_T = TypeVar("_T")
+
+
+class StoredThreads:
+    def __init__(self, arc: GraphARC, inner: Inner | None, checkpointer: Checkpointer) -> None:
+        self.arc = arc
+        self._blueprint = arc._blueprint.snapshot()
+        self._inner = inner
+        self._checkpointer = ensure_valid_checkpointer(checkpointer)
+
+    @property
+    def inner(self) -> Inner:
+        """The LangGraph graph, for drawing and inspection. It is built on first use."""
+        if self._inner is None:
+            self._inner = build_inner(self._blueprint, self._checkpointer, lambda: self.arc.trace)
+        return self._inner
+
+    @inner.setter
+    def inner(self, inner: Inner) -> None:
+        self._inner = inner
+
+    def get_state(
+        self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
+    ) -> StateSnapshot:
+        """The thread's latest checkpoint, or the one named."""
+        return self.inner.get_state(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
+
+    async def aget_state(
+        self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
+    ) -> StateSnapshot:
+        return await self.inner.aget_state(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
+
+    def get_state_history(
+        self,
+        thread_id: str,
+        *,
+        before_checkpoint_id: str | None = None,
+        limit: int | None = None,
+        filter: dict[str, Any] | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """The thread's checkpoints, newest first. `filter` matches their metadata."""
+        before = _address(thread_id, before_checkpoint_id) if before_checkpoint_id else None
+        return self.inner.get_state_history(_address(thread_id), before=before, limit=limit, filter=filter)
+
+    def aget_state_history(
+        self,
+        thread_id: str,
+        *,
+        before_checkpoint_id: str | None = None,
+        limit: int | None = None,
+        filter: dict[str, Any] | None = None,
+    ) -> AsyncIterator[StateSnapshot]:
+        before = _address(thread_id, before_checkpoint_id) if before_checkpoint_id else None
+        return self.inner.aget_state_history(_address(thread_id), before=before, limit=limit, filter=filter)
+
+    def update_state(
+        self,
+        thread_id: str,
+        values: dict[str, Any],
+        *,
+        as_node: str | None = None,
+        checkpoint_id: str | None = None,
+    ) -> RunnableConfig:
+        """Store checked values as a new checkpoint. With `as_node`, that node's writes and edges apply."""
+        checked = self._against_thread(
+            "update_state", thread_id, self._update_check(values, as_node), checkpoint_id
+        )
+        return self.inner.update_state(_address(thread_id, checkpoint_id), checked, as_node=as_node)
+
+    async def aupdate_state(
+        self,
+        thread_id: str,
+        values: dict[str, Any],
+        *,
+        as_node: str | None = None,
+        checkpoint_id: str | None = None,
+    ) -> RunnableConfig:
+        check = self._update_check(values, as_node)
+        checked = await self._aagainst_thread("update_state", thread_id, check, checkpoint_id)
+        return await self.inner.aupdate_state(_address(thread_id, checkpoint_id), checked, as_node=as_node)
+
+    def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
+        """The checks of `update_state` alone. Code written for 0.1.7 calls this."""
+        return self._against_thread("update_state", None, self._update_check(values, as_node))
+
+    def _update_check(self, values: object, as_node: str | None) -> Callable[[InputCheck], dict[str, Any]]:
+        node = None if as_node is None else self._blueprint.nodes.get(as_node)
+        return lambda check: check.state_update(values, as_node, node.writes if node else None)
+
+    def _against_thread(
+        self,
+        entry: str,
+        thread_id: str | None,
+        apply: Callable[[InputCheck], _T],
+        checkpoint_id: str | None = None,
+    ) -> _T:
+        """Apply a check, and read the thread only if the check turns out to need it."""
+        check = self._new_check(entry, thread_id)
+        try:
+            return apply(check)
+        except ThreadNeeded as need:
+            check.snapshot = self.get_state(need.thread_id, checkpoint_id=checkpoint_id)
+        return apply(check)
+
+    async def _aagainst_thread(
+        self,
+        entry: str,
+        thread_id: str | None,
+        apply: Callable[[InputCheck], _T],
+        checkpoint_id: str | None = None,
+    ) -> _T:
+        check = self._new_check(entry, thread_id)
+        try:
+            return apply(check)
+        except ThreadNeeded as need:
+            check.snapshot = await self.aget_state(need.thread_id, checkpoint_id=checkpoint_id)
+        return apply(check)
+
+    def _new_check(self, entry: str, thread_id: str | None) -> InputCheck:
+        saver = self._checkpointer if self._inner is None else self._inner.checkpointer
+        return InputCheck(self._blueprint.schema, entry, thread_id, checkpointed=bool(saver))
+
+
+def _address(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
+    address = {"thread_id": thread_id}
+    if checkpoint_id:
+        address |= {"checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+    return {"configurable": address}

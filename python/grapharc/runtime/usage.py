@@ -1,0 +1,79 @@
+"""Charges LangChain model calls to a meter, with no config passed by hand."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Lock
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langchain_core.tracers.context import register_configure_hook
+
+from grapharc.runtime.meter import BudgetMeter, Scope, current_scope
+
+_tally_lock = Lock()
+
+
+class MeterCallbackHandler(BaseCallbackHandler):
+    """Charges each chat model call to `meter`, and stops the call that reaches `max_tokens`."""
+
+    raise_error = True
+    run_inline = True
+
+    calls: int = 0
+    tokens: int = 0
+    cost_usd: float | None = None
+
+    def __init__(self, meter: BudgetMeter) -> None:
+        self.meter = meter
+        self.models: list[str] = []
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        # A retry loop that swallows the stop must not get another call.
+        self.meter.check_tokens()
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        if self._is_superseded():
+            return
+        charged = False
+        for candidates in response.generations:
+            for generation in candidates:
+                message = getattr(generation, "message", None)
+                if tokens := (getattr(message, "usage_metadata", None) or {}).get("total_tokens"):
+                    self.meter.charge_tokens(tokens, automatic=True, source=message)
+                    charged = True
+        output = response.llm_output or {}
+        cost = (output.get("token_usage") or {}).get("cost")
+        if cost is None:
+            cost = output.get("cost_usd")
+        with _tally_lock:
+            self.calls += charged
+            if cost is not None:
+                self.cost_usd = (self.cost_usd or 0.0) + float(cost)
+            if (model := output.get("model_name")) and model not in self.models:
+                self.models.append(model)
+        self.meter.check_tokens()
+
+    def _is_superseded(self) -> bool:
+        """Whether a handler further in reports the same call to the same meter."""
+        scope = self.meter.innermost_scope()
+        return scope is not None and scope.reporter not in (None, self)
+
+
+current_handler: ContextVar[MeterCallbackHandler | None] = ContextVar("grapharc_handler", default=None)
+register_configure_hook(current_handler, inheritable=True)
+
+
+@contextmanager
+def charging(meter: BudgetMeter) -> Iterator[MeterCallbackHandler]:
+    """Charge every chat model call made in this context to `meter`, in a scope of its own."""
+    handler = MeterCallbackHandler(meter)
+    scope = Scope(meter, handler)
+    scope_token, handler_token = current_scope.set(scope), current_handler.set(handler)
+    try:
+        yield handler
+    finally:
+        handler.tokens = scope.tokens
+        current_handler.reset(handler_token)
+        current_scope.reset(scope_token)

@@ -1,0 +1,51 @@
+import json
+import sys
+
+import pytest
+
+from grapharc.cli.main import main
+from grapharc.observe.trace import load_events
+
+
+@pytest.fixture(autouse=True)
+def scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def demo(capsys, *arguments):
+    code = main(["demo", *map(str, arguments), "--json"])
+    return code, json.loads(capsys.readouterr().out)
+
+
+def test_it_counts_words_however_the_files_were_saved(tmp_path, capsys):
+    folder = tmp_path / "texts"
+    (folder / "deeper").mkdir(parents=True)
+    (folder / "plain.txt").write_bytes(b"Graph graph of\n")
+    (folder / "deeper" / "windows.txt").write_bytes("\ufeffgraph\r\n\r\nstraße\r\n".encode())
+    (folder / "wide.txt").write_bytes("graph".encode("utf-16"))
+    (folder / ".hidden").write_bytes(b"graph")
+
+    code, result = demo(capsys, folder)
+    assert (code, result["files"], result["total_words"]) == (0, 2, 5)
+    assert result["top_words"] == [["graph", 3], ["strasse", 1]]
+    assert result["skipped"] == [f"{folder / 'wide.txt'}: not UTF-8 text"]
+    ended = [event.node for event in load_events(result["trace"], result["run_id"]) if event.phase == "end"]
+    assert ended == ["find", "count", "count", "count", "combine"]
+
+
+def test_it_reads_its_own_package_by_default(capsys):
+    code, result = demo(capsys)
+    assert code == 0
+    assert result["files"] > 20
+
+
+def test_an_empty_folder_and_a_missing_one(tmp_path, capsys):
+    assert demo(capsys, tmp_path)[1]["total_words"] == 0
+    assert demo(capsys, "nowhere") == (2, {"ok": False, "command": "demo", "error": "no such folder: nowhere"})
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no such file names there")
+def test_a_file_name_cannot_steer_the_terminal(tmp_path, capsys):
+    (tmp_path / "\x1b[2Jname").write_bytes(b"\xff")
+    assert main(["demo", str(tmp_path)]) == 0
+    assert r"\x1b[2Jname: not UTF-8 text" in capsys.readouterr().out

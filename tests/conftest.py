@@ -1,0 +1,54 @@
+import asyncio
+import sqlite3
+import sys
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from grapharc.observe.trace import TraceRecorder
+from tests.support.drivers import Driver
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+LOOPS = {"asyncio": asyncio.new_event_loop}
+if sys.platform != "win32":
+    import uvloop
+
+    LOOPS["uvloop"] = uvloop.new_event_loop
+
+
+@pytest.fixture(params=LOOPS)
+def run_async(request):
+    """Runs a coroutine to its end, on each kind of event loop."""
+    with asyncio.Runner(loop_factory=LOOPS[request.param]) as runner:
+        yield runner.run
+
+
+@pytest.fixture(params=["sync", *LOOPS])
+def driver(request):
+    """Runs a graph through the sync entry points, and through the async ones on each loop."""
+    if request.param == "sync":
+        yield Driver(None)
+    else:
+        with asyncio.Runner(loop_factory=LOOPS[request.param]) as runner:
+            yield Driver(runner)
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return TraceRecorder(tmp_path / "trace.jsonl")
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def saver(request, tmp_path):
+    if request.param == "memory":
+        yield InMemorySaver()
+    else:
+        with closing(sqlite3.connect(tmp_path / "threads.db", check_same_thread=False)) as connection:
+            yield SqliteSaver(connection)

@@ -1,0 +1,222 @@
+"""Random graphs of objects, and a comparison of two copies that includes what they share."""
+
+import collections
+import copy
+import copyreg
+import dataclasses
+import datetime
+import decimal
+import enum
+import types
+import uuid
+from typing import Any, Generic, TypeVar
+
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel, ConfigDict, PrivateAttr, RootModel
+
+T = TypeVar("T")
+
+
+class Colour(enum.Enum):
+    RED = 1
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    first: Any = None
+    second: Any = None
+    _private: Any = PrivateAttr(None)
+
+
+class FrozenBox(BaseModel, Generic[T], frozen=True):
+    first: T | None = None
+
+
+class HookedModel(BaseModel):
+    first: Any = None
+    copies: int = 0
+
+    def __deepcopy__(self, memo=None):
+        twin = super().__deepcopy__(memo)
+        twin.copies += 1
+        return twin
+
+
+@dataclasses.dataclass(eq=False)
+class Record:
+    first: Any = None
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Slotted:
+    first: Any = None
+    second: Any = None
+
+
+@dataclasses.dataclass(eq=False, slots=True, frozen=True)
+class FrozenSlotted:
+    first: Any = None
+    second: Any = None
+
+
+class Mixed(Slotted):
+    def method(self):
+        return self
+
+
+class Hooked(Record):
+    def __deepcopy__(self, memo):
+        twin = memo[id(self)] = Hooked()
+        twin.first = copy.deepcopy(self.first, memo)
+        twin.memo_type = type(memo)
+        return twin
+
+
+class Stateful(Record):
+    def __getstate__(self):
+        return [self.first]
+
+    def __setstate__(self, state):
+        self.restored = state
+
+
+class Reduced(Record):
+    def __reduce_ex__(self, protocol):
+        return Reduced, (protocol,), {"second": vars(self).get("second")}
+
+
+class Registered(Record):
+    pass
+
+
+copyreg.pickle(Registered, lambda original: (Registered, ("by copyreg",)))
+
+
+class ListSubclass(list):
+    pass
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+VALUES = (datetime.datetime, datetime.timedelta, decimal.Decimal, uuid.UUID)
+LEAVES = [
+    *(None, True, 7, 2**70, 1.5, "text", b"bytes", 1j, range(3), len, int, Model, Colour.RED, ()),
+    datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC),
+    datetime.timedelta(1),
+    decimal.Decimal("1.5"),
+    uuid.UUID(int=1),
+]
+
+# Each takes two earlier objects. Copying these runs no hook.
+PLAIN = [
+    lambda a, b: [a, b],
+    lambda a, b: [],
+    lambda a, b: {"first": a, (1, "key"): b},
+    lambda a, b: {},
+    lambda a, b: (a, b),
+    lambda a, b: {1, 9, 17, "x", (2, 3)},
+    lambda a, b: frozenset({1, "x"}),
+    lambda a, b: Model(first=a, extra=b),
+    lambda a, b: FrozenBox[Any](first=a),
+    lambda a, b: RootModel[Any](a),
+    lambda a, b: AIMessage("hello", additional_kwargs={"first": a}),
+    lambda a, b: Record(a),
+    Slotted,
+    FrozenSlotted,
+    Mixed,
+]
+ODD = [
+    lambda a, b: Hooked(a),
+    lambda a, b: HookedModel(first=a),
+    lambda a, b: Stateful(a),
+    lambda a, b: Reduced(a),
+    lambda a, b: Registered(a),
+    lambda a, b: ListSubclass([a, b]),
+    lambda a, b: collections.OrderedDict(first=a),
+    lambda a, b: collections.defaultdict(list, first=a),
+    lambda a, b: collections.deque([a, b], maxlen=9),
+    lambda a, b: {Record(a): b, Colour.RED: a},
+    lambda a, b: {Record(a)},
+    lambda a, b: Mixed(a).method,
+    lambda a, b: vars(a) if isinstance(a, Record | Model) else bytearray(b"ab"),
+    lambda a, b: object(),
+    Pair,
+]
+
+
+def build(makers, steps, links):
+    """The root of a graph. `steps` make objects from earlier ones, and `links` then close cycles."""
+    made = []
+
+    def pick(number):
+        return made[-1 - number % len(made)] if made and number % 3 else LEAVES[number % len(LEAVES)]
+
+    for maker, first, second in steps:
+        made.append(makers[maker % len(makers)](pick(first), pick(second)))
+    for holder, member in links:
+        _link(pick(holder), pick(member))
+    # Dropping `made` matters: the copier treats an object with one reference specially.
+    return made[-3:]
+
+
+def _link(holder, member):
+    if isinstance(holder, list | collections.deque):
+        holder.append(member)
+    elif isinstance(holder, dict):
+        holder["second"] = member
+    elif isinstance(holder, Model):
+        holder._private = member
+    elif isinstance(holder, Record | Slotted | FrozenSlotted):
+        object.__setattr__(holder, "second", member)
+
+
+def _parts(value):
+    parts = []
+    if isinstance(value, dict):
+        parts += [part for entry in value.items() for part in entry]
+    elif isinstance(value, list | tuple | set | frozenset | collections.deque | bytearray):
+        parts += value
+    elif isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, BaseModel):
+        parts += [value.__pydantic_extra__, value.__pydantic_private__, value.__pydantic_fields_set__]
+    if isinstance(value, Slotted | FrozenSlotted):
+        parts += [value.first, value.second]
+    if hasattr(value, "__dict__") and not isinstance(value, type | enum.Enum | types.FunctionType):
+        parts.append(vars(value))
+    return parts
+
+
+def shape(original, duplicate):
+    """A flat description of `duplicate`: types, values, and what it shares within or with `original`."""
+    originals, pending = {}, [original]
+    while pending:
+        if id(value := pending.pop()) not in originals:
+            originals[id(value)] = value
+            pending += _parts(value)
+
+    description, numbers, pending = [], {}, [duplicate]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, (str, int, *VALUES)):
+            description.append(value)
+        elif _holds_only_values(value):
+            description.append(("values", value))
+        elif id(value) in originals:
+            description.append(("original", id(value)))
+        elif id(value) in numbers:
+            description.append(("again", numbers[id(value)]))
+        else:
+            numbers[id(value)] = len(numbers)
+            parts = _parts(value)
+            description.append((type(value), len(parts)))
+            pending += parts
+    return description
+
+
+def _holds_only_values(value):
+    """A tuple around a date is as immutable as the date, which our copier shares."""
+    return type(value) is tuple and all(
+        isinstance(item, (str, int, *VALUES)) or any(item is leaf for leaf in LEAVES) or _holds_only_values(item)
+        for item in value
+    )
