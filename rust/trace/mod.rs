@@ -1,0 +1,19 @@
+//! The trace file: turning values into lines, appending them, and scanning them.
+
+#![forbid(unsafe_code)]
+
+mod append;
+mod descriptors;
+mod encode;
+mod expansion;
+mod index;
+mod lines;
+mod platform;
+mod render;
+mod text;
+
+pub use append::TraceAppender;
+pub use descriptors::close_trace_files;
+pub use encode::{encode_event, encode_plain_event, render_json};
+pub use index::ThreadIndex;
+pub use lines::select_lines;
