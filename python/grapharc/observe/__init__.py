@@ -1,1 +1,5 @@
-"""The audit trail of a run."""
+"""Writing traces, and everything that is read from them."""
+
+from grapharc.observe.trace import TraceEvent, TraceReadError, TraceRecorder, load_events
+
+__all__ = ["TraceEvent", "TraceReadError", "TraceRecorder", "load_events"]

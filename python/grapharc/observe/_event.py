@@ -1,0 +1,40 @@
+"""What a line of a trace holds."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from grapharc import _core
+
+
+class TraceEvent(BaseModel):
+    """One thing that happened in a run. The fields are in line order."""
+
+    ts: str
+    run_id: str
+    thread_id: str | None = None
+    attempt: int = 1
+    graph: str
+    node: str
+    phase: str
+    step: int
+    state_delta: dict[str, Any] | None = None
+    duration_ms: float | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+    model: str | None = None
+    error: str | None = None
+
+
+def _jsonable(value: object) -> Any:
+    """`value` as a reader of the trace would get it back."""
+    return from_json(_core.render_json(value))
+
+
+def rendered_delta(delta: object) -> Any:
+    """`delta` rendered, and still a dict if all of it had to give way to a placeholder."""
+    rendered = _jsonable(delta)
+    if isinstance(rendered, str) and isinstance(delta, dict | BaseModel):
+        return {rendered: None}
+    return rendered

@@ -1,0 +1,176 @@
+"""The recorders: one that writes and reads a trace, and one that only watches it."""
+
+import os
+import threading
+import weakref
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from pathlib import Path
+from types import MethodType
+from typing import Any
+
+from grapharc import _core
+from grapharc.observe._event import TraceEvent, rendered_delta
+from grapharc.observe._reader import read_leniently, read_strictly
+
+# Under a millisecond of scanning.
+_QUICK_SCAN_BYTES = 256 * 1024
+
+
+class TraceRecorder:
+    """Appends events to a JSON Lines file and reads them back.
+
+    Threads may share a recorder, and recorders in any number of processes may share a file.
+    A subclass that appends to `self.path` by itself holds `self._lock` while it does.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._bind_to_file(path)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+
+    def _bind_to_file(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._lock: AbstractContextManager[object] = threading.Lock()
+        self._appender = _core.TraceAppender()
+        self._thread_index = _core.ThreadIndex()
+        _recorders[id(self)] = self
+
+    def event(
+        self,
+        *,
+        run_id: str,
+        graph: str,
+        node: str,
+        phase: str,
+        step: int,
+        thread_id: str | None = None,
+        attempt: int = 1,
+        state_delta: dict[str, Any] | None = None,
+        duration_ms: float | None = None,
+        tokens: int | None = None,
+        cost_usd: float | None = None,
+        model: str | None = None,
+        error: str | None = None,
+    ) -> None:
+        """Record an event that happens now. No value in `state_delta` can make this fail."""
+        values = (
+            run_id,
+            thread_id,
+            attempt,
+            graph,
+            node,
+            phase,
+            step,
+            state_delta,
+            duration_ms,
+            tokens,
+            cost_usd,
+            model,
+            error,
+        )
+        record = self.record
+        # Only an override of `record` could tell that no `TraceEvent` was built.
+        if _is_bound(record, _RECORD, self) and (line := _core.encode_plain_event(values)):
+            self._append_line(line)
+            return
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        fields: dict[str, Any] = dict(zip(_FIELD_NAMES, (now, *values), strict=True))
+        fields["state_delta"] = rendered_delta(state_delta)
+        record(TraceEvent(**fields))
+
+    def record(self, event: TraceEvent) -> None:
+        """Append `event` as one line, which has reached the operating system on return."""
+        line = _core.encode_event(event)
+        # An event can be changed after it is validated, and one bad line fails every strict read.
+        TraceEvent.model_validate_json(line)
+        self._append_line(line)
+
+    def _append_line(self, line: bytes) -> None:
+        if self._appender.append(self.path, self._lock, line):
+            return
+        # A pipe or a device may block for ever. Python's own I/O lets threads and signals through.
+        try:
+            with self._lock, open(self.path, "ab") as stream:
+                stream.write(line)
+        except OSError as error:
+            if error.errno is not None:
+                error.filename = os.fspath(self.path)
+            raise
+
+    def thread_summary(self, thread_id: str) -> tuple[int, int]:
+        """The highest step and the highest attempt of a thread, or `(0, 0)` for a new one.
+
+        Each call reads only what has been appended since the last.
+        """
+        if not isinstance(thread_id, str):
+            return 0, 0
+        return self._thread_index.summary(self.path, thread_id)
+
+    def _summary_may_block(self) -> bool:
+        """Whether an event loop should leave `thread_summary` to a worker thread."""
+        if not _is_bound(self.thread_summary, _THREAD_SUMMARY, self):
+            return True
+        return self._thread_index.lags(self.path, _QUICK_SCAN_BYTES)
+
+    def read_events(self, run_id: str | None = None) -> list[TraceEvent]:
+        """The events in file order, of one run if `run_id` is given.
+
+        Raises `TraceReadError` for a line that is not an event, whichever run it belongs to.
+        """
+        return read_strictly(self.path, run_id)
+
+    def run_ids(self) -> list[str]:
+        """The ids of the runs, by first appearance."""
+        return list(dict.fromkeys(event.run_id for event in self.read_events()))
+
+
+class TailRecorder(TraceRecorder):
+    """A read-only view of a trace that something else may be writing."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._bind_to_file(path)
+
+    def record(self, event: TraceEvent) -> None:
+        """Refuse, with `RuntimeError`."""
+        raise RuntimeError(f"cannot record to {self.path}: a TailRecorder is read-only")
+
+    def read_events(self, run_id: str | None = None) -> list[TraceEvent]:
+        """The events on whole, sound lines. Empty if the file cannot be read."""
+        return read_leniently(self.path, run_id)
+
+
+def load_events(
+    source: TraceRecorder | str | os.PathLike[str], run_id: str | None = None
+) -> list[TraceEvent]:
+    """The events that a recorder gives, or those of a strict read of a path."""
+    if isinstance(source, str | os.PathLike):
+        return read_strictly(Path(source), run_id)
+    return source.read_events(run_id)
+
+
+# Taken now, so that a later patch of the class counts as an override.
+_RECORD = TraceRecorder.record
+_THREAD_SUMMARY = TraceRecorder.thread_summary
+_FIELD_NAMES = tuple(TraceEvent.model_fields)
+
+# By id, because a subclass need not be hashable.
+_recorders: weakref.WeakValueDictionary[int, TraceRecorder] = weakref.WeakValueDictionary()
+
+
+def _is_bound(method: object, function: object, instance: object) -> bool:
+    return type(method) is MethodType and method.__func__ is function and method.__self__ is instance
+
+
+def _reset_in_child() -> None:
+    """Let go of the parent's file positions, and of locks held by threads that were not forked."""
+    _core.close_trace_files()
+    for recorder in _recorders.values():
+        recorder._thread_index = _core.ThreadIndex()
+        fresh = threading.Lock()
+        # A lock of another kind is a subclass's own business.
+        if type(recorder._lock) is type(fresh):
+            recorder._lock = fresh
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)
