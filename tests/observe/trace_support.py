@@ -1,0 +1,54 @@
+"""What the tests of the trace share."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+from hypothesis import settings
+
+from grapharc.observe.trace import TraceRecorder
+
+FIELDS = {"run_id": "r", "graph": "g", "node": "n", "phase": "end", "step": 1}
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
+
+
+class Relaying(TraceRecorder):
+    """Overrides `record`, so that each event is built and validated."""
+
+    def record(self, event):
+        super().record(event)
+
+
+def emit(recorder, **fields):
+    recorder.event(**FIELDS | fields)
+
+
+def line(**fields):
+    """A line that was not made by the code under test."""
+    return json.dumps({"ts": "t"} | FIELDS | fields).encode() + b"\n"
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def steps(events):
+    return [event.step for event in events]
+
+
+def strict_json(text):
+    def refuse(word):
+        raise AssertionError(f"{word} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def run_python(source, *arguments):
+    """The output of a script that needs a process to itself."""
+    command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode == 0, f"exit {done.returncode}: {done.stderr}"
+    return done.stdout.strip()
