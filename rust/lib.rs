@@ -6,6 +6,7 @@ mod copy;
 mod guard;
 mod keys;
 mod merge;
+mod trace;
 
 // The copier reads reference counts, which mean little unless the GIL holds other threads still.
 #[pymodule(gil_used = true)]
@@ -18,4 +19,9 @@ mod _core {
     use crate::keys::unknown_keys;
     #[pymodule_export]
     use crate::merge::fold;
+    #[pymodule_export]
+    use crate::trace::{
+        ThreadIndex, TraceAppender, close_trace_files, encode_event, encode_plain_event,
+        render_json, select_lines,
+    };
 }

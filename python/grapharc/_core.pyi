@@ -1,10 +1,25 @@
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from os import PathLike
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, final
 
+from pydantic import BaseModel
 from typing_extensions import disjoint_base
 
-__all__ = ["Guard", "deepcopy", "fold", "unknown_keys"]
+__all__ = [
+    "Guard",
+    "ThreadIndex",
+    "TraceAppender",
+    "close_trace_files",
+    "deepcopy",
+    "encode_event",
+    "encode_plain_event",
+    "fold",
+    "render_json",
+    "select_lines",
+    "unknown_keys",
+]
 
 _T = TypeVar("_T")
 
@@ -48,3 +63,38 @@ class Guard:
 
     def throw(self, kind: type[BaseException], /) -> None:
         """Raise `kind` in the guarded thread, if it is still in the block."""
+
+@final
+class TraceAppender:
+    """Appends to whichever regular file is at a path."""
+
+    def append(self, path: str | PathLike[str], lock: AbstractContextManager[object], line: bytes, /) -> bool:
+        """Append `line` under `lock`. False if `path` is not a regular file that can be read back."""
+
+@final
+class ThreadIndex:
+    """The summaries of all threads in a trace file. It is empty until it is first asked."""
+
+    def summary(self, path: str | PathLike[str], thread_id: str, /) -> tuple[int, int]:
+        """Read what is new in the file and give the thread's highest step and attempt."""
+
+    def lags(self, path: str | PathLike[str], limit: int, /) -> bool:
+        """Whether `summary` would read more than `limit` bytes, or wait for another thread's scan."""
+
+def close_trace_files() -> None:
+    """Close the files that appenders keep open. Each is opened again when it is next needed."""
+
+def render_json(value: object, /) -> bytes:
+    """A value as JSON, by the rules of the trace."""
+
+def encode_plain_event(values: tuple[object, ...], /) -> bytes | None:
+    """The line for an event that happens now, or `None` if a value needs validating.
+
+    `values` holds every field after `ts`, in line order.
+    """
+
+def encode_event(event: BaseModel, /) -> bytes:
+    """The line for a `TraceEvent`, whose delta may have been rendered already."""
+
+def select_lines(block: bytes, run_id: str | None, /) -> tuple[int, list[tuple[int, bytes]]]:
+    """Count the lines of `block`, and list all but those that are surely events of other runs."""

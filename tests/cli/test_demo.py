@@ -41,7 +41,10 @@ def test_it_reads_its_own_package_by_default(capsys):
 
 def test_an_empty_folder_and_a_missing_one(tmp_path, capsys):
     assert demo(capsys, tmp_path)[1]["total_words"] == 0
-    assert demo(capsys, "nowhere") == (2, {"ok": False, "command": "demo", "error": "no such folder: nowhere"})
+    assert demo(capsys, "nowhere") == (
+        2,
+        {"ok": False, "command": "demo", "error": "no such folder: nowhere"},
+    )
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no such file names there")

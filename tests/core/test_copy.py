@@ -29,7 +29,9 @@ def test_copy_matches_the_standard_library(makers, steps, links):
     assert shape(original, deepcopy(original)) == shape(original, copy.deepcopy(original))
 
 
-@given(st.recursive(st.none() | st.integers() | st.text(), lambda x: st.lists(x) | st.dictionaries(st.text(), x)))
+@given(
+    st.recursive(st.none() | st.integers() | st.text(), lambda x: st.lists(x) | st.dictionaries(st.text(), x))
+)
 def test_json_like_data_is_equal_and_unshared(value):
     assert shape(value, deepcopy(value)) == shape(value, copy.deepcopy(value))
 
@@ -177,7 +179,10 @@ def test_a_date_is_shared_unless_its_zone_could_change():
     class Zone(datetime.tzinfo):
         pass
 
-    fixed, loose = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC), datetime.datetime(2026, 1, 1, tzinfo=Zone())
+    fixed, loose = (
+        datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC),
+        datetime.datetime(2026, 1, 1, tzinfo=Zone()),
+    )
     assert deepcopy(fixed) is fixed
     assert deepcopy(loose).tzinfo is not loose.tzinfo
 

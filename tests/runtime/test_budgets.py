@@ -73,7 +73,9 @@ def test_only_the_inner_of_two_charging_blocks_is_charged():
 
 
 def test_iterations_stop_a_loop_before_the_next_start(driver, trace):
-    graph = chain(driver.node(idle), budget=Budget(max_iterations=2), trace=trace).add_edge("a", "a").compile()
+    graph = (
+        chain(driver.node(idle), budget=Budget(max_iterations=2), trace=trace).add_edge("a", "a").compile()
+    )
     with pytest.raises(BudgetExceeded):
         driver.invoke(graph, {})
     assert phases(trace) == ["topology", "start", "end", "start", "end", "error"]
@@ -86,7 +88,9 @@ def test_iterations_are_exact_under_threads():
     try:
         for _ in range(10):
             ran = []
-            graph = fan_out(ran.append, range(60), budget=Budget(max_iterations=21, max_concurrency=16)).compile()
+            graph = fan_out(
+                ran.append, range(60), budget=Budget(max_iterations=21, max_concurrency=16)
+            ).compile()
             with pytest.raises(BudgetExceeded):
                 graph.invoke({})
             assert (len(ran), graph.last_run.meter.iterations) == (20, 21)
@@ -108,7 +112,9 @@ def test_the_node_that_reaches_the_token_limit_loses_its_writes(driver, trace):
 
     with pytest.raises(BudgetExceeded):
         driver.invoke(chain(driver.node(node), budget=Budget(max_tokens=10), trace=trace).compile(), {})
-    assert [(event.error, event.tokens) for event in endings(trace)] == [("budget: max_tokens reached (10/10)", 10)]
+    assert [(event.error, event.tokens) for event in endings(trace)] == [
+        ("budget: max_tokens reached (10/10)", 10)
+    ]
 
 
 def test_a_retry_loop_gets_no_call_past_the_limit(run_async):
@@ -131,7 +137,11 @@ def test_each_call_counts_once_however_it_is_made(driver):
         charge_usage(ctx, spend(10))
         run_guarded(lambda: [{"said": spend(5).content}], worker="w", timeout_seconds=None)
 
-    graph = chain(driver.node(node)).add_conditional_edge("a", lambda state: not spend(99), {False: "__end__"}).compile()
+    graph = (
+        chain(driver.node(node))
+        .add_conditional_edge("a", lambda state: not spend(99), {False: "__end__"})
+        .compile()
+    )
     driver.invoke(graph, {})
     assert graph.last_run.meter.tokens == 15
 
@@ -143,7 +153,11 @@ def test_a_nested_graphs_tokens_count_once(driver, trace, through_inner):
     driver.invoke(parent, {})
     assert parent.last_run.meter.tokens == 20
     if not through_inner:
-        assert (child.last_run.meter.tokens, parent.last_run.meter.iterations, endings(trace)[0].tokens) == (20, 1, 20)
+        assert (child.last_run.meter.tokens, parent.last_run.meter.iterations, endings(trace)[0].tokens) == (
+            20,
+            1,
+            20,
+        )
 
 
 def test_max_concurrency_caps_sync_workers(driver):

@@ -120,7 +120,9 @@ def test_a_long_dag_with_a_join_compiles():
 
 
 def test_topology():
-    graph = chain(idle, idle).add_conditional_edge("b", idle, {1: "a", 2: END, 3: "a"}).add_edge(["a", "b"], END)
+    graph = (
+        chain(idle, idle).add_conditional_edge("b", idle, {1: "a", 2: END, 3: "a"}).add_edge(["a", "b"], END)
+    )
     assert topology_delta(graph) == {
         "nodes": ["a", "b"],
         "edges": [

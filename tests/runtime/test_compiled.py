@@ -18,7 +18,10 @@ def log(text):
 
 
 def test_the_result_has_what_was_stored_in_schema_order(driver):
-    assert list(driver.invoke(chain(lambda state: {"box": 1}).compile(), {}).items()) == [("box", 1), ("log", [])]
+    assert list(driver.invoke(chain(lambda state: {"box": 1}).compile(), {}).items()) == [
+        ("box", 1),
+        ("log", []),
+    ]
     assert driver.invoke(chain(idle).compile(), {}) is None
 
 
@@ -67,7 +70,9 @@ def test_context_variables_flow_in_and_not_out(driver):
         seen.append(variable.get())
         variable.set("changed")
 
-    graph = chain(driver.node(look), driver.node(look)).add_conditional_edge("a", driver.node(look), {None: "b"})
+    graph = chain(driver.node(look), driver.node(look)).add_conditional_edge(
+        "a", driver.node(look), {None: "b"}
+    )
     driver.invoke(graph.compile(), {})
     assert [*seen, variable.get()] == ["caller"] * 4
 
@@ -124,7 +129,10 @@ def test_events_cover_the_graph_its_nodes_and_their_model_calls(run_async):
 
 
 def test_a_graph_without_nodes_returns_its_input():
-    assert GraphARC(State, name="g").add_edge(START, "__end__").compile().invoke({"n": 1}) == {"n": 1, "log": []}
+    assert GraphARC(State, name="g").add_edge(START, "__end__").compile().invoke({"n": 1}) == {
+        "n": 1,
+        "log": [],
+    }
 
 
 def test_importing_loads_no_langgraph_and_running_sets_no_loop_policy():

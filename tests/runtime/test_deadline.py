@@ -33,7 +33,10 @@ def anywhere(request):
 
 def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere):
     def stubborn():
-        with pytest.raises(NodeDeadlineExceeded, match=r"while work was running \(0\.\ds/0\.02s\)"), guard(0.02):  # noqa: PT012
+        with (
+            pytest.raises(NodeDeadlineExceeded, match=r"while work was running \(0\.\ds/0\.02s\)"),
+            guard(0.02),
+        ):  # noqa: PT012
             with contextlib.suppress(NodeDeadlineExceeded):
                 spin()
             spin()
@@ -115,7 +118,9 @@ def test_a_sync_node_is_stopped(driver, trace):
 
 
 def test_a_router_is_stopped(driver, trace):
-    graph = chain(idle, budget=SHORT, trace=trace).add_conditional_edge("a", lambda state: time.sleep(0.4), {None: END})
+    graph = chain(idle, budget=SHORT, trace=trace).add_conditional_edge(
+        "a", lambda state: time.sleep(0.4), {None: END}
+    )
     with pytest.raises(NodeDeadlineExceeded, match="router on node 'a'"):
         driver.invoke(graph.compile(), {})
     assert [event.phase for event in endings(trace)] == ["end", "error"]

@@ -27,7 +27,9 @@ def test_history_and_new_input_on_a_thread(saver):
     ]
     middle = history[1].config["configurable"]["checkpoint_id"]
     assert graph.get_state("t", checkpoint_id=middle).values == {"n": 1, "log": ["0"]}
-    assert [s.metadata["step"] for s in graph.get_state_history("t", before_checkpoint_id=middle, limit=1)] == [0]
+    assert [
+        s.metadata["step"] for s in graph.get_state_history("t", before_checkpoint_id=middle, limit=1)
+    ] == [0]
     assert [s.next for s in graph.get_state_history("t", filter={"step": 1})] == [("b",)]
     assert graph.invoke({"n": 10}, thread_id="t") == {"n": 12, "log": ["0", "1", "10", "11"]}
     assert graph.get_state("unknown").values == {}
@@ -52,7 +54,9 @@ def test_a_resume_runs_only_what_did_not_finish(saver):
 def test_update_state(saver):
     graph = chain(count, count, writes=["n", "log"]).compile(saver)
     graph.invoke({}, thread_id="t")
-    with pytest.raises(WritePermissionError, match=r"update_state\(as_node='a'\) wrote undeclared fields \['box'\]"):
+    with pytest.raises(
+        WritePermissionError, match=r"update_state\(as_node='a'\) wrote undeclared fields \['box'\]"
+    ):
         graph.update_state("t", {"box": 1}, as_node="a")
     with pytest.raises(InvalidUpdateError):
         graph.update_state("t", {"n": 1}, as_node="ghost")
@@ -74,7 +78,9 @@ def test_the_async_twins_with_an_async_saver(run_async, tmp_path):
             graph = chain(count).compile(saver)
             await graph.ainvoke({}, thread_id="t")
             await graph.aupdate_state("t", {"n": 5})
-            return (await graph.aget_state("t")).values, [s.values.get("n") async for s in graph.aget_state_history("t")]
+            return (await graph.aget_state("t")).values, [
+                s.values.get("n") async for s in graph.aget_state_history("t")
+            ]
 
     assert run_async(main()) == ({"n": 5, "log": ["0"]}, [5, 1, None, None])
 
@@ -117,7 +123,9 @@ def test_a_gated_node_can_be_skipped_through_its_writers(saver):
         "thread_id": "t",
         "__pregel_task_id": snapshot.tasks[0].id,
         "__pregel_send": pairs.extend,
-        "__pregel_read": lambda select, fresh=False: {k: v for k, v in snapshot.values.items() if k in select},
+        "__pregel_read": lambda select, fresh=False: {
+            k: v for k, v in snapshot.values.items() if k in select
+        },
     }
     for writer in graph.inner.nodes["b"].flat_writers:
         writer.invoke({}, {"configurable": configurable})

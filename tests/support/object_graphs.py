@@ -217,6 +217,8 @@ def shape(original, duplicate):
 def _holds_only_values(value):
     """A tuple around a date is as immutable as the date, which our copier shares."""
     return type(value) is tuple and all(
-        isinstance(item, (str, int, *VALUES)) or any(item is leaf for leaf in LEAVES) or _holds_only_values(item)
+        isinstance(item, (str, int, *VALUES))
+        or any(item is leaf for leaf in LEAVES)
+        or _holds_only_values(item)
         for item in value
     )

@@ -39,7 +39,9 @@ class Survey(GraphARCState):
 
 def find(survey: Survey) -> dict[str, Any]:
     folder = Path(survey.folder)
-    paths = sorted(path for path in folder.rglob("*") if path.is_file() and _is_visible(path.relative_to(folder)))
+    paths = sorted(
+        path for path in folder.rglob("*") if path.is_file() and _is_visible(path.relative_to(folder))
+    )
     return {"documents": [Document(path=str(path)) for path in paths]}
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from langgraph.types import Checkpointer
 
+from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.inputs import Input, InputCheck
 from grapharc.runtime.contract.run import Run
@@ -132,7 +133,10 @@ class CompiledGraphARC(StoredThreads):
         checked = await self._aagainst_thread(f"{entry}()", named_thread, self._input_check(given))
         trace, history = self.arc.trace, _NEW_THREAD
         if trace is not None and named_thread:
-            history = await asyncio.to_thread(trace.thread_summary, named_thread)
+            if isinstance(trace, TraceRecorder) and not trace._summary_may_block():
+                history = trace.thread_summary(named_thread)
+            else:
+                history = await asyncio.to_thread(trace.thread_summary, named_thread)
         return checked, self._start(thread_id, run_id, budget, history)
 
     def _input_check(self, given: Any) -> Callable[[InputCheck], Input]:

@@ -64,10 +64,14 @@ def test_the_events_of_a_run(driver, trace):
         spend(10, cost_usd=0.5, model_name="m")
         return {"n": "1"}
 
-    graph = chain(*map(driver.node, [priced, lambda state: {}, lambda state: Command()]), trace=trace).compile()
+    graph = chain(
+        *map(driver.node, [priced, lambda state: {}, lambda state: Command()]), trace=trace
+    ).compile()
     driver.invoke(graph, {}, run_id="r")
     events = trace.read_events()
-    assert {(event.run_id, event.thread_id, event.attempt, event.graph) for event in events} == {("r", "r", 1, "g")}
+    assert {(event.run_id, event.thread_id, event.attempt, event.graph) for event in events} == {
+        ("r", "r", 1, "g")
+    }
     assert [(e.node, e.phase, e.step, e.state_delta, e.tokens, e.cost_usd, e.model) for e in events[1:]] == [
         ("a", "start", 1, None, None, None, None),
         ("a", "end", 1, {"n": 1}, 10, 0.5, "m"),
@@ -88,14 +92,19 @@ def test_a_failed_worker_carries_its_own_spend(trace):
 
     with pytest.raises(ValueError):  # noqa: PT011
         fan_out(worker, range(3), trace=trace, budget=Budget(max_concurrency=3)).compile().invoke({})
-    assert [(event.tokens, event.cost_usd, event.model) for event in endings(trace)[1:]] == [(10, 0.25, "scripted")] * 3
+    assert [(event.tokens, event.cost_usd, event.model) for event in endings(trace)[1:]] == [
+        (10, 0.25, "scripted")
+    ] * 3
 
 
 def test_a_pause_is_no_error_and_the_thread_goes_on_counting(driver, trace):
     graph = chain(driver.node(lambda state: {"n": interrupt("ok?")}), trace=trace).compile(InMemorySaver())
     assert driver.invoke(graph, {}, thread_id="t")["__interrupt__"][0].value == "ok?"
     driver.invoke(graph, Command(resume=1), thread_id="t")
-    assert [(event.phase, event.step, event.attempt) for event in endings(trace)] == [("interrupt", 1, 1), ("end", 2, 2)]
+    assert [(event.phase, event.step, event.attempt) for event in endings(trace)] == [
+        ("interrupt", 1, 1),
+        ("end", 2, 2),
+    ]
 
 
 def test_a_cancelled_run_ends_its_sync_node_and_still_counts_its_spend(run_async, trace):

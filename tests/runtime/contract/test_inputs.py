@@ -76,7 +76,11 @@ def test_keys_that_are_no_strings():
 
 
 def test_valid_input_is_stored_as_given_and_seen_converted(driver):
-    assert driver.invoke(chain(lambda state: {"box": state.n}).compile(), {"n": "3"}) == {"n": "3", "box": 3, "log": []}
+    assert driver.invoke(chain(lambda state: {"box": state.n}).compile(), {"n": "3"}) == {
+        "n": "3",
+        "box": 3,
+        "log": [],
+    }
 
 
 def test_a_generator_is_not_used_up_by_the_check():
@@ -175,7 +179,11 @@ def test_a_bad_command_leaves_the_thread_resumable(driver, command, error):
     driver.invoke(graph, {"n": 0}, thread_id="t")
     with pytest.raises(error):
         driver.invoke(graph, command, thread_id="t")
-    assert driver.invoke(graph, Command(resume=5, update={"box": 1}), thread_id="t") == {"n": 5, "box": 1, "log": []}
+    assert driver.invoke(graph, Command(resume=5, update={"box": 1}), thread_id="t") == {
+        "n": 5,
+        "box": 1,
+        "log": [],
+    }
 
 
 def test_resuming_a_thread_that_does_not_exist(driver, trace):

@@ -73,7 +73,9 @@ def test_a_streamed_event_is_a_copy(run_async):
     seen = []
 
     async def consume():
-        graph = chain(lambda state: {"box": secret()}, idle, idle, lambda state: seen.append(state.box)).compile()
+        graph = chain(
+            lambda state: {"box": secret()}, idle, idle, lambda state: seen.append(state.box)
+        ).compile()
         async for event in graph.astream_events({}):
             scribble(event["data"])
 
@@ -108,7 +110,9 @@ def test_a_reducer_recognises_its_sentinel():
     class Clearable(GraphARCState):
         items: Annotated[list[Any], lambda old, new: [] if new is clear else old + new] = []
 
-    assert chain(lambda state: {"items": clear}, schema=Clearable).compile().invoke({"items": [1]}) == {"items": []}
+    assert chain(lambda state: {"items": clear}, schema=Clearable).compile().invoke({"items": [1]}) == {
+        "items": []
+    }
 
 
 def test_what_cannot_be_copied_can_be_stored_routed_on_and_streamed(driver):
@@ -120,7 +124,9 @@ def test_what_cannot_be_copied_can_be_stored_routed_on_and_streamed(driver):
 
 def test_a_node_is_refused_what_cannot_be_copied(driver, trace):
     with pytest.raises(StateTypeError, match=r"node 'a' .* box\.pool\.1:") as caught:
-        driver.invoke(chain(driver.node(idle), trace=trace).compile(), {"box": {"pool": [0, threading.Lock()]}})
+        driver.invoke(
+            chain(driver.node(idle), trace=trace).compile(), {"box": {"pool": [0, threading.Lock()]}}
+        )
     assert isinstance(caught.value.__cause__, TypeError)
     assert [event.error for event in endings(trace)] == [str(caught.value)]
     with pytest.raises(StateTypeError, match=r"node 'w' .*its input"):

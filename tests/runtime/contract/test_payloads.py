@@ -63,9 +63,14 @@ class Typed(TypedDict):
     hits: list[str]
 
 
-@pytest.mark.parametrize(("schema", "good"), [(Typed, {"hits": []}), (list[int], [1]), (int | str, "x"), (dict, {})])
+@pytest.mark.parametrize(
+    ("schema", "good"), [(Typed, {"hits": []}), (list[int], [1]), (int | str, "x"), (dict, {})]
+)
 def test_input_schemas_that_are_no_models(schema, good):
-    assert fan_out(lambda payload: {"box": payload}, [good], input_schema=schema).compile().invoke({})["box"] == good
+    assert (
+        fan_out(lambda payload: {"box": payload}, [good], input_schema=schema).compile().invoke({})["box"]
+        == good
+    )
     with pytest.raises(StateTypeError, match="got float"):
         fan_out(idle, [1.5], input_schema=schema).compile().invoke({})
 

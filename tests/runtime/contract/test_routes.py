@@ -33,7 +33,13 @@ def test_goto_adds_to_the_declared_edges(driver, goto, ran):
 
 @pytest.mark.parametrize(
     ("goto", "message"),
-    [(None, "Omit goto"), (7, "goto=7"), (START, "'__start__'"), ("ghost", "'ghost'.*'a', END"), ([["a"]], "a list")],
+    [
+        (None, "Omit goto"),
+        (7, "goto=7"),
+        (START, "'__start__'"),
+        ("ghost", "'ghost'.*'a', END"),
+        ([["a"]], "a list"),
+    ],
 )
 def test_a_goto_that_leads_nowhere(driver, goto, message):
     with pytest.raises(GraphRoutingError, match=f"node 'a'.*{message}"):
@@ -45,7 +51,9 @@ class Chooser:
         return [state.n, 2]
 
 
-@pytest.mark.parametrize("router", [Chooser(), functools.partial(lambda state, also: (state.n, also), also=2)])
+@pytest.mark.parametrize(
+    "router", [Chooser(), functools.partial(lambda state, also: (state.n, also), also=2)]
+)
 def test_any_callable_routes_on_its_sources_writes(driver, router):
     graph = with_leaves(chain(lambda state: {"n": 1})).add_conditional_edge("a", router, {1: "x", 2: "y"})
     assert driver.invoke(graph.compile(), {})["log"] == ["x", "y"]
@@ -75,7 +83,10 @@ def test_a_failed_router_is_an_error_of_its_source(driver, trace, router, error,
     graph = chain(idle, trace=trace).add_conditional_edge("a", driver.node(router), {"k": END, 2: END})
     with pytest.raises(error, match=message):
         driver.invoke(graph.compile(), {})
-    assert [(event.node, event.phase, event.step) for event in endings(trace)] == [("a", "end", 1), ("a", "error", 2)]
+    assert [(event.node, event.phase, event.step) for event in endings(trace)] == [
+        ("a", "end", 1),
+        ("a", "error", 2),
+    ]
     assert message in endings(trace)[1].error
 
 

@@ -126,7 +126,8 @@ def test_a_message_sent_again_replaces_itself():
 
 
 @pytest.mark.parametrize(
-    ("update", "message"), [({"n": 1}, "At key 'n'.*only one value per step"), ({"log": Overwrite([])}, "one Overwrite")]
+    ("update", "message"),
+    [({"n": 1}, "At key 'n'.*only one value per step"), ({"log": Overwrite([])}, "one Overwrite")],
 )
 def test_writes_that_collide(driver, update, message):
     with pytest.raises(InvalidUpdateError, match=message):
@@ -172,7 +173,9 @@ def test_a_validator_that_crashes_still_leaves_an_ending(trace):
 
 def test_a_childs_command_for_its_parent_is_checked_like_a_write(driver, trace):
     def handing_off(update):
-        child = StateGraph(State).add_node("c", lambda state: Command(graph=Command.PARENT, update=update, goto="z"))
+        child = StateGraph(State).add_node(
+            "c", lambda state: Command(graph=Command.PARENT, update=update, goto="z")
+        )
         child = child.add_edge(START, "c").compile()
         graph = chain(lambda state: child.invoke({}), writes=["n"], trace=trace)
         return graph.add_node("z", lambda state: {"log": ["z"]}, writes=["log"]).compile()
