@@ -124,9 +124,18 @@ def test_a_container_edited_mid_copy(container, edit):
 
 @pytest.mark.parametrize(
     "recipe",
-    ["a_global", (complex, [1, 2]), (list, (), None, iter(())), (dict, (), None, None, [["k", 1]]), (list,), 7,
-     (list, (), None, None, None, None), (dict, (), None, None, [(1, 2, 3)]), (Slotted, (), (None, {"first": 1}))],
-)  # fmt: skip
+    [
+        "a_global",
+        (complex, [1, 2]),
+        (list, (), None, iter(())),
+        (dict, (), None, None, [["k", 1]]),
+        (list,),
+        7,
+        (list, (), None, None, None, None),
+        (dict, (), None, None, [(1, 2, 3)]),
+        (Slotted, (), (None, {"first": 1})),
+    ],
+)
 def test_every_form_of_reduce(recipe):
     class Custom:
         def __reduce__(self):
@@ -221,9 +230,16 @@ def nested(wrap, levels, core=None):
 @pytest.mark.parametrize("core", [None, Hooked()], ids=["plain", "with a hook"])
 @pytest.mark.parametrize(
     "wrap",
-    [lambda x: [x], lambda x: {0: x}, lambda x: (x, []), lambda x: Model(first=x), Record, Slotted,
-     lambda x: collections.deque([x])],
-)  # fmt: skip
+    [
+        lambda x: [x],
+        lambda x: {0: x},
+        lambda x: (x, []),
+        lambda x: Model(first=x),
+        Record,
+        Slotted,
+        lambda x: collections.deque([x]),
+    ],
+)
 def test_a_thousand_levels_copy_on_a_small_stack(wrap, core):
     original, copies = nested(wrap, 1000, core), []
     assert on_a_small_stack(lambda: copies.append(deepcopy(original))) == "None"

@@ -36,7 +36,7 @@ def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere):
         with (
             pytest.raises(NodeDeadlineExceeded, match=r"while work was running \(0\.\ds/0\.02s\)"),
             guard(0.02),
-        ):  # noqa: PT012
+        ):
             with contextlib.suppress(NodeDeadlineExceeded):
                 spin()
             spin()

@@ -93,13 +93,13 @@ class Blueprint:
         for root in successors:
             path = {root: iter(successors[root])}
             while path:
-                target = next(path[next(reversed(path))], None)
-                if target is None:
+                ahead = next(path[next(reversed(path))], None)
+                if ahead is None:
                     cleared.add(path.popitem()[0])
-                elif target in path:
-                    return [*path, target]
-                elif target not in cleared:
-                    path[target] = iter(successors.get(target, ()))
+                elif ahead in path:
+                    return [*path, ahead]
+                elif ahead not in cleared:
+                    path[ahead] = iter(successors.get(ahead, ()))
         return None
 
     def topology(self) -> dict[str, Any]:

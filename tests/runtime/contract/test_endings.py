@@ -41,7 +41,8 @@ async def async_node(state):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 path, mode = sys.argv[1:]
 graph = GraphARC(GraphARCState, name="g", trace=TraceRecorder(path))
-graph = graph.add_node("a", sync_node if mode == "sync" else async_node, writes=()).add_edge("__start__", "a").compile()
+graph.add_node("a", sync_node if mode == "sync" else async_node, writes=())
+graph = graph.add_edge("__start__", "a").compile()
 graph.invoke({}) if mode == "sync" else __import__(mode).run(graph.ainvoke({}))
 """
 
@@ -90,7 +91,7 @@ def test_a_failed_worker_carries_its_own_spend(trace):
         gate.wait()
         raise ValueError
 
-    with pytest.raises(ValueError):  # noqa: PT011
+    with pytest.raises(ValueError):
         fan_out(worker, range(3), trace=trace, budget=Budget(max_concurrency=3)).compile().invoke({})
     assert [(event.tokens, event.cost_usd, event.model) for event in endings(trace)[1:]] == [
         (10, 0.25, "scripted")

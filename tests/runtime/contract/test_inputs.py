@@ -193,6 +193,6 @@ def test_resuming_a_thread_that_does_not_exist(driver, trace):
     assert (list(graph.get_state_history("typo")), trace.read_events()) == ([], [])
 
 
-def test_a_command_can_start_a_run(driver):
-    graph = chain(lambda state: {"log": ["a"]}, lambda state: {"log": [f"b{state.n}"]}).compile()
-    assert driver.invoke(graph, Command(update={"n": 3}, goto="b")) == {"n": 3, "log": ["b3"]}
+def test_a_command_that_starts_a_run_applies_its_update_once(driver):
+    graph = chain(lambda state: {"log": ["a"]}).compile()
+    assert driver.invoke(graph, Command(update={"log": ["given"]})) == {"log": ["given", "a"]}

@@ -32,6 +32,7 @@ class Rich(GraphARCState):
     credit: Annotated[int, Field(ge=0), operator.add] = 0
     maybe: Annotated[list[str] | None, operator.add] = None
     messages: Annotated[list[AnyMessage], add_messages] = []
+    untyped: Annotated[list, add_messages] = []
 
 
 def write(update, given=None):
@@ -66,7 +67,7 @@ def test_the_converted_value_is_stored_and_traced(trace):
 @pytest.mark.parametrize(
     ("update", "message"),
     [
-        ({"part": {"size": 0}}, r"got dict \(\{'size': 0\}\); .*greater than 0 \(at part.size\)$"),
+        ({"part": {"size": 0}}, r"got dict \(\{'size': 0\}\); .*greater than 0 \(at part.size\)"),
         ({"mode": "c" * 200}, r"expected Literal\['a', 'b'\], got str \('c{119}…\)"),
         ({"log": "text"}, r"expected list\[str\], got str"),
         ({"log": Overwrite([1])}, r"\(at log.0\)"),
@@ -75,6 +76,7 @@ def test_the_converted_value_is_stored_and_traced(trace):
         ({"credit": -1}, "greater than or equal to 0"),
         ({"maybe": "text"}, "got str"),
         ({"messages": 7}, "got int"),
+        ({"messages": [7]}, "list of messages"),
     ],
 )
 def test_a_value_that_does_not_fit(update, message):
@@ -91,6 +93,7 @@ def test_a_value_that_does_not_fit(update, message):
         ("table", {"a": 1}, {"type": "__overwrite__", "value": {}}, {}),
         ("parts", [], {"size": 1}, [Part(size=1)]),
         ("credit", 5, -1, 4),
+        ("log", ("a",), ("b",), ["a", "b"]),
     ],
 )
 def test_a_reduced_field_takes_what_its_reducer_takes(field, given, update, expected):
@@ -107,13 +110,15 @@ def test_a_field_without_a_start_value_can_be_overwritten():
         ("x", ["a", "x"]),
         (AIMessage("x"), ["a", "x"]),
         ({"role": "user", "content": "x"}, ["a", "x"]),
+        (("user", "x"), ["a", "x"]),
         ([("user", "x")], ["a", "x"]),
         ([AIMessage("x", id="1")], ["x"]),
         ([RemoveMessage(id="1")], []),
     ],
 )
-def test_every_form_of_add_messages(update, contents):
-    messages = write({"messages": update}, {"messages": [HumanMessage("a", id="1")]})["messages"]
+@pytest.mark.parametrize("field", ["messages", "untyped"])
+def test_every_form_of_add_messages(field, update, contents):
+    messages = write({field: update}, {field: [HumanMessage("a", id="1")]})[field]
     assert [message.content for message in messages] == contents
 
 

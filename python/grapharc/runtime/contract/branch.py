@@ -82,7 +82,8 @@ class Router(Branch):
         ]
         if strays:
             raise GraphRoutingError(
-                f"{self._who} maps to nodes that have not been added: {', '.join(strays)}; {destinations_hint(nodes)}"
+                f"{self._who} maps to nodes that have not been added: {', '.join(strays)}; "
+                f"{destinations_hint(nodes)}"
             )
         if missing := [key for key in _declared_keys(self.fn) if key not in self.mapping]:
             verdict = "is not a key" if len(missing) == 1 else "are not keys"

@@ -1,15 +1,17 @@
 """What one field of the state accepts."""
 
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
 from langchain_core.messages import RemoveMessage, convert_to_messages
 from langgraph.types import Overwrite
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from grapharc.runtime.contract.reducers import EMPTY, Reducer, is_add_messages, merge, overwritten
+from grapharc.runtime.contract.reducers import EMPTY, Reducer, merge, overwritten
 from grapharc.runtime.errors import BudgetExceeded, StateTypeError, mismatch, type_name
 
 # Gives the stored state. Only an unusual write to a reduced field needs it.
@@ -22,7 +24,7 @@ class Field:
     def __init__(self, name: str, info: FieldInfo, *, arbitrary_types: bool) -> None:
         self.name = name
         self.annotation: Any = info.annotation
-        self._constrained = Annotated[self.annotation, *info.metadata] if info.metadata else self.annotation
+        self._constrained: Any = Annotated[self.annotation, *info.metadata] if info.metadata else self.annotation
         self._arbitrary_types = arbitrary_types
 
     @cached_property
@@ -44,11 +46,15 @@ class Field:
             if not self._arbitrary_types:
                 raise
             config = ConfigDict(arbitrary_types_allowed=True)
-            return TypeAdapter(Annotated[self._constrained, None], config=config)
+            return TypeAdapter(self._constrained, config=config)
 
     def accept(self, value: Any, stored: Stored) -> Any:
         """The write to store for `value`. It raises `ValidationError` if there is none."""
         return self.validate(value)
+
+    def keeps_as_given(self, value: Any, converted: Any) -> bool:
+        """Whether valid input is stored as it came. An iterator is used up by the check."""
+        return not isinstance(value, Iterator)
 
     def refusal(self, who: str, value: Any, error: ValidationError) -> StateTypeError:
         first = error.errors(include_url=False)[0]
@@ -68,12 +74,12 @@ class ReducedField(Field):
 
     def accept(self, value: Any, stored: Stored) -> Any:
         if type(value) is not list and (replacement := overwritten(value)) is not EMPTY:
-            return Overwrite(self.validate(replacement))
+            return Overwrite(self._whole(replacement))
         try:
-            return self.validate(value)
+            return self._whole(value)
         except ValidationError:
             try:
-                return self._accept_partial(value, stored)
+                return self._partial(value, stored)
             except BudgetExceeded:
                 raise
             except Exception:
@@ -81,16 +87,51 @@ class ReducedField(Field):
                 pass
             raise
 
-    def _accept_partial(self, value: Any, stored: Stored) -> Any:
+    def _whole(self, value: Any) -> Any:
+        converted = self.validate(value)
+        if type(value) is not list and type(converted) is list and _iterates_its_fields(value):
+            raise _invalid(value, "Input should be a valid list")
+        return converted
+
+    def _partial(self, value: Any, stored: Stored) -> Any:
         """A write that is no value of the field's type, such as one item for a list."""
-        if is_add_messages(self.reducer):
-            messages = convert_to_messages(value if isinstance(value, list) else [value])
-            self.validate([message for message in messages if not isinstance(message, RemoveMessage)])
-            return messages
         current = stored().get(self.name, EMPTY)
         merged = merge(self.reducer, current, [value])
-        converted = self.validate(merged)
+        converted = self._whole(merged)
         # An item that was appended is stored as the field's type would have it.
         if isinstance(merged, list) and len(merged) == len(current) + 1 and merged[-1] == value:
             return converted[-1]
         return value
+
+    def keeps_as_given(self, value: Any, converted: Any) -> bool:
+        # `[] + ("a",)` would fail.
+        mergeable = type(value) is type(converted) or self.reducer not in (operator.add, operator.or_)
+        return mergeable and super().keeps_as_given(value, converted)
+
+
+class MessagesField(ReducedField):
+    """A field that `add_messages` reduces."""
+
+    def _whole(self, value: Any) -> Any:
+        if isinstance(value, tuple) and value and isinstance(value[0], str):
+            raise _invalid(value, "Input should be a list of messages, not a role and its text")
+        try:
+            return super()._whole(value)
+        except TypeError as error:
+            # LangChain's `AnyMessage` raises this for anything without a `type`.
+            raise _invalid(value, "Input should be a list of messages") from error
+
+    def _partial(self, value: Any, stored: Stored) -> Any:
+        messages = convert_to_messages(value if isinstance(value, list) else [value])
+        self._whole([message for message in messages if not isinstance(message, RemoveMessage)])
+        return messages
+
+
+def _iterates_its_fields(value: object) -> bool:
+    """Pydantic would take such a model for a list of (name, value) pairs."""
+    return isinstance(value, BaseModel) and type(value).__iter__ is BaseModel.__iter__
+
+
+def _invalid(value: object, message: str) -> ValidationError:
+    details = InitErrorDetails(type=PydanticCustomError("list_type", message), input=value)
+    return ValidationError.from_exception_data("list", [details])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
 from typing import Any
 
 from langgraph.errors import InvalidUpdateError
@@ -43,11 +42,14 @@ class InputCheck:
             raise ThreadNeeded(self._thread_id)
         return self.snapshot
 
+    def _is_new_thread(self) -> bool:
+        snapshot = self._thread()
+        return snapshot is None or snapshot.created_at is None
+
     def _require_thread(self) -> None:
         if not self._checkpointed:
             raise RuntimeError(f"{self._entry} cannot use Command(resume=...) without checkpointer")
-        thread = self._thread()
-        if thread is None or thread.created_at is None:
+        if self._is_new_thread():
             raise ValueError(f"{self._entry} cannot resume thread {self._thread_id!r}: it has no checkpoint")
 
     def run_input(self, given: object, destinations: Destinations) -> Input:
@@ -60,11 +62,12 @@ class InputCheck:
         if given.resume is not None:
             self._require_thread()
         update = dict(given.update) if isinstance(given.update, list | tuple) else given.update
-        return dataclasses.replace(
-            given,
-            update=None if update is None else self._values(update),
-            goto=destinations.check_goto(given.goto or (), self._entry),
-        )
+        values = None if update is None else self._values(update)
+        goto = destinations.check_goto(given.goto or (), self._entry)
+        if not goto and given.resume is None and self._is_new_thread():
+            # LangGraph would apply the update twice: once as a command, and once as the input.
+            return values
+        return dataclasses.replace(given, update=values, goto=goto)
 
     def state_update(
         self, values: object, as_node: str | None, writes: frozenset[str] | None
@@ -89,8 +92,7 @@ class InputCheck:
             except ValidationError as error:
                 failures[name] = error
             else:
-                if isinstance(value, Iterator):
-                    # Checking it has used it up.
+                if not schema.fields[name].keeps_as_given(value, converted):
                     values[name] = converted
         if failures:
             self._refuse(values, failures)

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from grapharc._core import unknown_keys
 from grapharc.runtime.callables import takes_two_arguments
-from grapharc.runtime.contract.fields import Field, ReducedField, Stored
+from grapharc.runtime.contract.fields import Field, MessagesField, ReducedField, Stored
 from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.reducers import is_add_messages, name_messages
 from grapharc.runtime.contract.views import View
@@ -33,16 +33,15 @@ class StateSchema:
             if alias not in self.names
         }
         self._message_fields = [
-            name
-            for name, field in self.fields.items()
-            if isinstance(field, ReducedField) and is_add_messages(field.reducer)
+            name for name, field in self.fields.items() if isinstance(field, MessagesField)
         ]
 
     def _field(self, name: str, info: FieldInfo) -> Field:
         arbitrary_types = self.model.model_config.get("arbitrary_types_allowed", False)
         channel = self.view.channels.get(name)
         if isinstance(channel, BinaryOperatorAggregate):
-            return ReducedField(name, info, channel.operator, arbitrary_types=arbitrary_types)
+            kind = MessagesField if is_add_messages(channel.operator) else ReducedField
+            return kind(name, info, channel.operator, arbitrary_types=arbitrary_types)
         return Field(name, info, arbitrary_types=arbitrary_types)
 
     def start_values(self) -> dict[str, Any]:
