@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test lint
+.PHONY: build demo test lint bench
 
 build: $(VENV)/.built
 
@@ -20,6 +20,21 @@ lint: build $(VENV)/.group-lint
 	$(BIN)/python -m mypy.stubtest grapharc._core
 	cargo fmt --check
 	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --locked -- -D warnings
+
+# Both products get the same interpreter and the same versions of what they share.
+BENCH_PYTHON ?= $(shell bench/find_python.sh)
+
+bench: .venv-baseline/.ready
+	.venv-bench/bin/pytest bench -v --baseline=$(abspath .venv-baseline)/bin/python \
+		--timeout=0 --benchmark-quiet $(BENCH_ARGS)
+
+.venv-baseline/.ready: pyproject.toml $(RUST)
+	test -n "$(BENCH_PYTHON)"
+	$(MAKE) VENV=.venv-bench PYTHON=$(BENCH_PYTHON) build .venv-bench/.group-bench
+	.venv-bench/bin/python -m venv .venv-baseline
+	.venv-bench/bin/python -m pip list --format=freeze --exclude grapharc > .venv-baseline/shared.txt
+	.venv-baseline/bin/python -m pip install -q -c .venv-baseline/shared.txt grapharc==0.1.7 uvloop
+	touch $@
 
 $(VENV)/.created:
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -24,7 +24,9 @@ class Field:
     def __init__(self, name: str, info: FieldInfo, *, arbitrary_types: bool) -> None:
         self.name = name
         self.annotation: Any = info.annotation
-        self._constrained: Any = Annotated[self.annotation, *info.metadata] if info.metadata else self.annotation
+        self._constrained: Any = (
+            Annotated[self.annotation, *info.metadata] if info.metadata else self.annotation
+        )
         self._arbitrary_types = arbitrary_types
 
     @cached_property
