@@ -14,6 +14,8 @@ from grapharc.runtime.fanout import run_guarded
 from grapharc.testing import ScriptedChatModel, charge_usage
 from tests.support.graphs import chain, endings, fan_out, idle, phases, spend
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.mark.parametrize("limits", [{"max_token": 5}, {"max_seconds": float("nan")}])
 def test_a_budget_that_would_silently_be_unlimited(limits):

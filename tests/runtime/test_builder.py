@@ -12,6 +12,8 @@ from grapharc import GraphARC, GraphARCState, WritePermissionError
 from grapharc.runtime.graph import END, START, GraphCycleError, GraphRoutingError, RunContext, topology_delta
 from tests.support.graphs import State, chain, idle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 def test_writes_must_name_fields():
     with pytest.raises(WritePermissionError, match=r"node 'a' .*unknown state fields: \['x', 'y'\]"):

@@ -12,6 +12,8 @@ from grapharc import GraphARC
 from grapharc.runtime.graph import START, AsyncNodeError
 from tests.support.graphs import State, chain, fan_out, idle, phases, spend
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 def log(text):
     return lambda state: {"log": [text]}

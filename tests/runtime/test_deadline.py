@@ -12,6 +12,8 @@ from grapharc.runtime import NodeDeadlineExceeded, deadline_guard
 from grapharc.runtime.graph import END
 from tests.support.graphs import chain, endings, idle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 SHORT = Budget(max_seconds=0.3)
 needs_alarm = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
 

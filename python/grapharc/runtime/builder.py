@@ -15,6 +15,7 @@ from grapharc.runtime.contract.branch import Branch, Dispatcher, Router
 from grapharc.runtime.contract.node import Node
 from grapharc.runtime.contract.schema import StateSchema
 from grapharc.runtime.contract.views import has_fields
+from grapharc.runtime.engines.choice import EngineName
 from grapharc.runtime.errors import GraphCycleError, WritePermissionError, listing
 from grapharc.runtime.meter import Budget
 
@@ -78,6 +79,8 @@ class GraphARC:
         sources = start if isinstance(start, str) else list(start)
         if END in ([sources] if isinstance(sources, str) else sources):
             raise ValueError("END cannot be a start node")
+        if not isinstance(sources, str) and START in sources:
+            raise ValueError("START cannot be one of the sources of a join")
         if end == START:
             raise ValueError("START cannot be an end node")
         self._blueprint.edges.append((sources, end))
@@ -109,12 +112,15 @@ class GraphARC:
         self._blueprint.branches[key] = branch
         return self
 
-    def compile(self, checkpointer: Checkpointer = None) -> CompiledGraphARC:
-        """Check the graph and make it runnable. With a `checkpointer`, its threads are stored."""
+    def compile(self, checkpointer: Checkpointer = None, *, engine: EngineName = "auto") -> CompiledGraphARC:
+        """Check the graph and make it runnable. With a `checkpointer`, its threads are stored.
+
+        With `engine="auto"`, each run takes the direct engine if that can serve it, else LangGraph.
+        """
         if self.dag and (cycle := self._blueprint.find_cycle()):
             raise GraphCycleError(f"graph {self.name!r} has dag=True but also a cycle: {' -> '.join(cycle)}")
         self._blueprint.check_connections()
-        return CompiledGraphARC(None, self, checkpointer=checkpointer)
+        return CompiledGraphARC(None, self, checkpointer=checkpointer, engine=engine)
 
 
 def topology_delta(arc: GraphARC) -> dict[str, Any]:

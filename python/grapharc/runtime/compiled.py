@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing
+from functools import cached_property
 from os import urandom
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from langgraph.types import Checkpointer
 
@@ -14,6 +15,8 @@ from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.inputs import Input, InputCheck
 from grapharc.runtime.contract.run import Run
+from grapharc.runtime.engines import choice
+from grapharc.runtime.engines.direct import DirectEngine, Network, Surroundings
 from grapharc.runtime.engines.langgraph import LangGraphEngine
 from grapharc.runtime.errors import AsyncNodeError, listing
 from grapharc.runtime.meter import Budget, BudgetMeter
@@ -25,6 +28,15 @@ if TYPE_CHECKING:
 _UNLIMITED = Budget()
 _NEW_THREAD = (0, 0)
 
+Engine = DirectEngine | LangGraphEngine
+
+
+class _Call(NamedTuple):
+    thread_id: str | None
+    run_id: str | None
+    budget: Budget | None
+    options: Mapping[str, Any]
+
 
 class CompiledGraphARC(StoredThreads):
     """A runnable graph.
@@ -34,10 +46,19 @@ class CompiledGraphARC(StoredThreads):
     The streaming ones do nothing, not even raise, before their first iteration.
     """
 
-    def __init__(self, inner: Inner | None, arc: GraphARC, *, checkpointer: Checkpointer = None) -> None:
+    def __init__(
+        self,
+        inner: Inner | None,
+        arc: GraphARC,
+        *,
+        checkpointer: Checkpointer = None,
+        engine: choice.EngineName = "auto",
+    ) -> None:
         super().__init__(arc, inner, checkpointer)
         self.last_run: RunContext | None = None
         blueprint = self._blueprint
+        self._engine = choice.checked_name(engine, "engine")
+        self._obstacle = choice.obstacle_in_graph(blueprint)
         self._async_nodes = [name for name, node in blueprint.nodes.items() if node.is_async]
         self._async_branches = [branch.source for branch in blueprint.branches.values() if branch.is_async]
 
@@ -50,9 +71,9 @@ class CompiledGraphARC(StoredThreads):
         budget: Budget | None = None,
     ) -> Any:
         """Run to the end, and return the stored fields as a dict."""
-        checked, run = self._open("invoke", input, thread_id, run_id, budget)
+        engine, run, checked = self._open("invoke", input, _Call(thread_id, run_id, budget, {}))
         with run:
-            return LangGraphEngine(self.inner).invoke(run, checked)
+            return engine.invoke(run, checked)
 
     async def ainvoke(
         self,
@@ -62,9 +83,9 @@ class CompiledGraphARC(StoredThreads):
         run_id: str | None = None,
         budget: Budget | None = None,
     ) -> Any:
-        checked, run = await self._aopen("ainvoke", input, thread_id, run_id, budget)
+        engine, run, checked = await self._aopen("ainvoke", input, _Call(thread_id, run_id, budget, {}))
         with run:
-            return await LangGraphEngine(self.inner).ainvoke(run, checked)
+            return await engine.ainvoke(run, checked)
 
     def stream(
         self,
@@ -76,9 +97,9 @@ class CompiledGraphARC(StoredThreads):
         **stream_kwargs: Any,
     ) -> Generator[Any, None, None]:
         """Run step by step, and yield chunks. The keywords are those of LangGraph's `stream`."""
-        checked, run = self._open("stream", input, thread_id, run_id, budget)
+        engine, run, checked = self._open("stream", input, _Call(thread_id, run_id, budget, stream_kwargs))
         with run:
-            yield from LangGraphEngine(self.inner).stream(run, checked, stream_kwargs)
+            yield from engine.stream(run, checked, stream_kwargs)
 
     async def astream(
         self,
@@ -89,9 +110,11 @@ class CompiledGraphARC(StoredThreads):
         budget: Budget | None = None,
         **stream_kwargs: Any,
     ) -> AsyncGenerator[Any, None]:
-        checked, run = await self._aopen("astream", input, thread_id, run_id, budget)
+        engine, run, checked = await self._aopen(
+            "astream", input, _Call(thread_id, run_id, budget, stream_kwargs)
+        )
         with run:
-            async with aclosing(LangGraphEngine(self.inner).astream(run, checked, stream_kwargs)) as chunks:
+            async with aclosing(engine.astream(run, checked, stream_kwargs)) as chunks:
                 async for chunk in chunks:
                     yield chunk
 
@@ -108,61 +131,83 @@ class CompiledGraphARC(StoredThreads):
         """Yield LangChain's events for the graph, its nodes and the model calls in them."""
         if version not in ("v1", "v2"):
             raise ValueError(f"astream_events takes version 'v1' or 'v2', got {version!r}")
-        checked, run = await self._aopen("astream_events", input, thread_id, run_id, budget)
+        engine, run, checked = await self._aopen(
+            "astream_events", input, _Call(thread_id, run_id, budget, {})
+        )
+        assert isinstance(engine, LangGraphEngine)
         options = {**kwargs, "version": version}
         with run:
-            async with aclosing(LangGraphEngine(self.inner).astream_events(run, checked, options)) as events:
+            async with aclosing(engine.astream_events(run, checked, options)) as events:
                 async for event in events:
                     yield event
 
-    def _open(
-        self, entry: str, given: Any, thread_id: str | None, run_id: str | None, budget: Budget | None
-    ) -> tuple[Input, Run]:
+    def _open(self, entry: str, given: Any, call: _Call) -> tuple[Engine, Run, Input]:
         if self._async_nodes or self._async_branches:
             raise self._async_error(entry)
-        named_thread = thread_id or run_id
-        checked = self._against_thread(f"{entry}()", named_thread, self._input_check(given))
+        thread = call.thread_id or call.run_id
+        checked = self._against_thread(f"{entry}()", thread, self._input_check(given))
         trace = self.arc.trace
-        history = trace.thread_summary(named_thread) if trace is not None and named_thread else _NEW_THREAD
-        return checked, self._start(thread_id, run_id, budget, history)
+        history = trace.thread_summary(thread) if trace is not None and thread else _NEW_THREAD
+        return self._start(entry, checked, call, history)
 
-    async def _aopen(
-        self, entry: str, given: Any, thread_id: str | None, run_id: str | None, budget: Budget | None
-    ) -> tuple[Input, Run]:
-        named_thread = thread_id or run_id
-        checked = await self._aagainst_thread(f"{entry}()", named_thread, self._input_check(given))
+    async def _aopen(self, entry: str, given: Any, call: _Call) -> tuple[Engine, Run, Input]:
+        thread = call.thread_id or call.run_id
+        checked = await self._aagainst_thread(f"{entry}()", thread, self._input_check(given))
         trace, history = self.arc.trace, _NEW_THREAD
-        if trace is not None and named_thread:
+        if trace is not None and thread:
             if isinstance(trace, TraceRecorder) and not trace._summary_may_block():
-                history = trace.thread_summary(named_thread)
+                history = trace.thread_summary(thread)
             else:
-                history = await asyncio.to_thread(trace.thread_summary, named_thread)
-        return checked, self._start(thread_id, run_id, budget, history)
+                history = await asyncio.to_thread(trace.thread_summary, thread)
+        return self._start(entry, checked, call, history)
 
     def _input_check(self, given: Any) -> Callable[[InputCheck], Input]:
         return lambda check: check.run_input(given, self._blueprint.destinations)
 
     def _start(
-        self, thread_id: str | None, run_id: str | None, budget: Budget | None, history: tuple[int, int]
-    ) -> Run:
+        self, entry: str, checked: Input, call: _Call, history: tuple[int, int]
+    ) -> tuple[Engine, Run, Input]:
         arc = self.arc
-        budget = budget or arc.budget or _UNLIMITED
+        budget = call.budget or arc.budget or _UNLIMITED
         if budget.max_concurrency is not None and budget.max_concurrency < 1:
             raise ValueError(f"max_concurrency must be greater than 0, got {budget.max_concurrency}")
-        run_id = run_id or urandom(6).hex()
+        engine = self._choose_engine(entry, checked, call.options)
+        run_id = call.run_id or urandom(6).hex()
         last_step, last_attempt = history
-        self.last_run = ctx = RunContext(
+        ctx = RunContext(
             run_id=run_id,
             graph=arc.name,
             meter=BudgetMeter(budget),
-            thread_id=thread_id or run_id,
+            thread_id=call.thread_id or run_id,
             attempt=last_attempt + 1,
             step_seed=last_step,
         )
+        ctx.engine = engine.name
+        self.last_run = ctx
         run = Run(ctx, arc.trace, self._blueprint.destinations)
         if run.trace is not None:
             run.emit("topology", "topology", 0, state_delta=self._blueprint.topology())
-        return run
+        return engine, run, checked
+
+    def _choose_engine(self, entry: str, checked: Input, options: Mapping[str, Any]) -> Engine:
+        requested = choice.requested(self._engine)
+        if requested != "langgraph":
+            obstacle = (
+                self._needs_inner() or self._obstacle or choice.obstacle_in_call(entry, checked, options)
+            )
+            if obstacle is None:
+                surroundings = Surroundings()
+                if (obstacle := surroundings.obstacle()) is None:
+                    return DirectEngine(self._network, surroundings)
+            if requested == "direct":
+                raise ValueError(
+                    f"the direct engine cannot serve {entry}() on graph {self.arc.name!r}: {obstacle}"
+                )
+        return LangGraphEngine(self.inner)
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self._blueprint)
 
     def _async_error(self, entry: str) -> AsyncNodeError:
         parts = [f"async nodes {listing(self._async_nodes)}"] if self._async_nodes else []

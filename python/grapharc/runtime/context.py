@@ -23,6 +23,8 @@ class RunContext:
         self.meter = meter
         self.thread_id = thread_id
         self.attempt = attempt
+        # "direct" or "langgraph", once a graph runs under this context.
+        self.engine: str | None = None
         self._steps = count(step_seed + 1)
 
     def next_step(self) -> int:

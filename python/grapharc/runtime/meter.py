@@ -77,11 +77,16 @@ class BudgetMeter:
 
     def claim_iteration(self) -> str | None:
         """Charge one iteration, or return why not. One step, so parallel nodes cannot overshoot."""
-        with self._lock:
-            reason = self.exceeded()
-            if reason is None:
-                self._iterations += 1
+        budget = self.budget
+        if (budget.max_tokens is not None or budget.max_seconds is not None) and (reason := self.exceeded()):
             return reason
+        limit = budget.max_iterations
+        # No call is made under the lock: a thread switch there would make the others queue up.
+        with self._lock:
+            if limit is None or self._iterations < limit:
+                self._iterations += 1
+                return None
+        return f"max_iterations reached ({self._iterations}/{limit})"
 
     def credit_seconds(self, seconds: float) -> None:
         """Take time that should not count, such as a wait for a person, off the clock."""

@@ -24,6 +24,7 @@ class StoredThreads:
         self.arc = arc
         self._blueprint = arc._blueprint.snapshot()
         self._inner = inner
+        self._inner_as_built: dict[str, Any] | None = None
         self._checkpointer = ensure_valid_checkpointer(checkpointer)
 
     @property
@@ -31,11 +32,23 @@ class StoredThreads:
         """The LangGraph graph, for drawing and inspection. It is built on first use."""
         if self._inner is None:
             self._inner = build_inner(self._blueprint, self._checkpointer, lambda: self.arc.trace)
+            self._inner_as_built = dict(vars(self._inner))
         return self._inner
 
     @inner.setter
     def inner(self, inner: Inner) -> None:
-        self._inner = inner
+        self._inner, self._inner_as_built = inner, None
+
+    def _needs_inner(self) -> str | None:
+        """Why every run has to go through `inner`, if there is a reason."""
+        if self._checkpointer:
+            return "the graph has a checkpointer"
+        if self._inner is None:
+            return None
+        as_built, now = self._inner_as_built, vars(self._inner)
+        if as_built is None or any(now.get(name) is not value for name, value in as_built.items()):
+            return "`inner` was changed by hand"
+        return None
 
     def get_state(
         self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False

@@ -14,6 +14,8 @@ from langgraph.types import Command, interrupt
 from grapharc import Budget
 from tests.support.graphs import chain, endings, fail, fan_out, phases, spend
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit, ValueError])
 def test_an_exception_is_traced_and_raised_untouched(driver, trace, kind):

@@ -15,6 +15,8 @@ from grapharc import GraphARCState, WritePermissionError
 from grapharc.runtime.graph import GraphRoutingError, StateTypeError
 from tests.support.graphs import State, chain, idle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.fixture(params=["invoke", "stream", "ainvoke", "astream", "astream_events"])
 def entry(request, run_async):

@@ -11,6 +11,8 @@ from grapharc import GraphARCState
 from grapharc.runtime.graph import END, StateTypeError
 from tests.support.graphs import chain, endings, fan_out, idle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 def scribble(value):
     """Empty every dict named `secret` that can be reached from `value`."""

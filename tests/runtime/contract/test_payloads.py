@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from grapharc.runtime.graph import END, GraphRoutingError, StateTypeError
 from tests.support.graphs import chain, fan_out, idle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 class P(BaseModel):
     hits: list[str] = []

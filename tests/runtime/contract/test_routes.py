@@ -8,6 +8,8 @@ from pydantic import BaseModel
 from grapharc.runtime.graph import END, START, AsyncNodeError, GraphRoutingError
 from tests.support.graphs import chain, endings, fail, idle, phases
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 def with_leaves(graph):
     for name in "xy":

@@ -14,6 +14,8 @@ from grapharc import GraphARCState, WritePermissionError
 from grapharc.runtime.graph import START, StateTypeError
 from tests.support.graphs import State, chain, endings, fan_out, idle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 class Part(BaseModel):
     size: int = Field(gt=0)

@@ -11,13 +11,16 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Send
 
 from grapharc.runtime.callables import is_async, return_annotation
-from grapharc.runtime.contract.isolation import detach_fields
+from grapharc.runtime.contract.isolation import copy_for, detach_fields
 from grapharc.runtime.contract.node import describe
 from grapharc.runtime.contract.routes import Route, destinations_hint
-from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.run import Routing, Run
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.deadline import Deadline, TaskDeadline, ThreadDeadline
-from grapharc.runtime.errors import GraphRoutingError, quote
+from grapharc.runtime.errors import GraphRoutingError, StateTypeError, quote
+
+# Makes the state that a branch asked for from the stored values.
+Build = Callable[[dict[str, Any]], Any]
 
 
 class Branch(ABC):
@@ -28,39 +31,52 @@ class Branch(ABC):
         self.is_async = is_async(fn)
         # The class that the function asked for. Without one it sees what its source sees.
         self.view: View | None = None
-        self._who = f"the {role} on node {source!r}"
+        self.who = f"the {role} on node {source!r}"
 
     @abstractmethod
     def _routes(self, run: Run, returned: Any) -> list[Route]: ...
 
-    def call(self, run: Run, view: View, values: dict[str, Any], extras: Mapping[str, Any]) -> list[Route]:
+    def call(self, run: Run, build: Build, values: dict[str, Any], extras: Mapping[str, Any]) -> list[Route]:
+        routing = Routing(run, self.source) if run.trace is not None else None
         try:
-            state = view.build(detach_fields(values))
+            state = self._own_state(build, values)
             if not run.timed:
                 return self._routes(run, self.fn(state, **extras))
             # A dispatcher may be a generator, whose body runs while its routes are read.
-            with ThreadDeadline(Deadline(run.meter, self._who)):
+            with ThreadDeadline(Deadline(run.meter, self.who)):
                 return self._routes(run, self.fn(state, **extras))
         except BaseException as error:
-            self._record(run, error)
+            if routing and not isinstance(error, GraphInterrupt):
+                routing.end("error", error=describe(error))
             raise
+        finally:
+            if routing:
+                routing.leave()
 
     async def acall(
-        self, run: Run, view: View, values: dict[str, Any], extras: Mapping[str, Any]
+        self, run: Run, build: Build, values: dict[str, Any], extras: Mapping[str, Any]
     ) -> list[Route]:
+        routing = Routing(run, self.source) if run.trace is not None else None
         try:
-            state = view.build(detach_fields(values))
+            state = self._own_state(build, values)
             if not run.timed:
                 return self._routes(run, await self.fn(state, **extras))
-            with TaskDeadline(Deadline(run.meter, self._who)):
+            with TaskDeadline(Deadline(run.meter, self.who)):
                 return self._routes(run, await self.fn(state, **extras))
         except BaseException as error:
-            self._record(run, error)
+            if routing and not isinstance(error, GraphInterrupt):
+                routing.end("error", error=describe(error))
             raise
+        finally:
+            if routing:
+                routing.leave()
 
-    def _record(self, run: Run, error: BaseException) -> None:
-        if not isinstance(error, GraphInterrupt):
-            run.emit(self.source, "error", run.ctx.next_step(), error=describe(error))
+    def _own_state(self, build: Build, values: dict[str, Any]) -> Any:
+        try:
+            return copy_for(self.who, build(values))
+        except StateTypeError:
+            # Unlike a node, a branch gets a field that cannot be copied by reference.
+            return build(detach_fields(values))
 
 
 class Router(Branch):
@@ -74,7 +90,7 @@ class Router(Branch):
 
     def _check_mapping(self, nodes: Collection[str]) -> None:
         if not self.mapping:
-            raise GraphRoutingError(f"{self._who} has an empty mapping, so it could route nowhere")
+            raise GraphRoutingError(f"{self.who} has an empty mapping, so it could route nowhere")
         strays = [
             f"{key!r} -> {target!r}"
             for key, target in self.mapping.items()
@@ -82,13 +98,13 @@ class Router(Branch):
         ]
         if strays:
             raise GraphRoutingError(
-                f"{self._who} maps to nodes that have not been added: {', '.join(strays)}; "
+                f"{self.who} maps to nodes that have not been added: {', '.join(strays)}; "
                 f"{destinations_hint(nodes)}"
             )
         if missing := [key for key in _declared_keys(self.fn) if key not in self.mapping]:
             verdict = "is not a key" if len(missing) == 1 else "are not keys"
             raise GraphRoutingError(
-                f"{self._who} is annotated as declaring it returns more than its mapping has: "
+                f"{self.who} is annotated as declaring it returns more than its mapping has: "
                 f"{', '.join(map(repr, missing))} {verdict}"
             )
 
@@ -96,15 +112,13 @@ class Router(Branch):
         routes: list[Route] = []
         for choice in returned if isinstance(returned, list | tuple) else (returned,):
             if isinstance(choice, Send):
-                routes.append(run.destinations.check_send(choice, self._who))
+                routes.append(run.destinations.check_send(choice, self.who))
                 continue
             try:
                 routes.append(self.mapping[choice])
             except (KeyError, TypeError):
                 keys = ", ".join(map(repr, self.mapping))
-                raise GraphRoutingError(
-                    f"{self._who} returned {quote(choice)}; its keys are {keys}"
-                ) from None
+                raise GraphRoutingError(f"{self.who} returned {quote(choice)}; its keys are {keys}") from None
         return routes
 
 
@@ -114,8 +128,8 @@ class Dispatcher(Branch):
 
     def _routes(self, run: Run, returned: Any) -> list[Route]:
         if not isinstance(returned, Iterable):
-            raise GraphRoutingError(f"{self._who} must return (node, payload) pairs, got {quote(returned)}")
-        check, who = run.destinations.check_send, self._who
+            raise GraphRoutingError(f"{self.who} must return (node, payload) pairs, got {quote(returned)}")
+        check, who = run.destinations.check_send, self.who
         return [check(self._send(pair), who) for pair in returned]
 
     def _send(self, pair: Any) -> Send:
@@ -125,7 +139,7 @@ class Dispatcher(Branch):
             if isinstance(pair, Send):
                 return pair
             raise GraphRoutingError(
-                f"{self._who} returned {quote(pair)}, not a (node, payload) pair"
+                f"{self.who} returned {quote(pair)}, not a (node, payload) pair"
             ) from None
         return Send(node, payload)
 

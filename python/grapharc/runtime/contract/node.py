@@ -48,13 +48,13 @@ class Node:
         self._fn = fn
         self._takes_context = takes_two_arguments(fn)
         self._schema = schema
-        self._who = f"node {name!r}"
+        self.who = f"node {name!r}"
 
     def call(self, run: Run, given: Any, stored: Stored) -> Outcome:
         execution, arguments = self._begin(run, given)
         try:
             if run.timed:
-                with ThreadDeadline(Deadline(run.meter, self._who)):
+                with ThreadDeadline(Deadline(run.meter, self.who)):
                     returned = self._fn(*arguments)
             else:
                 returned = self._fn(*arguments)
@@ -67,7 +67,7 @@ class Node:
         execution, arguments = self._begin(run, given)
         try:
             if run.timed:
-                with TaskDeadline(Deadline(run.meter, self._who)):
+                with TaskDeadline(Deadline(run.meter, self.who)):
                     returned = await self._fn(*arguments)
             else:
                 returned = await self._fn(*arguments)
@@ -76,10 +76,14 @@ class Node:
                 raise
         return self._finish(run, execution, returned, stored)
 
+    def check_pushed(self, stored: Stored, name: str, value: Any) -> Any:
+        """A write that the body makes through LangGraph's config, as `push_message` does."""
+        return self._schema.storable(self._schema.checked({name: value}, self.who, self.writes, stored))[name]
+
     def _begin(self, run: Run, given: Any) -> tuple[Execution, tuple[Any, ...]]:
         step = run.ctx.next_step()
         try:
-            own = copy_for(self._who, given)
+            own = copy_for(self.who, given)
         except StateTypeError as error:
             run.emit(self.name, "error", step, error=str(error))
             raise
@@ -113,7 +117,7 @@ class Node:
         return self._schema.storable(update) if update else update, routes
 
     def _check(self, run: Run, returned: object, stored: Stored) -> Outcome:
-        who = self._who
+        who = self.who
         if returned is None:
             return None, ()
         if isinstance(returned, dict):

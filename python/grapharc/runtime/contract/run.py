@@ -12,9 +12,11 @@ from grapharc.runtime.errors import safe_repr
 from grapharc.runtime.meter import Scope, current_scope
 from grapharc.runtime.usage import MeterCallbackHandler, current_handler
 
+_ABANDONED = "abandoned when the run stopped"
+
 
 class Run:
-    __slots__ = ("ctx", "destinations", "meter", "timed", "trace", "unfinished")
+    __slots__ = ("closed", "ctx", "destinations", "meter", "timed", "trace", "unfinished")
 
     def __init__(self, ctx: RunContext, trace: TraceRecorder | None, destinations: Destinations) -> None:
         self.ctx = ctx
@@ -22,7 +24,9 @@ class Run:
         self.timed = ctx.meter.budget.max_seconds is not None
         self.trace = trace
         self.destinations = destinations
-        self.unfinished: dict[int, Execution] = {}
+        self.closed = False
+        # Whoever takes an entry out writes its ending, so that is written once.
+        self.unfinished: dict[Execution | Routing, bool] = {}
 
     def emit(self, node: str, phase: str, step: int, **fields: Any) -> None:
         if self.trace is not None:
@@ -43,8 +47,27 @@ class Run:
 
     def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
         """End the nodes that the run leaves behind on their threads. Their writes go nowhere."""
-        for execution in list(self.unfinished.values()):
-            execution.end("error", error=f"abandoned when the run stopped: {safe_repr(cause)}")
+        self.closed = True
+        for unfinished in list(self.unfinished):
+            unfinished.end("error", error=f"{_ABANDONED}: {safe_repr(cause)}")
+
+
+class Routing:
+    """A router or a dispatcher at work. It appears on the trace only if it fails."""
+
+    __slots__ = ("_run", "_source")
+
+    def __init__(self, run: Run, source: str) -> None:
+        self._run = run
+        self._source = source
+        run.unfinished[self] = True
+
+    def leave(self) -> bool:
+        return self._run.unfinished.pop(self, False)
+
+    def end(self, phase: str, *, error: str) -> None:
+        if self.leave():
+            self._run.emit(self._source, phase, self._run.ctx.next_step(), error=error)
 
 
 class Execution:
@@ -62,7 +85,7 @@ class Execution:
             self._took: float | None = None
             self._reported = (0, 0.0)
             self._began = perf_counter()
-            run.unfinished[step] = self
+            run.unfinished[self] = True
             run.emit(node, "start", step)
         self._resets = current_scope.set(scope), current_handler.set(handler)
 
@@ -79,9 +102,12 @@ class Execution:
             return
         tokens, cost, models = self._scope.tokens, self._handler.cost_usd, self._handler.models
         model = models[0] if len(models) == 1 else None
-        if run.unfinished.pop(self._step, None) is None:
+        if not run.unfinished.pop(self, False):
             self._report_late_spend(tokens, cost, model)
             return
+        if run.closed and error is None:
+            # It was just starting on its thread when the run ended the others.
+            phase, delta, error = "error", None, _ABANDONED
         self._reported = (tokens, cost or 0.0)
         seconds = perf_counter() - self._began if self._took is None else self._took
         run.emit(

@@ -5,21 +5,29 @@ from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
 
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.blueprint import Blueprint
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.branch import Branch, Router
+from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.node import Node, Outcome
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Run
 from grapharc.runtime.contract.views import View
-from grapharc.runtime.engines.internals import extras_for, read_state
+from grapharc.runtime.engines.internals import (
+    CONTEXT_KEY,
+    extras_for,
+    pick_extras,
+    read_state,
+    with_checked_send,
+)
+from grapharc.runtime.engines.langgraph.gate import Gate
 from grapharc.runtime.errors import MissingRunContextError
 from grapharc.runtime.meter import Budget, BudgetMeter
 
-CONTEXT_KEY = "grapharc_ctx"
 RUN_KEY = "__grapharc_run"
 
 
@@ -29,20 +37,27 @@ class Tasks:
         self._trace = trace
 
     def for_node(self, node: Node) -> Callable[..., Any]:
-        def arguments(given: Any, config: RunnableConfig) -> tuple[Run, Any, Any]:
-            run = self._run_in(config)
+        def enter(config: RunnableConfig) -> tuple[Run, Gate, Stored]:
+            run, gate = self._run_in(config)
             if run is None:
                 raise MissingRunContextError(
                     f"node {node.name!r} was reached through `inner`, which would bypass budgets and the "
                     "trace; call invoke() or stream() on the compiled graph itself"
                 )
-            return run, given, partial(read_state, config, self._blueprint.schema.view.channels)
+            gate.admit(config, is_async=node.is_async)
+            stored = partial(read_state, config, self._blueprint.schema.view.channels)
+            var_child_runnable_config.set(with_checked_send(config, partial(node.check_pushed, stored)))
+            return run, gate, stored
 
         def call(given: Any, config: RunnableConfig) -> Any:
-            return _as_result(node.call(*arguments(given, config)))
+            run, gate, stored = enter(config)
+            with gate:
+                return _as_result(node.call(run, given, stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
-            return _as_result(await node.acall(*arguments(given, config)))
+            run, gate, stored = enter(config)
+            with gate:
+                return _as_result(await node.acall(run, given, stored))
 
         return acall if node.is_async else call
 
@@ -55,24 +70,31 @@ class Tasks:
             return [keys[route] if isinstance(route, str) else route for route in routes]
 
         def call(values: Any, config: RunnableConfig) -> Any:
-            run = self._run_in(config) or self._idle_run()
-            return as_choices(branch.call(run, view, values, extras(config)))
+            run, gate = self._run_in(config)
+            with gate:
+                return as_choices(
+                    branch.call(run or self._idle_run(), view.build, values, pick_extras(extras, config))
+                )
 
         async def acall(values: Any, config: RunnableConfig) -> Any:
-            run = self._run_in(config) or self._idle_run()
-            return as_choices(await branch.acall(run, view, values, extras(config)))
+            run, gate = self._run_in(config)
+            with gate:
+                routes = branch.acall(
+                    run or self._idle_run(), view.build, values, pick_extras(extras, config)
+                )
+                return as_choices(await routes)
 
         return acall if branch.is_async else call
 
-    def _run_in(self, config: RunnableConfig) -> Run | None:
+    def _run_in(self, config: RunnableConfig) -> tuple[Run | None, Gate]:
         configurable = config.get("configurable", {})
-        run: Run | None = configurable.get(RUN_KEY)
         destinations = self._blueprint.destinations
-        if run is not None and run.destinations is destinations:
-            return run
-        # `inner` was called with the context of another run, or with one made by hand.
+        ours: tuple[Run, Gate] | None = configurable.get(RUN_KEY)
+        if ours is not None and ours[0].destinations is destinations:
+            return ours
+        # `inner` was called with the context of another run, with one made by hand, or with none.
         ctx = configurable.get(CONTEXT_KEY)
-        return None if ctx is None else Run(ctx, self._trace(), destinations)
+        return ctx and Run(ctx, self._trace(), destinations), Gate()
 
     def _idle_run(self) -> Run:
         """For edges that are followed outside any run, as `update_state` does."""

@@ -1,0 +1,218 @@
+"""The driver behind `ainvoke` and `astream`."""
+
+import asyncio
+import math
+import sys
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import suppress
+from contextvars import Context
+from time import perf_counter
+from typing import Any
+
+from grapharc.runtime.engines.direct.lanes import Lanes
+from grapharc.runtime.engines.direct.pool import Job
+from grapharc.runtime.engines.direct.steps import Task
+from grapharc.runtime.engines.direct.work import Work
+from grapharc.runtime.engines.stops import thread_width
+
+# The longest that a run keeps the loop to itself, unless a single node takes longer.
+_TURN_SECONDS = 0.002
+# Tasks beyond this many count as queued, and a failure keeps them from starting.
+_UNQUEUED_TASKS = 64
+
+
+class AsyncDriver:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        work.loop = self._loop = asyncio.get_running_loop()
+        self._limit = work.max_concurrency or math.inf
+        self._running: dict[Task, asyncio.Task[None]] = {}
+        self._waiter: asyncio.Future[None] | None = None
+        self._wake_below: float = 1
+        self._timer: asyncio.TimerHandle | None = None
+        self._turn_ends = perf_counter() + _TURN_SECONDS
+
+    async def run(self) -> None:
+        work = self._work
+        tasks = work.steps.tasks
+        while tasks:
+            await self._step(tasks)
+            work.commit()
+            tasks = work.advance()
+
+    async def chunks(self) -> AsyncGenerator[tuple[str, Any], None]:
+        work = self._work
+        outbox: deque[tuple[str, Any]] = deque()
+        ready = asyncio.Event()
+
+        def deliver(chunk: tuple[str, Any]) -> None:
+            outbox.append(chunk)
+            self._from_any_thread(ready.set)
+
+        work.deliver = deliver
+        tasks = work.steps.tasks
+        while tasks:
+            # A task of its own, so that the step goes on while the consumer is busy.
+            step = self._spawn(self._step(tasks), work.context.copy())
+            step.add_done_callback(lambda _: ready.set())
+            try:
+                while outbox or not step.done():
+                    if outbox:
+                        yield outbox.popleft()
+                    else:
+                        await ready.wait()
+                        ready.clear()
+            except BaseException:
+                work.stop.halted = True
+                await _cancel([step])
+                raise
+            step.result()
+            work.commit()
+            while outbox:
+                yield outbox.popleft()
+            tasks = work.advance()
+
+    async def _step(self, tasks: list[Task]) -> None:
+        work, stop, running = self._work, self._work.stop, self._running
+        station = tasks[0].station
+        if station.node is None and not station.branches:
+            return
+        if work.run.timed and any(task.station.node and not task.station.node.is_async for task in tasks):
+            self._watch_threads()
+        try:
+            if perf_counter() > self._turn_ends:
+                await self._pass_turn()
+            if station.is_sync and all(task.station.is_sync for task in tasks):
+                await self._on_threads(tasks)
+            elif len(tasks) == 1:
+                self._start(tasks[0], 0)
+            else:
+                await self._start_all(tasks)
+            self._wake_below = 1
+            while running and stop.error is None:
+                await self._woken()
+            while (calls := work.pending_calls) and stop.error is None:
+                calls[-1].add_done_callback(lambda _: self._from_any_thread(self._wake))
+                await self._until(calls.pop().done)
+        except BaseException:
+            stop.halted = True
+            raise
+        finally:
+            if self._timer:
+                self._timer.cancel()
+            if stop.halted or stop.error is not None:
+                stop.halted = True
+                for call in work.pending_calls:
+                    call.cancel()
+                await _cancel(list(running.values()))
+
+    async def _start_all(self, tasks: list[Task]) -> None:
+        stop, running, limit = self._work.stop, self._running, self._limit
+        width = min(limit, _UNQUEUED_TASKS)
+        self._wake_below = limit
+        for position, task in enumerate(tasks):
+            while len(running) >= limit and stop.error is None:
+                await self._woken()
+            if perf_counter() > self._turn_ends:
+                await self._pass_turn()
+            if not stop.lets_start(position, width):
+                return
+            self._start(task, position)
+
+    def _start(self, task: Task, position: int) -> None:
+        handle = self._spawn(self._perform(task, position), self._work.context.copy())
+        if not handle.done():
+            self._running[task] = handle
+
+    def _spawn(self, coroutine: Coroutine[Any, Any, Any], context: Context) -> asyncio.Task[Any]:
+        if sys.version_info >= (3, 12) and self._loop.get_task_factory() is None:
+            # It starts at once, which saves a turn of the loop, or all of them if it never waits.
+            return asyncio.Task(coroutine, loop=self._loop, context=context, eager_start=True)
+        return self._loop.create_task(coroutine, context=context)
+
+    async def _perform(self, task: Task, position: int) -> None:
+        work, node = self._work, task.station.node
+        try:
+            if node is not None and node.is_async:
+                task.update, task.routes = await work.acall_node(task)
+            elif node is not None:
+                await self._loop.run_in_executor(
+                    None, work.context.copy().run, self._call_on_thread, task, position
+                )
+            for branch, view, extras in task.station.branches:
+                context = work.context.copy()
+                routes = context.run(work.call_branch, task, branch, view, extras)
+                work.follow(task, await self._spawn(routes, context) if branch.is_async else routes)
+        except BaseException as error:
+            work.on_raised(task, error)
+        else:
+            if work.modes:
+                work.report(task)
+        self._running.pop(task, None)
+        if len(self._running) < self._wake_below or work.stop.error is not None:
+            self._wake()
+
+    def _call_on_thread(self, task: Task, position: int) -> None:
+        work = self._work
+        if not work.stop.lets_start(position, thread_width(work.max_concurrency)):
+            raise asyncio.CancelledError
+        try:
+            work.call_node(task)
+        except StopIteration as error:
+            # A future refuses to carry it.
+            raise RuntimeError(f"node {task.station.name!r} raised StopIteration") from error
+
+    async def _on_threads(self, tasks: list[Task]) -> None:
+        def submit(job: Job) -> None:
+            self._from_any_thread(lambda: self._submit(job))
+
+        # With no limit of the run's own, the loop's executor sets one.
+        lanes = Lanes(self._work, tasks, self._limit, submit, lambda: self._from_any_thread(self._wake))
+        lanes.open()
+        await self._until(lanes.are_done)
+
+    def _submit(self, job: Job) -> None:
+        try:
+            self._loop.run_in_executor(None, job)
+        except RuntimeError as error:
+            # The executor has been shut down, or no thread was to be had.
+            self._work.stop.fail(error)
+            self._wake()
+
+    def _watch_threads(self) -> None:
+        """Give up on blocked threads at the deadline. An async node minds it by itself."""
+        if (patience := self._work.patience()) > 0:
+            self._timer = self._loop.call_later(patience, self._watch_threads)
+        else:
+            self._work.give_up()
+            self._wake()
+
+    async def _until(self, done: Callable[[], bool]) -> None:
+        while not done() and self._work.stop.error is None:
+            await self._woken()
+
+    async def _woken(self) -> None:
+        self._waiter = self._loop.create_future()
+        await self._waiter
+        self._turn_ends = perf_counter() + _TURN_SECONDS
+
+    async def _pass_turn(self) -> None:
+        await asyncio.sleep(0)
+        self._turn_ends = perf_counter() + _TURN_SECONDS
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _from_any_thread(self, callback: Callable[[], object]) -> None:
+        # A thread that was left behind may outlive the loop.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(callback)
+
+
+async def _cancel(handles: list[asyncio.Task[Any]]) -> None:
+    for handle in handles:
+        handle.cancel()
+    if handles:
+        await asyncio.wait(handles)

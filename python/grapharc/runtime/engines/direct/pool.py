@@ -1,0 +1,47 @@
+"""Threads that outlive a run by a moment, because starting one costs as much as many tasks.
+
+They are daemons and unlimited in number: a job that blocks for ever holds up neither another
+run nor the interpreter's exit.
+"""
+
+import os
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+_IDLE_SECONDS = 1.0
+
+Job = Callable[[], object]
+
+
+class Pool:
+    def __init__(self) -> None:
+        # The inboxes of the idle threads. Whoever takes one out owes it a job.
+        self._idle: list[SimpleQueue[Job]] = []
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._idle.clear)
+
+    def submit(self, job: Job) -> None:
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = SimpleQueue()
+            Thread(target=self._serve, args=[inbox], name="grapharc-worker", daemon=True).start()
+        inbox.put(job)
+
+    def _serve(self, inbox: SimpleQueue[Job]) -> None:
+        while True:
+            try:
+                job = inbox.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                try:
+                    self._idle.remove(inbox)
+                except ValueError:
+                    continue
+                return
+            job()
+            del job
+            self._idle.append(inbox)
+
+
+pool = Pool()

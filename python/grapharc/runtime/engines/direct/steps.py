@@ -1,0 +1,214 @@
+"""Supersteps: which tasks run next, and what their writes make of the state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langgraph.channels import BinaryOperatorAggregate
+from langgraph.constants import END, START
+from langgraph.errors import ErrorCode, GraphRecursionError, create_error_message
+
+from grapharc.runtime.blueprint import Blueprint
+from grapharc.runtime.contract.branch import Branch
+from grapharc.runtime.contract.node import Node
+from grapharc.runtime.contract.reducers import EMPTY, concurrent_update_error, merge
+from grapharc.runtime.contract.routes import Route
+from grapharc.runtime.contract.views import View
+from grapharc.runtime.engines.direct.revalidation import Revalidator
+from grapharc.runtime.engines.internals import extras_for, task_path
+
+Join = tuple[frozenset[str], str]
+
+
+class Station:
+    """A node with all that leaves it. That of `START` has no node."""
+
+    __slots__ = ("branches", "is_sync", "joins", "name", "node", "successors")
+
+    def __init__(self, name: str, node: Node | None) -> None:
+        self.name = name
+        self.node = node
+        self.successors: list[str] = []
+        self.joins: list[Join] = []
+        self.branches: list[tuple[Branch, View, list[str]]] = []
+        # Whether a thread can perform the node and its branches with no event loop.
+        self.is_sync = node is not None and not node.is_async
+
+
+class Network:
+    """A blueprint, laid out for running."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.schema = blueprint.schema
+        self.channels = blueprint.channels
+        self.reducers = {
+            name: channel.operator
+            for name, channel in blueprint.channels.items()
+            if isinstance(channel, BinaryOperatorAggregate)
+        }
+        self.stations = {name: Station(name, node) for name, node in {START: None, **blueprint.nodes}.items()}
+        for sources, target in blueprint.edges:
+            if target == END:
+                continue
+            if isinstance(sources, str):
+                self.stations[sources].successors.append(target)
+                continue
+            join = frozenset(sources), target
+            for source in join[0]:
+                if join not in (joins := self.stations[source].joins):
+                    joins.append(join)
+        for branch in blueprint.branches.values():
+            station = self.stations[branch.source]
+            station.branches.append((branch, blueprint.view_for(branch), extras_for(branch.fn)))
+            station.is_sync &= not branch.is_async
+
+    def start_values(self) -> dict[str, Any]:
+        """Made anew, since a run's result hands them out."""
+        fresh = {name: self.channels[name] for name in self.reducers if self.channels[name].is_available()}
+        return {name: type(channel.get())() for name, channel in fresh.items()}
+
+
+class Task:
+    # Most tasks have none of these, and a wide step has many tasks.
+    update: dict[str, Any] | None = None
+    routes: Sequence[Route] = ()
+    # What the body wrote through its config, ahead of its update.
+    pushed: Sequence[tuple[str, Any]] = ()
+    # The state with this task's writes alone, as its branches saw it.
+    preview: dict[str, Any] | None = None
+    timeout: Any = None
+    id: str | None = None
+    # Who is running, for a deadline that has to give up on the thread.
+    busy: str | None = None
+
+    def __init__(self, station: Station, given: Any, position: int | None) -> None:
+        self.station = station
+        self.given = given
+        # Its place among the step's `Send`s, if it is one.
+        self.position = position
+
+
+class Steps:
+    """The state of one run, and its way through the network."""
+
+    def __init__(self, network: Network, given: dict[str, Any], limit: int) -> None:
+        self.network = network
+        self.values = network.start_values()
+        self.number = 0
+        self.limit = limit
+        self.was_written = False
+        start = Task(network.stations[START], None, None)
+        start.update = given
+        # In the order in which their writes land.
+        self.tasks = [start]
+        self._arrivals: dict[Join, set[str]] = {}
+        self._revalidator = Revalidator()
+
+    def select(self, names: Iterable[str], values: dict[str, Any] | None = None) -> dict[str, Any]:
+        values = self.values if values is None else values
+        return {name: values[name] for name in names if name in values}
+
+    def state_for(self, view: View, values: dict[str, Any]) -> Any:
+        """What a node or a branch is to get a copy of."""
+        return self._revalidator.build(view, self.select(view.channels, values))
+
+    def preview(self, task: Task) -> dict[str, Any]:
+        if task.preview is None:
+            task.preview = self.merged((task,))
+        return task.preview
+
+    def commit(self) -> bool:
+        """Apply the step's writes, and say whether there were any."""
+        tasks, before = self.tasks, self.values
+        self.values = self.preview(tasks[0]) if len(tasks) == 1 else self.merged(tasks)
+        written = self.values is not before
+        self.was_written |= written
+        return written
+
+    def merged(self, tasks: Sequence[Task]) -> dict[str, Any]:
+        writes: dict[str, list[Any]] = {}
+        for task in tasks:
+            for name, value in task.pushed:
+                writes.setdefault(name, []).append(value)
+            if task.update:
+                for name, value in task.update.items():
+                    if name in writes:
+                        writes[name].append(value)
+                    else:
+                        writes[name] = [value]
+        if not writes:
+            return self.values
+        values, reducers = self.values.copy(), self.network.reducers
+        for name, written in writes.items():
+            if name in reducers:
+                values[name] = merge(reducers[name], values.get(name, EMPTY), written)
+            elif len(written) == 1:
+                values[name] = written[0]
+            else:
+                raise concurrent_update_error(
+                    f"At key {name!r}: Can receive only one value per step. "
+                    "Use an Annotated key to handle multiple values."
+                )
+        return values
+
+    def advance(self) -> list[Task]:
+        """The next step's tasks, in the order in which they start: `Send`s, then nodes by name."""
+        stations = self.network.stations
+        names: set[str] = set()
+        sent: list[Task] = []
+        for task in self.tasks:
+            station = task.station
+            if station.successors:
+                names.update(station.successors)
+            for route in task.routes:
+                if isinstance(route, str):
+                    names.add(route)
+                else:
+                    sent.append(worker := Task(stations[route.node], route.arg, len(sent)))
+                    if route.timeout is not None:
+                        worker.timeout = route.timeout
+            for join in station.joins:
+                self._arrivals.setdefault(join, set()).add(station.name)
+        if self._arrivals:
+            names.update(self._pass_joins())
+        names.discard(END)
+
+        named = self._named_tasks(names) if names else []
+        if self.number >= self.limit:
+            raise _out_of_steps(self.limit)
+        self.number += 1
+        self.tasks = named + sent if sent else named
+        return sent + named if sent else named
+
+    def _pass_joins(self) -> list[str]:
+        full = [join for join, arrived in self._arrivals.items() if len(arrived) == len(join[0])]
+        for join in full:
+            del self._arrivals[join]
+        return [target for _, target in full]
+
+    def _named_tasks(self, names: set[str]) -> list[Task]:
+        states: dict[View, Any] = {}
+        tasks = []
+        for name in sorted(names):
+            station = self.network.stations[name]
+            assert station.node is not None
+            view = station.node.view
+            if view not in states:
+                try:
+                    states[view] = self.state_for(view, self.values)
+                except Exception as error:
+                    error.add_note(f"Before task with name '{name}' and path '{task_path(name, None)}'")
+                    raise
+            tasks.append(Task(station, states[view], None))
+        return tasks
+
+
+def _out_of_steps(limit: int) -> GraphRecursionError:
+    message = (
+        f"Recursion limit of {limit} reached without hitting a stop condition. "
+        "You can increase the limit by setting the `recursion_limit` config key."
+    )
+    return GraphRecursionError(
+        create_error_message(message=message, error_code=ErrorCode.GRAPH_RECURSION_LIMIT)
+    )

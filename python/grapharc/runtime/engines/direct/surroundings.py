@@ -1,0 +1,71 @@
+"""What a run inherits from its caller, and the config that its node bodies can ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.callbacks import CallbackManager
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+
+from grapharc.runtime.engines.internals import inherited_config
+from grapharc.runtime.usage import MeterCallbackHandler
+
+# With no runnable around it, every run inherits the same.
+_top_level = cache(inherited_config)
+
+
+class Surroundings:
+    __slots__ = ("_callbacks", "_enclosing", "config")
+
+    def __init__(self) -> None:
+        self._enclosing = var_child_runnable_config.get()
+        self.config = inherited_config() if self._enclosing else _top_level()
+        # This captures an enclosing run's meter, before a node here puts its own in that place.
+        self._callbacks = CallbackManager.configure(inheritable_callbacks=self.config.get("callbacks"))
+
+    def obstacle(self) -> str | None:
+        """Handlers other than our meters expect the chain events that only LangGraph sends."""
+        for handler in self._callbacks.handlers:
+            if type(handler) is not MeterCallbackHandler:
+                return f"the callback handler {type(handler).__name__} is active"
+        return None
+
+    def has_own_recursion_limit(self) -> bool:
+        return "recursion_limit" in (self._enclosing or {})
+
+    def callbacks_for_task(self) -> CallbackManager:
+        handlers = self._callbacks.inheritable_handlers
+        return CallbackManager(handlers.copy(), handlers.copy(), parent_run_id=uuid4())
+
+
+class LazyConfig(dict[str, Any]):
+    """A task's config. Most nodes never look at theirs, so it is filled in when first read."""
+
+    __slots__ = ("make", "task")
+
+    make: Callable[[Any], RunnableConfig]
+    task: object
+
+    def _fill(self) -> None:
+        if not dict.__len__(self):
+            dict.update(self, self.make(self.task))
+
+
+def _filling(name: str) -> Callable[..., Any]:
+    def method(self: LazyConfig, *args: Any) -> Any:
+        self._fill()
+        return getattr(dict, name)(self, *args)
+
+    return method
+
+
+# With `__iter__` overridden, `dict(config)` and `{**config}` go through these methods too.
+for _name in (
+    *("__contains__", "__eq__", "__getitem__", "__iter__", "__len__", "__or__", "__repr__"),
+    *("copy", "get", "items", "keys", "values"),
+):
+    setattr(LazyConfig, _name, _filling(_name))

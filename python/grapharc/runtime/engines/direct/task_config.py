@@ -1,0 +1,84 @@
+"""Builds, on demand, the config that LangGraph would have given a task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from time import time
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.runtime import ExecutionInfo, Runtime
+
+from grapharc.runtime.engines import internals
+from grapharc.runtime.engines.direct.steps import Task
+
+if TYPE_CHECKING:
+    from grapharc.runtime.engines.direct.work import Work
+
+
+def task_id(task: Task) -> str:
+    if task.id is None:
+        task.id = str(uuid4())
+    return task.id
+
+
+def task_config(work: Work, task: Task) -> RunnableConfig:
+    steps, ctx, name = work.steps, work.run.ctx, task.station.name
+    identity, checkpoint_id = task_id(task), str(uuid4())
+    namespace = f"{name}:{identity}"
+
+    def read(select: str | Sequence[str], fresh: bool = False) -> Any:
+        values = steps.merged((task,)) if fresh else steps.values
+        return values.get(select) if isinstance(select, str) else steps.select(select, values)
+
+    def send(pairs: Sequence[tuple[str, Any]]) -> None:
+        task.pushed = [*task.pushed, *pairs]
+
+    info = ExecutionInfo(checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time())
+    runtime: Runtime[Any] = Runtime(
+        stream_writer=work.write_custom, execution_info=info, control=work.control
+    )
+    inherited = work.surroundings.config
+    config: RunnableConfig = {
+        **inherited,
+        "tags": list(inherited["tags"]),
+        "callbacks": work.surroundings.callbacks_for_task(),
+        "metadata": {
+            "thread_id": ctx.thread_id,
+            **inherited["metadata"],
+            "langgraph_step": steps.number,
+            "langgraph_node": name,
+            "langgraph_triggers": internals.task_triggers(name, task.position),
+            "langgraph_path": internals.task_path(name, task.position),
+            "langgraph_checkpoint_ns": namespace,
+        },
+        "configurable": {
+            "thread_id": ctx.thread_id,
+            "checkpoint_ns": namespace,
+            "checkpoint_id": None,
+            "checkpoint_map": {"": checkpoint_id},
+            internals.CONTEXT_KEY: ctx,
+            **internals.task_keys(
+                task_id=identity,
+                step=steps.number,
+                last_step=steps.limit,
+                runtime=runtime,
+                read=read,
+                send=send,
+                call=work.calls().start,
+            ),
+        },
+    }
+    if work.max_concurrency is not None:
+        config["max_concurrency"] = work.max_concurrency
+    if not work.surroundings.has_own_recursion_limit():
+        # A chain that the node calls keeps its own default.
+        del config["recursion_limit"]
+    node = task.station.node
+    return (
+        internals.with_checked_send(config, partial(node.check_pushed, lambda: steps.values))
+        if node
+        else config
+    )

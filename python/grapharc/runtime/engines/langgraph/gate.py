@@ -1,0 +1,65 @@
+"""Keeps queued tasks from starting once a run is stopping.
+
+LangGraph drains its thread pool before the caller sees a failure or Ctrl-C. So each task asks here
+first, and one that is turned away stays pending in the checkpoint, for a resume.
+"""
+
+import math
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from threading import current_thread, main_thread
+from types import FrameType
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+
+from grapharc.runtime.engines.stops import Stop, thread_width
+
+
+class Gate:
+    def __init__(self) -> None:
+        self.stop = Stop()
+        self._heard_sigint = False
+        self._positions: dict[int, Iterator[int]] = {}
+
+    def admit(self, config: RunnableConfig, *, is_async: bool) -> None:
+        limit = config.get("max_concurrency")
+        width = (limit or math.inf) if is_async else thread_width(limit)
+        position = next(self._positions.setdefault(config["metadata"]["langgraph_step"], count()))
+        if not self.stop.lets_start(position, width):
+            # An interrupt with nothing in it stores nothing, and any real error outranks it.
+            raise GraphInterrupt(())
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Around a task's own code."""
+        if error is not None and not isinstance(error, GraphBubbleUp):
+            self.stop.fail(error)
+        elif self._heard_sigint and current_thread() is main_thread():
+            # It was raised in this very code, which has dealt with it.
+            self.stop.halted = self._heard_sigint = False
+
+    @contextmanager
+    def hearing_sigint(self) -> Iterator[None]:
+        previous = signal.getsignal(signal.SIGINT)
+        if current_thread() is not main_thread() or not callable(previous):
+            yield
+            return
+
+        def halt_if_it_raises(number: int, frame: FrameType | None) -> None:
+            try:
+                previous(number, frame)
+            except BaseException:
+                self.stop.halted = self._heard_sigint = True
+                raise
+
+        signal.signal(signal.SIGINT, halt_if_it_raises)
+        try:
+            yield
+        finally:
+            if signal.getsignal(signal.SIGINT) is halt_if_it_raises:
+                signal.signal(signal.SIGINT, previous)

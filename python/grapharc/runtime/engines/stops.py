@@ -1,0 +1,30 @@
+"""Whether a task that has not started may still do so. Both engines ask here."""
+
+import os
+
+_DEFAULT_THREADS = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
+
+
+def thread_width(max_concurrency: int | None) -> int:
+    """How many sync tasks run at once. The default is that of Python's thread pools."""
+    return max_concurrency or _DEFAULT_THREADS
+
+
+class Stop:
+    __slots__ = ("error", "halted")
+
+    def __init__(self) -> None:
+        # The first failure, which is the one that the caller gets.
+        self.error: BaseException | None = None
+        # Set when the caller is leaving: Ctrl-C, a cancellation, a closed stream.
+        self.halted = False
+
+    def fail(self, error: BaseException) -> None:
+        if self.error is None:
+            self.error = error
+        if not isinstance(error, Exception):
+            self.halted = True
+
+    def lets_start(self, position: int, width: float) -> bool:
+        """The first `width` tasks of a step were never queued, so a quick failure does not race them."""
+        return not self.halted and (self.error is None or position < width)

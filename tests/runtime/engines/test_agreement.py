@@ -1,0 +1,97 @@
+"""Random graphs behave alike on both engines. `GRAPHARC_TEST_GRAPHS=5000` makes a longer search."""
+
+import os
+from collections import Counter
+
+from hypothesis import event, given, settings
+
+from grapharc import BudgetExceeded
+from tests.support.random_graphs import graph_specs, observe, without_ids
+
+
+def unordered(items):
+    return Counter(map(without_ids, items))
+
+
+def events(seen):
+    return unordered((e.node, e.phase, e.state_delta, e.tokens, e.error) for e in seen.events)
+
+
+def labelled(spec, seen):
+    return seen.chunks if isinstance(spec.stream_mode, list) else [(spec.stream_mode, c) for c in seen.chunks]
+
+
+def steps_of(spec, seen):
+    """The chunks in order, but for those within a step, which come as its tasks finish."""
+    steps, within = [], []
+    for mode, chunk in labelled(spec, seen):
+        if mode == "values" and "__interrupt__" not in chunk:
+            steps += [unordered(within), repr(chunk)]
+            within = []
+        else:
+            within.append((mode, chunk))
+    return [*steps, unordered(within)]
+
+
+def result_of(seen):
+    if seen.result is None:
+        return None
+    return [
+        (key, unordered(value) if key == "__interrupt__" else value) for key, value in seen.result.items()
+    ]
+
+
+def failure_of(seen):
+    return type(seen.error), str(seen.error), without_ids(getattr(seen.error, "__notes__", None))
+
+
+def assert_trace_is_whole(seen):
+    started = sorted(e.step for e in seen.events if e.phase == "start")
+    ended = sorted(e.step for e in seen.events if e.duration_ms is not None)
+    assert started == ended
+    assert (len(started), sum(e.tokens or 0 for e in seen.events)) == seen.usage
+
+
+def failed_in_a_race(seen):
+    """Whether a task failed beside others of its step, which makes the rest a matter of timing."""
+    return (
+        seen.error is not None and seen.last_step_width > 1 and any(e.phase == "error" for e in seen.events)
+    )
+
+
+@settings(max_examples=int(os.environ.get("GRAPHARC_TEST_GRAPHS", "400")))
+@given(graph_specs())
+def test_the_engines_agree(spec):
+    direct, langgraph = observe(spec, "direct"), observe(spec, "langgraph")
+    assert_trace_is_whole(direct)
+    assert_trace_is_whole(langgraph)
+    assert (direct.error is None) == (langgraph.error is None)
+
+    if direct.error is None:
+        event("finished")
+        assert result_of(direct) == result_of(langgraph)
+        assert steps_of(spec, direct) == steps_of(spec, langgraph)
+        assert (events(direct), direct.usage) == (events(langgraph), langgraph.usage)
+        return
+
+    # LangGraph drops the chunks that it had not handed out yet when a step cannot be applied.
+    ours, theirs = steps_of(spec, direct), steps_of(spec, langgraph)
+    assert ours[: len(theirs) - 1] == theirs[:-1]
+    if failed_in_a_race(direct):
+        event("failed among parallel tasks")
+        causes = {
+            e.error
+            for seen in (direct, langgraph)
+            for e in seen.events
+            if e.error and not is_fallout(e.error)
+        }
+        if len(causes) == 1 and not isinstance(direct.error, BudgetExceeded):
+            assert failure_of(direct)[:2] == failure_of(langgraph)[:2]
+    else:
+        event(f"failed: {type(direct.error).__name__}")
+        assert failure_of(direct) == failure_of(langgraph)
+        assert (events(direct), direct.usage) == (events(langgraph), langgraph.usage)
+
+
+def is_fallout(error):
+    return error.startswith(("CancelledError", "abandoned"))

@@ -1,0 +1,174 @@
+"""A run that is stopping starts no queued worker, and ends every node that it started."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_stream_writer
+
+from grapharc import Budget
+from grapharc.runtime import NodeDeadlineExceeded
+from tests.support.graphs import assert_every_start_ends_once, chain, endings, fan_out
+
+PAIRS = Budget(max_concurrency=2)
+needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+@pytest.fixture
+def ctrl_c():
+    """Sends SIGINT, and returns once the main thread has taken it."""
+    heard = threading.Event()
+
+    def handler(number, frame):
+        heard.set()
+        raise KeyboardInterrupt
+
+    def press():
+        # Python hears of a signal late if it comes just as the main thread starts to wait.
+        time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGINT)
+        heard.wait(30)
+        time.sleep(0.05)
+
+    previous = signal.signal(signal.SIGINT, handler)
+    yield press
+    assert signal.signal(signal.SIGINT, previous) is handler
+
+
+def two_at_a_time(ran, stop):
+    """A worker of which number 0 calls `stop` while number 1 is running too."""
+    both, stopped = threading.Barrier(2, timeout=30), threading.Event()
+
+    def worker(number):
+        ran.append(number)
+        if len(ran) <= 2:
+            both.wait()
+            if number == 0:
+                try:
+                    stop()
+                finally:
+                    stopped.set()
+            stopped.wait(30)
+            time.sleep(0.05)
+        return {"log": [str(number)]}
+
+    return worker
+
+
+@pytest.mark.usefixtures("engine")
+def test_a_failure(driver, trace):
+    ran = []
+    with pytest.raises(ZeroDivisionError):
+        driver.invoke(
+            fan_out(two_at_a_time(ran, lambda: 1 / 0), range(20), budget=PAIRS, trace=trace).compile(), {}
+        )
+    assert sorted(ran) == [0, 1]
+    assert_every_start_ends_once(trace)
+
+
+@needs_signals
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("entry", ["invoke", "stream"])
+def test_ctrl_c(trace, ctrl_c, entry):
+    ran = []
+    graph = fan_out(two_at_a_time(ran, ctrl_c), range(20), budget=PAIRS, trace=trace).compile()
+    with pytest.raises(KeyboardInterrupt):
+        list(getattr(graph, entry)({}))
+    assert sorted(ran) == [0, 1]
+    assert [event.phase for event in endings(trace)] == ["end"] * 3
+
+
+@needs_signals
+def test_the_workers_that_ctrl_c_skipped_run_on_a_resume(ctrl_c):
+    ran = []
+    graph = fan_out(two_at_a_time(ran, ctrl_c), range(8), budget=PAIRS).compile(InMemorySaver())
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke({}, thread_id="t")
+    assert not graph.get_state("t").interrupts
+    assert graph.invoke(None, thread_id="t")["log"] == list("01234567")
+    assert sorted(ran) == list(range(8))
+
+
+@needs_signals
+@pytest.mark.usefixtures("engine")
+def test_a_node_may_handle_ctrl_c_itself(ctrl_c):
+    def prompt(state):
+        with contextlib.suppress(KeyboardInterrupt):
+            ctrl_c()
+
+    assert chain(prompt, lambda state: {"n": 1}).compile().invoke({})["n"] == 1
+
+
+@pytest.mark.usefixtures("engine")
+def test_closing_a_stream_mid_step(trace):
+    ran = []
+    graph = fan_out(
+        lambda n: ran.append(n) or time.sleep(0.05), range(40), budget=PAIRS, trace=trace
+    ).compile()
+    with contextlib.closing(graph.stream({})) as chunks:
+        next(chunk for chunk in chunks if "w" in chunk)
+    assert len(ran) < 40
+    assert [event.phase for event in endings(trace)] == ["end"] * (len(ran) + 1)
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("stop", ["cancel", "fail", "close"])
+def test_async_workers_are_cancelled_and_awaited(run_async, trace, stop):
+    ran, left = [], []
+
+    async def main():
+        async def worker(number):
+            ran.append(number)
+            try:
+                if number == 1:
+                    if stop == "fail":
+                        raise ZeroDivisionError
+                    run.cancel() if stop == "cancel" else get_stream_writer()("enough")
+                await asyncio.Event().wait()
+            finally:
+                left.append(number)
+
+        async def consume():
+            graph = fan_out(worker, range(20), budget=PAIRS, trace=trace).compile()
+            if stop == "close":
+                async with contextlib.aclosing(graph.astream({}, stream_mode="custom")) as chunks:
+                    return await anext(chunks)
+            return await graph.ainvoke({})
+
+        run = asyncio.create_task(consume())
+        [outcome] = await asyncio.gather(run, return_exceptions=True)
+        assert sorted(ran) == sorted(left) == [0, 1]
+        return type(outcome)
+
+    assert (
+        run_async(main()) is {"cancel": asyncio.CancelledError, "fail": ZeroDivisionError, "close": str}[stop]
+    )
+    assert [event.phase for event in endings(trace)] == ["end", "error", "error"]
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("caller", ["main thread", "other thread", "event loop"])
+def test_the_direct_engine_gives_up_on_blocked_threads(trace, workers, caller):
+    released = threading.Event()
+    builder = fan_out(lambda n: released.wait() and {"n": n}, range(workers), trace=trace)
+    graph, budget = builder.compile(engine="direct"), Budget(max_seconds=0.2)
+    with ThreadPoolExecutor(1) as pool, asyncio.Runner() as runner:
+        run = {
+            "main thread": lambda: graph.invoke({}, budget=budget),
+            "other thread": lambda: pool.submit(graph.invoke, {}, budget=budget).result(),
+            "event loop": lambda: runner.run(graph.ainvoke({}, budget=budget)),
+        }[caller]
+        try:
+            with pytest.raises(NodeDeadlineExceeded, match="node 'w'"):
+                run()
+            assert [event.phase for event in endings(trace)] == ["end"] + ["error"] * workers
+        finally:
+            released.set()
+    assert_every_start_ends_once(trace)

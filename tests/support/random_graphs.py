@@ -1,0 +1,234 @@
+"""Random graphs, and everything that can be observed of a run of one."""
+
+import asyncio
+import operator
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+from unittest import mock
+
+from hypothesis import strategies as st
+from langchain_core.runnables import RunnableLambda
+from langgraph.config import get_config, get_stream_writer
+from langgraph.types import Command, Overwrite, Send, interrupt
+
+from grapharc import Budget, GraphARC, GraphARCState
+from grapharc.observe.trace import TraceRecorder
+from grapharc.runtime.engines.direct.steps import Steps
+from grapharc.runtime.graph import END, START
+
+NAMES = ["a", "B", "n10", "n2", "z"]
+
+
+def extend(old, new):
+    old.extend(new if isinstance(new, list) else [new])
+    return old
+
+
+class State(GraphARCState):
+    plain: int = 0
+    log: Annotated[list[str], operator.add] = []
+    total: Annotated[int, operator.add] = 0
+    table: Annotated[dict[str, int], operator.or_] = {}
+    inplace: Annotated[list[str], extend] = []
+    unset: Annotated[str | None, lambda old, new: f"{old}|{new}"[-30:]] = None
+
+
+UPDATES = {
+    "log": lambda said: {"log": [said]},
+    "total": lambda said: {"total": "1"},
+    "table": lambda said: {"table": {said[:1]: len(said)}},
+    "inplace": lambda said: {"inplace": said},
+    "unset": lambda said: {"unset": said},
+    "plain": lambda said: {"plain": len(said)},
+    "overwrite": lambda said: {"log": Overwrite([said])},
+}
+MISHAPS = ["raise", "undeclared", "mistyped", "stray goto", "interrupt", "router raises", "router strays"]
+
+
+@dataclass
+class NodeSpec:
+    is_async: bool
+    updates: list[str]
+    goto: list[tuple[str, bool]]
+    edges: list[str]
+    choices: list[list[tuple[str, bool]]]
+    dispatch: list[str] | None
+    async_router: bool
+    tokens: int
+    mishap: str | None
+
+
+@dataclass
+class GraphSpec:
+    nodes: dict[str, NodeSpec]
+    joins: list[tuple[list[str], str]]
+    given: dict[str, Any]
+    budget: Budget
+    asynchronous: bool
+    stream_mode: Any
+    recursion_limit: int
+
+
+def rarely(strategy, otherwise, one_in):
+    return st.integers(1, one_in).flatmap(lambda roll: strategy if roll == one_in else st.just(otherwise))
+
+
+@st.composite
+def graph_specs(draw):
+    names = NAMES[: draw(st.integers(2, len(NAMES)))]
+    asynchronous = draw(st.booleans())
+    maybe_async = st.booleans() if asynchronous else st.just(False)
+
+    def node(position):
+        # Mostly forwards, so that most runs come to an end.
+        ahead = names if draw(rarely(st.just(True), False, 8)) else names[position + 1 :]
+        target = st.sampled_from([*ahead, END])
+        routes = st.lists(st.tuples(target, st.booleans()), max_size=3)
+        return NodeSpec(
+            is_async=draw(maybe_async),
+            updates=draw(
+                st.lists(st.sampled_from([*list(UPDATES)[:5] * 3, "plain", "overwrite"]), max_size=3)
+            ),
+            goto=draw(rarely(routes, [], 4)),
+            edges=draw(st.lists(target, min_size=position < 0, max_size=2)),
+            choices=draw(rarely(st.lists(routes, min_size=1, max_size=2), [], 3)),
+            dispatch=draw(rarely(st.lists(st.sampled_from(ahead), max_size=3), None, 4)) if ahead else None,
+            async_router=draw(maybe_async),
+            tokens=draw(st.integers(0, 3)),
+            mishap=draw(rarely(st.sampled_from(MISHAPS), None, 12)),
+        )
+
+    name = st.sampled_from(names)
+    return GraphSpec(
+        nodes={START: node(-1)} | {name: node(position) for position, name in enumerate(names)},
+        joins=draw(st.lists(st.tuples(st.lists(name, min_size=1, max_size=3), name), max_size=2)),
+        given=draw(st.sampled_from([{}, {"plain": "4"}, {"log": ["given"], "total": 2}])),
+        budget=Budget(
+            max_iterations=draw(rarely(st.integers(0, 12), 150, 8)),
+            max_tokens=draw(rarely(st.integers(1, 12), None, 10)),
+            max_seconds=draw(st.sampled_from([None, 600])),
+            max_concurrency=draw(st.sampled_from([None, 1, 2])),
+        ),
+        asynchronous=asynchronous,
+        stream_mode=draw(st.sampled_from([None, "updates", "values", ["updates", "values", "custom"]])),
+        recursion_limit=draw(st.integers(3, 14)),
+    )
+
+
+def _routes(routes, payload):
+    return [Send(name, payload) if as_send and name != END else name for name, as_send in routes]
+
+
+def _asynchronous(fn):
+    async def wrapper(given, *args):
+        await asyncio.sleep(0)
+        return fn(given, *args)
+
+    return wrapper
+
+
+def _body(name, spec):
+    def body(given, ctx):
+        seen = given if isinstance(given, str) else f"{len(given.log)}.{given.total}.{given.plain}"
+        said = f"{name}@{get_config()['metadata']['langgraph_step']}({seen})"[:24]
+        if isinstance(given, State):
+            given.log.append("vandalism")
+        ctx.meter.charge_tokens(spec.tokens)
+        get_stream_writer()(said)
+        match spec.mishap:
+            case "raise":
+                raise KeyError(name)
+            case "undeclared":
+                return {"ghost": 1}
+            case "mistyped":
+                return {"total": "many"}
+            case "stray goto":
+                return Command(goto="ghost")
+            case "interrupt":
+                interrupt(said)
+        update = {key: value for kind in spec.updates for key, value in UPDATES[kind](said).items()}
+        return Command(update=update, goto=_routes(spec.goto, said)) if spec.goto else update or None
+
+    return _asynchronous(body) if spec.is_async else body
+
+
+def _router(name, spec):
+    def router(state):
+        if spec.mishap == "router raises":
+            raise OSError(name)
+        choice = spec.choices[(len(state.log) + len(state.inplace) + state.total) % len(spec.choices)]
+        return "ghost" if spec.mishap == "router strays" else _routes(choice, f"r{state.total}")
+
+    return _asynchronous(router) if spec.async_router else router
+
+
+class MemoryTrace(TraceRecorder):
+    def __init__(self):
+        self.events = []
+
+    def record(self, event):
+        self.events.append(event)
+
+
+@dataclass
+class Observed:
+    result: Any = None
+    error: BaseException | None = None
+    chunks: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    usage: tuple = ()
+    last_step_width: int = 0
+
+
+def observe(spec, engine):
+    trace = MemoryTrace()
+    graph = GraphARC(State, name="g", budget=spec.budget, trace=trace)
+    for name, node in spec.nodes.items():
+        if name != START:
+            graph.add_node(name, _body(name, node), writes=State.model_fields)
+    everywhere = {name: name for name in [*spec.nodes, END] if name != START}
+    for name, node in spec.nodes.items():
+        for target in node.edges:
+            graph.add_edge(name, target)
+        if node.choices:
+            graph.add_conditional_edge(name, _router(name, node), everywhere)
+        if node.dispatch is not None:
+            graph.add_fanout_edge(
+                name, lambda state, *, to=node.dispatch: [(w, f"d{len(state.log)}") for w in to]
+            )
+    for sources, target in spec.joins:
+        graph.add_edge(sources, target)
+    compiled, seen = graph.compile(engine=engine), Observed(events=trace.events)
+
+    def run(_):
+        if spec.stream_mode is None:
+            seen.result = compiled.invoke(spec.given)
+        else:
+            seen.chunks.extend(compiled.stream(spec.given, stream_mode=spec.stream_mode))
+
+    async def arun(_):
+        if spec.stream_mode is None:
+            seen.result = await compiled.ainvoke(spec.given)
+        else:
+            async for chunk in compiled.astream(spec.given, stream_mode=spec.stream_mode):
+                seen.chunks.append(chunk)
+
+    def counting_advance(steps, advance=Steps.advance):
+        tasks = advance(steps)
+        seen.last_step_width = len(tasks)
+        return tasks
+
+    host, config = RunnableLambda(run, arun), {"recursion_limit": spec.recursion_limit}
+    try:
+        with mock.patch.object(Steps, "advance", counting_advance):
+            asyncio.run(host.ainvoke(None, config)) if spec.asynchronous else host.invoke(None, config)
+    except Exception as error:
+        seen.error = error
+    assert compiled.last_run.engine == engine
+    seen.usage = compiled.last_run.meter.iterations, compiled.last_run.meter.tokens
+    return seen
+
+
+def without_ids(value):
+    return re.sub(r"id[= ]'[0-9a-f-]{32,36}'", "id", repr(value))
