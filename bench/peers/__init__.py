@@ -1,0 +1,1 @@
+"""The same work on other graph libraries. Neither of them isolates state."""
