@@ -4,8 +4,11 @@ from functools import cache
 import pytest
 
 from bench.contenders import Contender
+from bench.names import BASELINE, DIRECT
+from bench.report import OUTPUT, files, table
+from bench.results import Result
 
-RESULTS = pytest.StashKey[list]()
+RESULTS = pytest.StashKey[list[Result]]()
 
 
 def pytest_addoption(parser):
@@ -13,9 +16,14 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def contender(request):
+def baseline_python(request):
+    return request.config.getoption("baseline")
+
+
+@pytest.fixture(scope="session")
+def contender(baseline_python):
     with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(Contender(name, request.config.getoption("baseline"))))
+        yield cache(lambda name: stack.enter_context(Contender(name, baseline_python)))
 
 
 @pytest.fixture
@@ -23,10 +31,37 @@ def results(request):
     return request.config.stash.setdefault(RESULTS, [])
 
 
+@pytest.fixture
+def progress(request):
+    """Prints a dot, since one row can take minutes."""
+    plugins = request.config.pluginmanager
+
+    def tick():
+        with plugins.getplugin("capturemanager").global_and_fixture_disabled():
+            plugins.getplugin("terminalreporter").write(".", flush=True)
+
+    return tick
+
+
+def describe_setup(config):
+    versions = {}
+    for label, name in {"ours": DIRECT, "baseline": BASELINE}.items():
+        with Contender(name, config.getoption("baseline")) as process:
+            versions[label] = process.ask("versions")
+    machine = config.hook.pytest_benchmark_generate_machine_info(config=config)
+    return files.Setup(
+        cpu=machine["cpu"].get("brand_raw", machine["machine"]),
+        cores=machine["cpu"]["count"],
+        system=f"{machine['system']} {machine['machine']}",
+        python=f"{machine['python_implementation']} {machine['python_version']}",
+        versions=versions,
+    )
+
+
 def pytest_terminal_summary(terminalreporter, config):
-    for result in config.stash.get(RESULTS, []):
-        ratios = [
-            f"{result.speed_up(peer):.2f}x {peer} (target {goal}x)"
-            for peer, goal in result.row.targets.items()
-        ]
-        terminalreporter.line(f"{result.row.title:<40} {', '.join(ratios)}")
+    if results := config.stash.get(RESULTS, []):
+        # Memory is measured first, as its file sorts first, and shown last.
+        results.sort(key=lambda result: result.unit == "bytes")
+        terminalreporter.write(table.for_terminal(results, colour=terminalreporter.hasmarkup))
+        files.write(results, describe_setup(config))
+        terminalreporter.line(f"The samples, the table and the chart are in {OUTPUT}")

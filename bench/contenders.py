@@ -1,12 +1,25 @@
 """Starts the contenders' processes and talks to them."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any, Self
 
-BASELINE = "0.1.7"
+from bench.names import BASELINE, ON_LANGGRAPH
+
+
+def _environment(name: str) -> dict[str, str]:
+    environment = dict(os.environ)
+    # The direct engine has to be chosen by the default settings.
+    environment.pop("GRAPHARC_ENGINE", None)
+    if name == ON_LANGGRAPH:
+        environment["GRAPHARC_ENGINE"] = ON_LANGGRAPH
+    if name == BASELINE:
+        # It could put our package in front of 0.1.7.
+        environment.pop("PYTHONPATH", None)
+    return environment
 
 
 class Contender:
@@ -15,6 +28,7 @@ class Contender:
         self._process = subprocess.Popen(
             [baseline_python if name == BASELINE else sys.executable, "-m", "bench.worker", name],
             cwd=Path(__file__).parent.parent,
+            env=_environment(name),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,6 +1,9 @@
+from statistics import mean
+
 import pytest
 
-from bench.plan import ROWS
+from bench.names import ENGINES
+from bench.plan import GOVERNED, SPEED_ROWS
 from bench.results import Result
 
 
@@ -18,22 +21,32 @@ CLOCK = ReportedTime()
 
 
 @pytest.mark.benchmark(timer=CLOCK.read)
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.workload)
-def test_speed(row, benchmark, contender, results):
-    result = Result(row, {name: [] for name in row.contenders})
-    ours, *peers = map(contender, row.contenders)
-    for one in (ours, *peers):
-        one.ask("prepare", row.workload)
-        one.ask("time")
+@pytest.mark.parametrize("row", SPEED_ROWS, ids=lambda row: row.id)
+def test_speed(row, benchmark, contender, results, progress):
+    result = Result(row, "seconds", {name: [] for name in row.contenders})
+    ours, *others = map(contender, row.contenders)
+    for one in (ours, *others):
+        one.ask("prepare", row.workload, row.loop)
+        if row.warm_up:
+            one.ask("time")
+        if one.name in GOVERNED:
+            result.copy_shares[one.name] = [one.ask("copy_share") for _ in range(row.copy_probes)]
+        progress()
 
-    def peers_turn():
-        for peer in peers:
-            result.samples[peer.name].append(peer.ask("time"))
+    def others_turn():
+        for other in others:
+            result.samples[other.name].append(other.ask("time"))
 
     def our_turn():
-        result.samples[ours.name].append(seconds := ours.ask("time"))
+        seconds = mean(ours.ask("time") for _ in range(row.repeats))
+        result.samples[ours.name].append(seconds)
         CLOCK.seconds += seconds
+        progress()
 
-    benchmark.pedantic(our_turn, setup=peers_turn, rounds=row.rounds)
-    benchmark.extra_info["speed_up"] = {peer.name: result.speed_up(peer.name) for peer in peers}
+    benchmark.pedantic(our_turn, setup=others_turn, rounds=row.rounds)
     results.append(result)
+
+    if row.max_copy_share is not None:
+        for engine in ENGINES:
+            share = result.copy_share(engine)
+            assert share <= row.max_copy_share, f"copying takes {share:.1%} of a run on the {engine} engine"

@@ -1,11 +1,14 @@
-"""The work that is timed. It uses only the API of 0.1.7, so that both products run the same code."""
+"""The graphs that are timed. They use only the API of 0.1.7, so that both products run the same code."""
 
-import copy
+import asyncio
+import json
 import operator
 import sqlite3
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,21 +18,69 @@ from langgraph.graph import END, START
 from langgraph.graph.message import add_messages
 from pydantic import BaseModel
 
-from grapharc import GraphARC, GraphARCState
+from grapharc import Budget, GraphARC, GraphARCState
+from grapharc.observe.trace import TraceRecorder
+
+CONCURRENT_RUNS = 500
+PIPELINE_NODES = 5
+
+Node = Callable[[Any], Any]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Setting:
+    scratch: Path
+    # Runs a coroutine on the event loop under test. Without it, nodes are sync.
+    run_async: Callable[[Coroutine[Any, Any, Any]], Any] | None = None
+    builder: Callable[..., Any] = GraphARC
+
+
+@dataclass(frozen=True)
 class Job:
     """`run` is timed. `check` then says whether its result is right."""
 
     run: Callable[[], Any]
     check: Callable[[Any], bool]
+    graph: Any = None
 
 
-@dataclass
-class Setting:
-    contender: str
-    scratch: Path
+class Line(BaseModel):
+    text: str
+    score: float
+
+
+class Section(BaseModel):
+    title: str
+    lines: list[Line]
+
+
+class Document(BaseModel):
+    id: int
+    sections: list[Section]
+
+
+class Record(BaseModel):
+    fields: dict[str, Any]
+
+
+class Batch(GraphARCState):
+    results: Annotated[list[int], operator.add] = []
+
+
+class Records(Batch):
+    items: list[dict[str, Any]] = []
+
+
+class Documents(Batch):
+    items: list[Document] = []
+
+
+class Turns(GraphARCState):
+    turns: int = 0
+
+
+class Chat(Turns):
+    messages: Annotated[list[AnyMessage], add_messages] = []
 
 
 def nested_dict(number: int) -> dict[str, Any]:
@@ -41,88 +92,145 @@ def nested_dict(number: int) -> dict[str, Any]:
     }
 
 
+def document(number: int) -> Document:
+    """A tree of 100 models."""
+    sections = [
+        Section(title=f"section {s}", lines=[Line(text=f"line {n}", score=n / 10) for n in range(10)])
+        for s in range(9)
+    ]
+    return Document(id=number, sections=sections)
+
+
 def messages(count: int) -> list[AnyMessage]:
     return [(AIMessage if n % 2 else HumanMessage)(f"message number {n}", id=str(n)) for n in range(count)]
 
 
-class Chat(GraphARCState):
-    turns: int = 0
-    messages: Annotated[list[AnyMessage], add_messages] = []
+def _node(setting: Setting, work: Node, wait: float = 0) -> Node:
+    """`work` as a node. An async node really suspends, as one that does I/O would."""
+
+    async def suspending(state: Any) -> Any:
+        await asyncio.sleep(wait)
+        return work(state)
+
+    return suspending if setting.run_async else work
 
 
-class Counter(GraphARCState):
-    turns: int = 0
+def _job(setting: Setting, graph: Any, given: dict[str, Any], check: Callable[[Any], bool]) -> Job:
+    if run_async := setting.run_async:
+        return Job(lambda: run_async(graph.ainvoke(given)), check, graph)
+    return Job(lambda: graph.invoke(given), check, graph)
 
 
-def _copying(setting: Setting, value: Any, times: int) -> Job:
-    copier: Callable[[Any], Any] = copy.deepcopy
-    if setting.contender == "copium":
-        from copium import deepcopy as copier
-    elif setting.contender == "core":
-        from grapharc._core import deepcopy as copier
-
-    def run() -> Any:
-        for _ in range(times - 1):
-            copier(value)
-        return copier(value)
-
-    return Job(run, lambda result: result == value and result is not value)
+def _fan_out(
+    setting: Setting, graph: Any, items: list[Any], *, schema: type[BaseModel], payload: Node, work: Node
+) -> Job:
+    graph.add_node("plan", _node(setting, lambda state: None), writes=set())
+    graph.add_node("work", _node(setting, work), writes={"results"}, input_schema=schema)
+    graph.add_edge(START, "plan")
+    graph.add_fanout_edge("plan", lambda state: [("work", payload(item)) for item in state.items])
+    graph.add_edge("work", END)
+    expected = list(range(len(items)))
+    return _job(setting, graph.compile(), {"items": items}, lambda result: result["results"] == expected)
 
 
-def copy_dicts(setting: Setting) -> Job:
-    return _copying(setting, [nested_dict(number) for number in range(200)], times=50)
+def dict_fan_out(setting: Setting, workers: int, **options: Any) -> Job:
+    return _fan_out(
+        setting,
+        setting.builder(Records, name="fan-out", **options),
+        [nested_dict(number) for number in range(workers)],
+        schema=Record,
+        payload=lambda item: Record(fields=item),
+        work=lambda record: {"results": [record.fields["id"]]},
+    )
 
 
-def copy_messages(setting: Setting) -> Job:
-    return _copying(setting, Chat(messages=messages(1000)), times=10)
+def traced_fan_out(setting: Setting, workers: int) -> Job:
+    trace = setting.scratch / "trace.jsonl"
+    job = dict_fan_out(setting, workers, trace=TraceRecorder(trace), budget=Budget(max_seconds=600))
+
+    def check(result: Any) -> bool:
+        events = map(json.loads, trace.read_bytes().splitlines())
+        phases = Counter(event["phase"] for event in events if event["node"] == "work")
+        # So that no round has a longer file to deal with than the first.
+        trace.unlink()
+        return job.check(result) and phases["start"] == phases["end"] == workers
+
+    return Job(job.run, check, job.graph)
 
 
-def merge_lists(setting: Setting) -> Job:
-    writes = [[number] for number in range(10_000)]
-
-    def check(result: list[int]) -> bool:
-        return result == list(range(10_000))
-
-    if setting.contender == "left fold":
-        return Job(lambda: reduce(operator.add, writes, []), check)
-    from grapharc.runtime.contract.reducers import merge
-
-    return Job(lambda: merge(operator.add, [], writes), check)
+def model_fan_out(setting: Setting, workers: int) -> Job:
+    return _fan_out(
+        setting,
+        setting.builder(Documents, name="fan-out"),
+        [document(number) for number in range(workers)],
+        schema=Document,
+        payload=lambda item: item,
+        work=lambda item: {"results": [item.id]},
+    )
 
 
-def _loop(
-    setting: Setting, schema: type[BaseModel], node: Callable[[Any], Any], turns: int, *, stored: bool
-) -> Any:
+def _take_turn(state: Any) -> dict[str, Any]:
+    return {"turns": state.turns + 1}
+
+
+def _reply(state: Any) -> dict[str, Any]:
+    return {"turns": state.turns + 1, "messages": [AIMessage(f"reply to {len(state.messages)}")]}
+
+
+def _loop(setting: Setting, schema: type[BaseModel], node: Node, turns: int, *, stored: bool) -> Any:
     def route(state: Any) -> str:
         return "again" if state.turns < turns else "done"
 
-    graph = GraphARC(schema, name="loop").add_node("turn", node, writes=set(schema.model_fields))
-    graph.add_edge(START, "turn").add_conditional_edge("turn", route, {"again": "turn", "done": END})
+    graph = setting.builder(schema, name="loop")
+    graph.add_node("turn", node, writes=set(schema.model_fields))
+    graph.add_edge(START, "turn")
+    graph.add_conditional_edge("turn", route, {"again": "turn", "done": END})
     database = setting.scratch / "threads.db"
     return graph.compile(SqliteSaver(sqlite3.connect(database, check_same_thread=False)) if stored else None)
 
 
-def chat_loop(setting: Setting, *, stored: bool = False) -> Job:
-    def reply(state: Any) -> dict[str, Any]:
-        return {"turns": state.turns + 1, "messages": [AIMessage(f"reply to {len(state.messages)}")]}
-
-    graph, history = _loop(setting, Chat, reply, 50, stored=stored), messages(1000)
-    return Job(
-        lambda: graph.invoke({"messages": history}),
-        lambda result: len(result["messages"]) == 1050 and result["messages"][-1].content == "reply to 1049",
-    )
-
-
 def tiny_loop(setting: Setting, turns: int, *, stored: bool = False) -> Job:
-    graph = _loop(setting, Counter, lambda state: {"turns": state.turns + 1}, turns, stored=stored)
-    return Job(lambda: graph.invoke({"turns": 0}), lambda result: result == {"turns": turns})
+    graph = _loop(setting, Turns, _node(setting, _take_turn), turns, stored=stored)
+    return _job(setting, graph, {"turns": 0}, lambda result: result == {"turns": turns})
+
+
+def chat_loop(setting: Setting, turns: int, history: int, *, wait: float = 0, stored: bool = False) -> Job:
+    def check(result: Any) -> bool:
+        replies = [message.content for message in result["messages"][history:]]
+        return replies == [f"reply to {history + turn}" for turn in range(turns)]
+
+    graph = _loop(setting, Chat, _node(setting, _reply, wait), turns, stored=stored)
+    return _job(setting, graph, {"messages": messages(history)}, check)
+
+
+def concurrent_runs(setting: Setting) -> Job:
+    run_async = setting.run_async
+    assert run_async, "concurrent runs need an event loop"
+    names = [f"stage {number}" for number in range(PIPELINE_NODES)]
+    builder = setting.builder(Turns, name="pipeline")
+    for name in names:
+        builder.add_node(name, _node(setting, _take_turn), writes={"turns"})
+    for source, target in pairwise([START, *names, END]):
+        builder.add_edge(source, target)
+    graph = builder.compile()
+
+    async def run_all() -> list[Any]:
+        return await asyncio.gather(*(graph.ainvoke({"turns": run}) for run in range(CONCURRENT_RUNS)))
+
+    expected = [{"turns": run + PIPELINE_NODES} for run in range(CONCURRENT_RUNS)]
+    return Job(lambda: run_async(run_all()), lambda results: results == expected, graph)
 
 
 WORKLOADS: dict[str, Callable[[Setting], Job]] = {
-    "copy_dicts": copy_dicts,
-    "copy_messages": copy_messages,
-    "merge_lists": merge_lists,
-    "chat_loop": chat_loop,
-    "chat_loop_sqlite": lambda setting: chat_loop(setting, stored=True),
-    "tiny_loop_sqlite": lambda setting: tiny_loop(setting, 200, stored=True),
+    "fan_out_200": partial(dict_fan_out, workers=200),
+    "fan_out_traced": partial(traced_fan_out, workers=200),
+    "fan_out_models": partial(model_fan_out, workers=200),
+    "fan_out_1k": partial(dict_fan_out, workers=1000),
+    "fan_out_10k": partial(dict_fan_out, workers=10_000),
+    "tiny_loop": partial(tiny_loop, turns=1000),
+    "chat_loop": partial(chat_loop, turns=50, history=1000),
+    "concurrent_runs": concurrent_runs,
+    "model_wait": partial(chat_loop, turns=5, history=20, wait=0.05),
+    "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=True),
+    "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=True),
 }
