@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint bench bench-publish
 
 build: $(VENV)/.built
 
@@ -24,9 +24,14 @@ lint: build $(VENV)/.group-lint
 # Both products get the same interpreter and the same versions of what they share.
 BENCH_PYTHON ?= $(shell bench/find_python.sh)
 
+# BENCH_ARGS='-k tiny_loop' selects rows. The JSON, the table and the chart go to bench/out/.
 bench: .venv-baseline/.ready
 	.venv-bench/bin/pytest bench -v --baseline=$(abspath .venv-baseline)/bin/python \
-		--timeout=0 --benchmark-quiet $(BENCH_ARGS)
+		--timeout=0 --benchmark-quiet --tb=short $(BENCH_ARGS)
+
+# Puts the last full run's chart in docs/speedup.svg and its table in docs/performance.md.
+bench-publish:
+	.venv-bench/bin/python -m bench.report.publish
 
 .venv-baseline/.ready: pyproject.toml $(RUST)
 	test -n "$(BENCH_PYTHON)"
