@@ -3,12 +3,11 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::{
-    PyBool, PyBytes, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple, PyType,
-};
+use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyTuple, PyType};
 use pyo3::{PyTypeInfo, intern};
 use rustc_hash::FxHashMap;
 
+use super::slot::Slot;
 use super::stock::Stock;
 use super::{Object, raw};
 
@@ -23,16 +22,41 @@ pub enum Kind {
     Set,
     Method,
     /// A pydantic model that has pydantic's own `__deepcopy__`.
-    Model,
-    RootModel,
+    Model(ModelSlots),
+    /// A root model, with the slot of its `__pydantic_fields_set__`.
+    RootModel(Slot),
     /// A dataclass, or any class whose state is just its attributes.
     Record(Arc<Layout>),
     /// Only its hooks can tell.
     Other,
 }
 
+impl Kind {
+    #[inline]
+    pub fn of_container(object: &Object<'_>) -> Option<Self> {
+        if object.is_exact_instance_of::<PyDict>() {
+            Some(Self::Dict)
+        } else if object.is_exact_instance_of::<PyList>() {
+            Some(Self::List)
+        } else if object.is_exact_instance_of::<PyTuple>() {
+            Some(Self::Tuple)
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ModelSlots {
+    pub given: Slot,
+    pub extra: Slot,
+    pub private: Slot,
+    /// Whether the class has no slots besides. A copy leaves any others empty.
+    pub are_all: bool,
+}
+
 pub struct Layout {
-    pub slots: Vec<Py<PyString>>,
+    pub slots: Vec<Slot>,
     pub has_dict: bool,
 }
 
@@ -49,16 +73,6 @@ const MAX_REMEMBERED_CLASSES: usize = 4096;
 
 /// By class version, so an edited class misses, and no class is kept alive.
 static VERDICTS: LazyLock<Mutex<FxHashMap<u32, Verdict>>> = LazyLock::new(Mutex::default);
-
-#[inline]
-pub fn is_scalar(object: &Object<'_>) -> bool {
-    object.is_exact_instance_of::<PyString>()
-        || object.is_exact_instance_of::<PyInt>()
-        || object.is_none()
-        || object.is_exact_instance_of::<PyFloat>()
-        || object.is_exact_instance_of::<PyBool>()
-        || object.is_exact_instance_of::<PyBytes>()
-}
 
 #[derive(Clone, Copy)]
 pub struct Classifier {
@@ -77,15 +91,7 @@ impl Classifier {
 
     #[inline]
     pub fn kind(self, object: &Object<'_>) -> Kind {
-        if object.is_exact_instance_of::<PyDict>() {
-            Kind::Dict
-        } else if object.is_exact_instance_of::<PyList>() {
-            Kind::List
-        } else if object.is_exact_instance_of::<PyTuple>() {
-            Kind::Tuple
-        } else {
-            self.kind_by_class(object)
-        }
+        Kind::of_container(object).unwrap_or_else(|| self.kind_by_class(object))
     }
 
     fn kind_by_class(self, object: &Object<'_>) -> Kind {
@@ -154,7 +160,10 @@ impl Classifier {
             return Verdict::UnlessRegistered(Kind::Shared);
         }
         if let Some(hook) = hook {
-            return Verdict::Always(self.judge_hook(&hook, &members));
+            return Verdict::Always(
+                self.judge_hook(class, &hook, &members)
+                    .unwrap_or(Kind::Other),
+            );
         }
         if is_among(class, &stock.clocks) {
             Verdict::Clock
@@ -169,27 +178,38 @@ impl Classifier {
         }
     }
 
-    fn judge_hook(self, hook: &Object<'_>, members: &Members<'_>) -> Kind {
+    fn judge_hook(
+        self,
+        class: &Bound<'_, PyType>,
+        hook: &Object<'_>,
+        members: &Members<'_>,
+    ) -> Option<Kind> {
         let stock = self.stock;
         let is = |known: &Option<Py<PyAny>>| known.as_ref().is_some_and(|known| hook.is(known));
-        let is_slot = |name| members.is_a(name, &stock.slot_descriptor);
-        let has_fields = members.has_default_life_cycle()
-            && members.is_a("__dict__", &stock.dict_descriptor)
-            && is_slot("__pydantic_fields_set__");
-
         if is(&stock.enum_hook) {
-            Kind::Shared
-        } else if is(&stock.root_model_hook) && has_fields {
-            Kind::RootModel
-        } else if is(&stock.model_hook)
-            && has_fields
-            && is_slot("__pydantic_extra__")
-            && is_slot("__pydantic_private__")
-        {
-            Kind::Model
-        } else {
-            Kind::Other
+            return Some(Kind::Shared);
         }
+        if !(members.has_default_life_cycle() && members.is_a("__dict__", &stock.dict_descriptor)) {
+            return None;
+        }
+        if is(&stock.root_model_hook) {
+            let slots = members.slots(class, &["__pydantic_fields_set__"])?;
+            return Some(Kind::RootModel(slots[0]));
+        }
+        let names = [
+            "__pydantic_fields_set__",
+            "__pydantic_extra__",
+            "__pydantic_private__",
+        ];
+        let [given, extra, private] = members.slots(class, &names)?.try_into().ok()?;
+        is(&stock.model_hook).then(|| {
+            Kind::Model(ModelSlots {
+                given,
+                extra,
+                private,
+                are_all: raw::has_no_native_state(class, names.len()),
+            })
+        })
     }
 
     /// The class's layout, if `object.__reduce_ex__` would copy exactly its attributes.
@@ -229,16 +249,10 @@ impl Classifier {
             ])
             && Members::of(&class.get_type()).are_default(&["__hash__", "__eq__"])
             && (!has_dict || members.is_a("__dict__", &stock.dict_descriptor))
-            && slots
-                .iter()
-                .all(|slot| members.is_a(slot, &stock.slot_descriptor))
             && raw::has_no_native_state(class, slots.len())
             && (default_state || frozen_state());
-        let intern = |slot: &String| PyString::intern(class.py(), slot).unbind();
-        plain.then(|| Layout {
-            slots: slots.iter().map(intern).collect(),
-            has_dict,
-        })
+        let slots = members.slots(class, &slots)?;
+        plain.then_some(Layout { slots, has_dict })
     }
 }
 
@@ -269,6 +283,19 @@ impl<'py> Members<'py> {
     fn is_a(&self, name: &str, class: &Py<PyAny>) -> bool {
         self.get(name)
             .is_some_and(|member| member.get_type().is(class))
+    }
+
+    /// The slots of these names, if each has one of its own. One listed twice would be copied twice.
+    fn slots(&self, class: &Bound<'_, PyType>, names: &[impl AsRef<str>]) -> Option<Vec<Slot>> {
+        let mut slots = Vec::new();
+        for name in names {
+            let slot = Slot::new(class, &self.get(name.as_ref())?)?;
+            if slots.contains(&slot) {
+                return None;
+            }
+            slots.push(slot);
+        }
+        Some(slots)
     }
 
     fn are_default(&self, names: &[&str]) -> bool {

@@ -7,11 +7,16 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
+mod entries;
 mod kind;
+mod memo;
+mod parts;
 mod plain;
 mod protocol;
 mod raw;
 mod reduce;
+mod scalar;
+mod slot;
 mod stock;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -23,11 +28,16 @@ pub fn deepcopy<'py>(
     path: Option<&Bound<'py, PyList>>,
     keep_sentinels: bool,
 ) -> PyResult<Object<'py>> {
-    if kind::is_scalar(value) {
+    if scalar::is_scalar(value) {
         return Ok(value.clone());
     }
     let classifier = kind::Classifier::new(value.py(), keep_sentinels)?;
-    match plain::copy(value, classifier) {
+    let attempt = {
+        #[cfg(not(Py_3_12))]
+        let _pause = raw::CollectorPause::new(value.py());
+        plain::copy(value, classifier)
+    };
+    match attempt {
         Ok(copy) => Ok(copy),
         Err(plain::NotPlain) => protocol::copy(value, classifier, path),
     }

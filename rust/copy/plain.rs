@@ -4,15 +4,14 @@
 //! clone's mutable members are replaced later, from a work list. So the depth of the graph costs no
 //! stack. An object that only its container refers to cannot come up again, and skips the memo.
 
-use std::sync::Arc;
-
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyString, PyTuple};
-use rustc_hash::FxHashMap;
+use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyTuple};
 
-use super::kind::{Classifier, Kind, Layout, is_scalar};
-use super::{Object, raw};
+use super::kind::{Classifier, Kind, Layout, ModelSlots};
+use super::memo::Memo;
+use super::scalar::{is_plain_key, is_scalar};
+use super::slot::Slot;
+use super::{Object, entries, parts, raw};
 
 /// The graph needs the standard protocol. Errors end here too: it will meet and report them.
 pub struct NotPlain;
@@ -23,100 +22,129 @@ impl<E: std::error::Error> From<E> for NotPlain {
     }
 }
 
-type Plain<T> = Result<T, NotPlain>;
+pub type Plain<T> = Result<T, NotPlain>;
 
 /// A tuple is built from its finished members, so tuples within tuples do recurse.
 const MAX_TUPLE_NESTING: usize = 32;
+/// No count of references shows that the root cannot come up again.
+pub const HELD_BY_CALLER: isize = 0;
 /// The references to an unshared member: its container's and ours.
-const HELD_BY_ORIGINAL: isize = 2;
+pub const HELD_BY_ORIGINAL: isize = 2;
 /// The same, and that of the container's shallow clone.
 const HELD_BY_CLONE: isize = 3;
 
-/// A shallow clone that still holds members of the original.
+/// A place in a shallow clone that still holds a member of the original.
 enum Unfinished<'py> {
-    List(Bound<'py, PyList>),
-    Dict(Bound<'py, PyDict>),
-    Slots(Object<'py>, Arc<Layout>),
+    /// Every item from this index on.
+    Items(Bound<'py, PyList>, usize),
+    Entry(Bound<'py, PyDict>, (Object<'py>, Object<'py>)),
+    Slot(Object<'py>, Slot),
 }
 
-struct Copier<'py> {
-    classifier: Classifier,
-    memo: FxHashMap<usize, Object<'py>>,
+pub struct Copier<'py> {
+    pub classifier: Classifier,
+    pub memo: Memo<'py>,
     unfinished: Vec<Unfinished<'py>>,
+    /// The mutable entries of the dict in hand. It is a field to keep its allocation.
+    mutable_entries: Vec<(Object<'py>, Object<'py>)>,
+    /// The model classes met last. No class can be edited during a plain copy.
+    recent_models: [Option<ModelSlots>; 4],
     tuple_nesting: usize,
 }
 
 pub fn copy<'py>(root: &Object<'py>, classifier: Classifier) -> Plain<Object<'py>> {
-    #[cfg(not(Py_3_12))]
-    let _pause = raw::CollectorPause::new(root.py());
-    let mut copier = Copier {
-        classifier,
-        memo: FxHashMap::default(),
-        unfinished: Vec::new(),
-        tuple_nesting: 0,
-    };
-    let copy = copier.begin(root, 0)?;
-    while let Some(clone) = copier.unfinished.pop() {
-        copier.finish(clone)?;
-    }
+    let mut copier = Copier::new(classifier);
+    let copy = copier.begin(root, HELD_BY_CALLER)?;
+    copier.finish()?;
     Ok(copy)
 }
 
 impl<'py> Copier<'py> {
+    #[inline]
+    pub fn new(classifier: Classifier) -> Self {
+        Self {
+            classifier,
+            memo: Memo::default(),
+            unfinished: Vec::new(),
+            mutable_entries: Vec::new(),
+            recent_models: [None; 4],
+            tuple_nesting: 0,
+        }
+    }
+
     /// The copy of `original`, which may be unfinished. `known` references to it do not mean sharing.
     #[inline]
-    fn begin(&mut self, original: &Object<'py>, known: isize) -> Plain<Object<'py>> {
+    pub fn begin(&mut self, original: &Object<'py>, known: isize) -> Plain<Object<'py>> {
+        if is_scalar(original) {
+            return Ok(original.clone());
+        }
         if raw::reference_count(original) <= known {
             return self.clone_shallowly(original);
         }
-        let address = original.as_ptr() as usize;
-        if let Some(copy) = self.memo.get(&address) {
-            return Ok(copy.clone());
+        if let Some(copy) = self.memo.get(original) {
+            return Ok(copy);
         }
         let copy = self.clone_shallowly(original)?;
-        self.memo.insert(address, copy.clone());
+        self.memo.insert(original, &copy);
         Ok(copy)
     }
 
+    /// Completes every copy that has been begun.
+    pub fn finish(&mut self) -> Plain<()> {
+        while let Some(place) = self.unfinished.pop() {
+            match place {
+                Unfinished::Items(list, start) => self.next_item(&list, start)?,
+                Unfinished::Entry(dict, (key, value)) => {
+                    dict.set_item(key, self.begin(&value, HELD_BY_CLONE)?)?;
+                }
+                Unfinished::Slot(record, slot) => {
+                    let value = slot.get(&record).ok_or(NotPlain)?;
+                    slot.set(&record, self.begin(&value, HELD_BY_CLONE)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn kind(&mut self, object: &Object<'py>) -> Kind {
+        if let Some(kind) = Kind::of_container(object) {
+            return kind;
+        }
+        let mut recent = self.recent_models.iter().flatten();
+        if let Some(slots) = recent.find(|slots| slots.given.belongs_to(object)) {
+            return Kind::Model(*slots);
+        }
+        let kind = self.classifier.kind(object);
+        if let Kind::Model(slots) = kind {
+            self.recent_models.copy_within(..3, 1);
+            self.recent_models[0] = Some(slots);
+        }
+        kind
+    }
+
     fn clone_shallowly(&mut self, original: &Object<'py>) -> Plain<Object<'py>> {
-        match self.classifier.kind(original) {
+        match self.kind(original) {
             Kind::Shared => Ok(original.clone()),
             Kind::Dict => self.dict(original.cast_exact()?),
             Kind::List => Ok(self.list(original.cast_exact()?)),
             Kind::Tuple => self.tuple(original.cast_exact()?),
             Kind::Set => set(original),
-            Kind::Model => self.model(original),
-            Kind::RootModel => self.model_fields(original),
-            Kind::Record(layout) => self.record(original, layout),
+            Kind::Model(slots) => self.model(original, &slots),
+            Kind::RootModel(given) => self.model_fields(original, given),
+            Kind::Record(layout) => self.record(original, &layout),
             Kind::Method | Kind::Other => Err(NotPlain),
         }
     }
 
-    fn finish(&mut self, clone: Unfinished<'py>) -> Plain<()> {
-        match clone {
-            Unfinished::List(list) => {
-                for (index, item) in list.iter().enumerate() {
-                    if !is_scalar(&item) {
-                        list.set_item(index, self.begin(&item, HELD_BY_CLONE)?)?;
-                    }
-                }
-            }
-            Unfinished::Dict(dict) => {
-                for (key, value) in &dict {
-                    require(is_plain_key(&key))?;
-                    if !is_scalar(&value) {
-                        dict.set_item(key, self.begin(&value, HELD_BY_CLONE)?)?;
-                    }
-                }
-            }
-            Unfinished::Slots(record, layout) => {
-                for slot in &layout.slots {
-                    let slot = slot.bind(record.py());
-                    let value = raw::get_attribute(&record, slot)?;
-                    if !is_scalar(&value) {
-                        raw::set_attribute(&record, slot, &self.begin(&value, HELD_BY_CLONE)?)?;
-                    }
-                }
+    /// One item at a time, so that each is finished while it is in the processor's cache.
+    fn next_item(&mut self, list: &Bound<'py, PyList>, start: usize) -> Plain<()> {
+        for index in start..list.len() {
+            let item = list.get_item(index)?;
+            if !is_scalar(&item) {
+                self.unfinished
+                    .push(Unfinished::Items(list.clone(), index + 1));
+                return Ok(list.set_item(index, self.begin(&item, HELD_BY_CLONE)?)?);
             }
         }
         Ok(())
@@ -124,16 +152,23 @@ impl<'py> Copier<'py> {
 
     fn list(&mut self, original: &Bound<'py, PyList>) -> Object<'py> {
         let clone = original.get_slice(0, original.len());
-        if !clone.is_empty() {
-            self.unfinished.push(Unfinished::List(clone.clone()));
+        if let Some(start) = original.iter().position(|item| !is_scalar(&item)) {
+            self.unfinished
+                .push(Unfinished::Items(clone.clone(), start));
         }
         clone.into_any()
     }
 
     fn dict(&mut self, original: &Bound<'py, PyDict>) -> Plain<Object<'py>> {
+        // The keys come first, since cloning a sparse dict compares those that collide.
+        for (key, value) in entries::beyond_scalars(original) {
+            require(is_plain_key(&key))?;
+            self.mutable_entries.push((key, value));
+        }
         let clone = original.copy()?;
-        if !clone.is_empty() {
-            self.unfinished.push(Unfinished::Dict(clone.clone()));
+        while let Some(entry) = self.mutable_entries.pop() {
+            self.unfinished
+                .push(Unfinished::Entry(clone.clone(), entry));
         }
         Ok(clone.into_any())
     }
@@ -144,101 +179,46 @@ impl<'py> Copier<'py> {
         }
         require(self.tuple_nesting < MAX_TUPLE_NESTING)?;
         self.tuple_nesting += 1;
-        let copy_item = |item| {
-            if is_scalar(&item) {
-                Ok(item)
-            } else {
-                self.begin(&item, HELD_BY_ORIGINAL)
-            }
-        };
+        let copy_item = |item| self.begin(&item, HELD_BY_ORIGINAL);
         let items = original.iter().map(copy_item).collect::<Plain<Vec<_>>>()?;
         self.tuple_nesting -= 1;
         Ok(super::tuple_like(original, items)?)
     }
 
     /// A model with its fields and the set of those that were given, which is all of a root model.
-    fn model_fields(&mut self, original: &Object<'py>) -> Plain<Object<'py>> {
-        let py = original.py();
-        let fields = raw::instance_dict(original)?;
-        require(
-            !fields
-                .cast_exact::<PyDict>()?
-                .contains(intern!(py, "__deepcopy__"))?,
-        )?;
+    fn model_fields(&mut self, original: &Object<'py>, given: Slot) -> Plain<Object<'py>> {
         let clone = raw::blank_like(original).ok_or(NotPlain)?;
-        raw::set_attribute(
-            &clone,
-            intern!(py, "__dict__"),
-            &self.begin(&fields, HELD_BY_ORIGINAL)?,
-        )?;
-
-        let name = intern!(py, "__pydantic_fields_set__");
-        let given = raw::clone_set(raw::get_attribute(original, name)?.cast_exact()?)?;
-        raw::set_attribute(&clone, name, &given)?;
+        let fields = self.begin(&parts::fields(original)?, HELD_BY_ORIGINAL)?;
+        raw::set_instance_dict(&clone, &fields)?;
+        given.set(&clone, raw::clone_set(&parts::given(original, given)?)?);
         Ok(clone)
     }
 
-    fn model(&mut self, original: &Object<'py>) -> Plain<Object<'py>> {
-        let py = original.py();
-        let clone = self.model_fields(original)?;
-
-        let name = intern!(py, "__pydantic_extra__");
-        let mut extra = raw::get_attribute(original, name)?;
-        if !extra.is_none() {
-            require(extra.is_exact_instance_of::<PyDict>())?;
-            extra = self.begin(&extra, HELD_BY_ORIGINAL)?;
-        }
-        raw::set_attribute(&clone, name, &extra)?;
-
-        let name = intern!(py, "__pydantic_private__");
-        let mut private = raw::get_attribute(original, name)?;
-        if !private.is_none() {
-            let undefined = &self.classifier.stock.undefined;
-            require(
-                private
-                    .cast_exact::<PyDict>()?
-                    .iter()
-                    .all(|(_, value)| !value.is(undefined)),
-            )?;
-            private = self.owned_dict(&private)?;
-        }
-        raw::set_attribute(&clone, name, &private)?;
+    fn model(&mut self, original: &Object<'py>, slots: &ModelSlots) -> Plain<Object<'py>> {
+        let clone = self.model_fields(original, slots.given)?;
+        let extra = parts::extra(original, slots.extra)?;
+        let extra = self.begin(&extra, HELD_BY_ORIGINAL)?;
+        slots.extra.set(&clone, extra);
+        let private = parts::private(original, slots.private, self.classifier.stock)?;
+        let private = self.begin(&private, HELD_BY_ORIGINAL)?;
+        slots.private.set(&clone, private);
         Ok(clone)
     }
 
-    fn record(&mut self, original: &Object<'py>, layout: Arc<Layout>) -> Plain<Object<'py>> {
-        let py = original.py();
+    fn record(&mut self, original: &Object<'py>, layout: &Layout) -> Plain<Object<'py>> {
         let clone = raw::blank_like(original).ok_or(NotPlain)?;
         if layout.has_dict {
-            let attributes = raw::instance_dict(original)?;
-            require(
-                attributes
-                    .cast_exact::<PyDict>()?
-                    .iter()
-                    .all(|(name, _)| is_no_hook(&name)),
-            )?;
-            raw::set_attribute(
-                &clone,
-                intern!(py, "__dict__"),
-                &self.owned_dict(&attributes)?,
-            )?;
+            let attributes = self.dict(parts::attributes(original)?.cast_exact()?)?;
+            raw::set_instance_dict(&clone, &attributes)?;
         }
-        if !layout.slots.is_empty() {
-            for slot in &layout.slots {
-                let slot = slot.bind(py);
-                raw::set_attribute(&clone, slot, &raw::get_attribute(original, slot)?)?;
+        for &slot in &layout.slots {
+            let value = slot.get(original).ok_or(NotPlain)?;
+            if !is_scalar(&value) {
+                self.unfinished.push(Unfinished::Slot(clone.clone(), slot));
             }
-            self.unfinished
-                .push(Unfinished::Slots(clone.clone(), layout));
+            slot.set(&clone, value);
         }
         Ok(clone)
-    }
-
-    /// Clones a dict of which each owner gets its own, even if the originals shared one. Its
-    /// members would then be reached twice with one reference each, so that case is not plain.
-    fn owned_dict(&mut self, original: &Object<'py>) -> Plain<Object<'py>> {
-        require(raw::reference_count(original) <= HELD_BY_ORIGINAL)?;
-        self.dict(original.cast_exact()?)
     }
 }
 
@@ -253,24 +233,6 @@ fn set<'py>(original: &Object<'py>) -> Plain<Object<'py>> {
     }
 }
 
-/// Whether `key` is its own copy, and hashing it runs no Python code.
-#[inline]
-fn is_plain_key(key: &Object<'_>) -> bool {
-    is_scalar(key)
-        || key
-            .cast_exact::<PyTuple>()
-            .is_ok_and(|parts| parts.iter_borrowed().all(|part| is_scalar(&part)))
-}
-
-/// An instance attribute such as `__deepcopy__` or `__getstate__` overrides its class.
-fn is_no_hook(name: &Object<'_>) -> bool {
-    let text = name
-        .cast_exact::<PyString>()
-        .ok()
-        .and_then(|name| name.to_str().ok());
-    text.is_some_and(|text| !text.starts_with("__"))
-}
-
-fn require(condition: bool) -> Plain<()> {
+pub fn require(condition: bool) -> Plain<()> {
     if condition { Ok(()) } else { Err(NotPlain) }
 }

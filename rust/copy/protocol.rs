@@ -14,7 +14,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-use super::kind::{Classifier, Kind, is_scalar};
+use super::kind::{Classifier, Kind};
+use super::scalar::is_scalar;
 use super::{Object, raw, reduce};
 
 /// One level of a user's data takes up to three of these, as in object, state tuple, slot dict.
@@ -106,8 +107,8 @@ impl<'py> Copier<'py> {
                 Kind::Dict => self.dict(&original).await?,
                 Kind::Tuple => self.tuple(original.cast_exact()?).await?,
                 Kind::Method => self.method(&original).await?,
-                Kind::Model if !has_own_hook(&original)? => self.model(&original).await?,
-                Kind::RootModel if !has_own_hook(&original)? => {
+                Kind::Model(_) if !has_own_hook(&original)? => self.model(&original).await?,
+                Kind::RootModel(_) if !has_own_hook(&original)? => {
                     self.model_fields(&original).await?
                 }
                 // Boxed, or its large state would be part of every frame.

@@ -1,5 +1,7 @@
 //! The calls into the interpreter that `PyO3` has no safe form of. Each is sound for any argument.
 
+use std::ffi::CStr;
+
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PySet, PyString, PyType};
@@ -9,6 +11,27 @@ use super::Object;
 pub fn reference_count(object: &Object<'_>) -> isize {
     // SAFETY: a `Bound` points to a live object.
     unsafe { ffi::Py_REFCNT(object.as_ptr()) }
+}
+
+pub fn has_weak_references(object: &Object<'_>) -> bool {
+    // SAFETY: a live object keeps its class alive. An offset other than zero, which may be
+    // negative, leads to the head of the object's list of weak references.
+    unsafe {
+        let offset = (*object.get_type_ptr()).tp_weaklistoffset;
+        let head = object.as_ptr().byte_offset(offset);
+        offset != 0 && !head.cast::<*mut ffi::PyObject>().read().is_null()
+    }
+}
+
+/// Whether `text` equals `ascii`. Most strings are told by their length, without a call.
+#[inline]
+pub fn spells(text: &Bound<'_, PyString>, ascii: &CStr) -> bool {
+    // SAFETY: every string starts with this header, and the comparison cannot fail.
+    unsafe {
+        let length = (*text.as_ptr().cast::<ffi::PyASCIIObject>()).length;
+        length.cast_unsigned() == ascii.count_bytes()
+            && ffi::PyUnicode_CompareWithASCIIString(text.as_ptr(), ascii.as_ptr()) == 0
+    }
 }
 
 /// A number that is unique to the object's class and changes when it or a base is edited.
@@ -64,6 +87,24 @@ pub fn instance_dict<'py>(object: &Object<'py>) -> PyResult<Object<'py>> {
     }
 }
 
+/// From 3.13 on an instance may have inline attributes, which only the descriptor is sure to retire.
+#[cfg(Py_3_13)]
+pub fn set_instance_dict(object: &Object<'_>, dict: &Object<'_>) -> PyResult<()> {
+    set_attribute(object, pyo3::intern!(object.py(), "__dict__"), dict)
+}
+
+#[cfg(not(Py_3_13))]
+pub fn set_instance_dict(object: &Object<'_>, dict: &Object<'_>) -> PyResult<()> {
+    // SAFETY: both are live. The call checks their classes, and takes its own reference to `dict`.
+    let status = unsafe {
+        ffi::PyObject_GenericSetDict(object.as_ptr(), dict.as_ptr(), std::ptr::null_mut())
+    };
+    if status < 0 {
+        return Err(PyErr::fetch(object.py()));
+    }
+    Ok(())
+}
+
 /// `object.__setattr__(object, name, value)`, which passes by the class's own `__setattr__`.
 pub fn set_attribute(
     object: &Object<'_>,
@@ -79,22 +120,29 @@ pub fn set_attribute(
     Ok(())
 }
 
-/// `object.__getattribute__(object, name)`, which passes by the class's own `__getattr__`.
-pub fn get_attribute<'py>(
-    object: &Object<'py>,
-    name: &Bound<'py, PyString>,
-) -> PyResult<Object<'py>> {
-    // SAFETY: both are live, and the call returns a new reference or null with an error set.
-    unsafe {
-        let value = ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr());
-        Bound::from_owned_ptr_or_err(object.py(), value)
-    }
-}
-
 /// `set.copy`, which reuses the stored hashes.
 pub fn clone_set<'py>(set: &Bound<'py, PySet>) -> PyResult<Object<'py>> {
     // SAFETY: `set` is live, and the call returns a new reference or null with an error set.
     unsafe { Bound::from_owned_ptr_or_err(set.py(), ffi::PySet_New(set.as_ptr())) }
+}
+
+/// Whether `candidate` is what `clone_set(set)` would give, down to its order. It is only known for
+/// the smallest table without deleted entries, which is cloned cell by cell.
+pub fn is_small_clone(candidate: &Object<'_>, set: &Bound<'_, PySet>) -> bool {
+    if !candidate.is_exact_instance_of::<PySet>() {
+        return false;
+    }
+    // SAFETY: both are live sets, and no Python code runs while these references exist.
+    let [candidate, set] =
+        [candidate.as_ptr(), set.as_ptr()].map(|set| unsafe { &*set.cast::<ffi::PySetObject>() });
+    let is_small = |set: &ffi::PySetObject| {
+        std::ptr::eq(set.table, set.smalltable.as_ptr()) && set.fill == set.used
+    };
+    let mut cells = candidate.smalltable.iter().zip(&set.smalltable);
+    is_small(candidate)
+        && is_small(set)
+        && candidate.finger == 0
+        && cells.all(|(left, right)| left.key == right.key)
 }
 
 /// Keeps the cycle collector, and so any finalizer, from running while it lives.

@@ -21,7 +21,6 @@ pub struct Stock {
     /// `__getstate__` and `__setstate__` of a frozen dataclass with slots.
     pub frozen_dataclass_hooks: Vec<Py<PyAny>>,
     pub method: Py<PyAny>,
-    pub slot_descriptor: Py<PyAny>,
     pub dict_descriptor: Py<PyAny>,
     pub undefined: Py<PyAny>,
     pub shallow_copy: Py<PyAny>,
@@ -80,7 +79,6 @@ impl Stock {
                 "dataclasses:_dataclass_setstate",
             ]),
             method: one("types:MethodType")?,
-            slot_descriptor: one("types:MemberDescriptorType")?,
             dict_descriptor: one("types:GetSetDescriptorType")?,
             undefined: one("pydantic_core:PydanticUndefined")?,
             shallow_copy: one("copy:copy")?,

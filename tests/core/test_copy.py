@@ -14,11 +14,8 @@ from langchain_core.messages import AIMessage, ToolMessage
 from pydantic import BaseModel, PrivateAttr
 
 from grapharc._core import deepcopy
+from tests.core.helpers import links, nested, on_a_small_stack, outcome, steps
 from tests.support.object_graphs import ODD, PLAIN, Hooked, Model, Record, Slotted, build, shape
-
-numbers = st.integers(0, 200)
-steps = st.lists(st.tuples(numbers, numbers, numbers), min_size=1, max_size=14)
-links = st.lists(st.tuples(numbers, numbers), max_size=5)
 
 
 @pytest.mark.parametrize("makers", [PLAIN, PLAIN + ODD], ids=["plain", "with hooks"])
@@ -87,13 +84,6 @@ def test_a_hook_on_the_instance_wins(make):
     original = make()
     vars(original)["__deepcopy__"] = lambda memo: "own"
     assert deepcopy(original) == "own"
-
-
-def outcome(copier, make):
-    try:
-        return repr(copier(make()))
-    except Exception as error:
-        return type(error)
 
 
 @pytest.mark.parametrize(
@@ -209,24 +199,6 @@ def test_a_failure_gives_the_path_and_the_original_error():
     assert path == ["jobs", 1, "first", "first"]
 
 
-def on_a_small_stack(fn):
-    outcomes = []
-    previous = threading.stack_size(512 * 1024)
-    try:
-        thread = threading.Thread(target=lambda: outcomes.append(outcome(lambda _: fn(), list)))
-        thread.start()
-    finally:
-        threading.stack_size(previous)
-    thread.join()
-    return outcomes[0]
-
-
-def nested(wrap, levels, core=None):
-    for _ in range(levels):
-        core = wrap(core)
-    return core
-
-
 @pytest.mark.parametrize("core", [None, Hooked()], ids=["plain", "with a hook"])
 @pytest.mark.parametrize(
     "wrap",
@@ -271,3 +243,55 @@ def test_a_copy_keeps_nothing_alive():
     del member, Local
     gc.collect()
     assert [reference() for reference in references] == [None] * 5
+
+
+def test_a_slot_declared_twice_is_copied_once():
+    class Base:
+        __slots__ = ("first",)
+
+    class Again(Base):
+        __slots__ = ("first",)
+
+    shared, record = [1], Again()
+    record.first = shared
+    for _ in range(3):
+        twin, member = deepcopy([record, shared])
+        assert twin.first is member is not shared
+
+
+def test_a_slot_borrowed_from_another_class_is_refused():
+    class Thief(Model):
+        __pydantic_extra__ = None
+
+    original = Thief()
+    type.__setattr__(Thief, "__pydantic_extra__", Slotted.second)
+    assert outcome(deepcopy, lambda: original) is outcome(copy.deepcopy, lambda: original) is TypeError
+
+
+def test_colliding_keys_are_never_compared_as_originals():
+    compared = []
+
+    class Key:
+        def __hash__(self):
+            return 0
+
+        def __eq__(self, other):
+            compared.append(id(self))
+            return self is other
+
+    # A dict with many deleted entries is cloned by insertion.
+    table = dict.fromkeys([*range(1, 20), Key(), Key()])
+    for number in range(1, 20):
+        del table[number]
+    compared.clear()
+    assert len(deepcopy(table)) == 2
+    assert not set(compared) & {id(key) for key in table}
+
+
+@pytest.mark.parametrize("make", [Record, Model], ids=["dataclass", "model"])
+def test_the_attributes_of_a_copy_are_those_in_its_dict(make):
+    for _ in range(3):
+        twin = deepcopy(make(first=[1]))
+        assert twin.first is vars(twin)["first"]
+        object.__setattr__(twin, "first", 2)
+        assert vars(twin)["first"] == 2
