@@ -23,11 +23,21 @@ __all__ = [
 
 _T = TypeVar("_T")
 
-def deepcopy(value: _T, /, path: list[Any] | None = None, *, keep_sentinels: bool = False) -> _T:
+def deepcopy(
+    value: _T,
+    /,
+    path: list[Any] | None = None,
+    *,
+    keep_sentinels: bool = False,
+    spares: list[Any] | None = None,
+) -> _T:
     """Return what `copy.deepcopy` returns, except that immutable values such as dates are shared.
 
     On failure the keys and indexes that lead to the object at fault are appended to `path`.
     With `keep_sentinels`, a bare `object()` keeps its identity too.
+
+    The last item of `spares`, if there is one, is popped. It should be an earlier copy of a similar
+    value: the parts of it that nothing else refers to are reused. The result is the same either way.
     """
 
 def fold(reducer: Callable[[Any, Any], Any], start: Any, writes: Sequence[Any], /) -> Any:

@@ -7,6 +7,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import functools
 import types
 import uuid
 from typing import Any, Generic, TypeVar
@@ -187,14 +188,58 @@ def _parts(value):
     return parts
 
 
+def reachable(root):
+    """Every object in the graph, by its id."""
+    found, pending = {}, [root]
+    while pending:
+        if id(value := pending.pop()) not in found:
+            found[id(value)] = value
+            pending += _parts(value)
+    return found
+
+
+def is_mutable(value):
+    return isinstance(value, list | dict | set | BaseModel | Record | Slotted | FrozenSlotted)
+
+
+def vandalize(root, edits):
+    """Edits objects all over the graph. Each edit is a victim, a method and an object to put in."""
+    for victim, method, member in edits:
+        objects = list(reachable(root).values())
+        victims = [value for value in objects if is_mutable(value)]
+        members = [*objects, [], {"new": []}, Model(first=[])]
+        _edit(victims[victim % len(victims)], method, members[member % len(members)])
+
+
+def _edit(victim, method, member):
+    if isinstance(victim, list):
+        edits = [
+            victim.clear,
+            victim.reverse,
+            lambda: victim.append(member),
+            lambda: victim.insert(0, member),
+        ]
+    elif isinstance(victim, dict):
+        key = next(iter(victim), "first")
+        edits = [
+            victim.clear,
+            lambda: victim.update(added=member),
+            lambda: victim.update({key: member}),
+            lambda: victim.update({key: victim.pop(key, None)}),
+        ]
+    elif isinstance(victim, set):
+        edits = [victim.clear, lambda: victim.add("added"), lambda: victim and victim.add(victim.pop())]
+    elif isinstance(victim, BaseModel) and not isinstance(victim, RootModel):
+        names = ["__dict__", "__pydantic_extra__", "__pydantic_private__"]
+        edits = [functools.partial(object.__setattr__, victim, name, {"first": member}) for name in names]
+    else:
+        edits = [lambda: _link(victim, member)]
+    edits[method % len(edits)]()
+
+
 def shape(original, duplicate):
     """A flat description of `duplicate`: types, values, and what it shares within or with `original`."""
-    originals, pending = {}, [original]
-    while pending:
-        if id(value := pending.pop()) not in originals:
-            originals[id(value)] = value
-            pending += _parts(value)
-
+    originals = reachable(original)
     description, numbers, pending = [], {}, [duplicate]
     while pending:
         value = pending.pop()
