@@ -6,6 +6,7 @@
 use std::ffi::c_long;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use pyo3::{ffi, intern};
@@ -45,11 +46,18 @@ impl Guard {
     ) -> PyResult<()> {
         let guard = slf.get();
         guard.armed.store(false, Relaxed);
-        if guard.sent.swap(false, Relaxed) {
-            set_pending_exception(slf.py(), guard.thread.load(Relaxed), None);
+        let py = slf.py();
+        // An exception that was sent but has not landed yet lands in this empty Python call.
+        // Withdrawing it instead would leave CPython 3.11 looking for it for ever.
+        let landed = guard
+            .sent
+            .swap(false, Relaxed)
+            .then(|| slf.call_method0(intern!(py, "_settle")));
+        slf.call_method1(intern!(py, "_leave"), (error,))?;
+        match landed {
+            Some(Err(other)) if !other.is_instance_of::<PyException>(py) => Err(other),
+            _ => Ok(()),
         }
-        slf.call_method1(intern!(slf.py(), "_leave"), (error,))?;
-        Ok(())
     }
 
     #[getter]
@@ -61,16 +69,15 @@ impl Guard {
     fn throw(&self, kind: &Bound<'_, PyType>) {
         if self.armed() {
             self.sent.store(true, Relaxed);
-            set_pending_exception(kind.py(), self.thread.load(Relaxed), Some(kind));
+            throw_at(self.thread.load(Relaxed), kind);
         }
     }
 }
 
-/// Makes `thread` raise `kind` at its next instruction, or withdraws what is pending.
+/// Makes `thread` raise `kind` at its next instruction.
 #[allow(clippy::cast_possible_truncation, clippy::cast_possible_wrap)] // C takes it as unsigned.
-fn set_pending_exception(_py: Python<'_>, thread: u64, kind: Option<&Bound<'_, PyType>>) {
-    let kind = kind.map_or(std::ptr::null_mut(), Bound::as_ptr);
-    // SAFETY: the GIL is held, and `kind` is null or a live class to which the call takes its own
+fn throw_at(thread: u64, kind: &Bound<'_, PyType>) {
+    // SAFETY: the GIL is held, and `kind` is a live class to which the call takes its own
     // reference. An id that names no thread is ignored.
-    unsafe { ffi::PyThreadState_SetAsyncExc(thread as c_long, kind) };
+    unsafe { ffi::PyThreadState_SetAsyncExc(thread as c_long, kind.as_ptr()) };
 }

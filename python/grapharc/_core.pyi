@@ -54,8 +54,8 @@ def unknown_keys(values: dict[Any, Any], allowed: frozenset[str], /) -> list[Any
 class Guard:
     """A context manager whose block another thread can interrupt, and nothing after the block.
 
-    A subclass defines `_enter()`, which returns the id of the guarded thread, and `_leave(error)`.
-    Both run disarmed.
+    A subclass defines `_enter()`, which returns the id of the guarded thread, an empty `_settle()`,
+    and `_leave(error)`. All run disarmed.
     """
 
     def __new__(cls, *_args: object) -> Self: ...

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -65,6 +66,18 @@ def test_nested_guards_name_the_one_that_expired(anywhere, outer, inner, expired
 
     with pytest.raises(NodeDeadlineExceeded, match=rf"while {expired} was running \(.*/0\.05s\)"):
         anywhere(nested)
+
+
+def test_a_profiled_thread_goes_on_after_its_deadline():
+    def profiled():
+        sys.setprofile(lambda *event: None)
+        with contextlib.suppress(NodeDeadlineExceeded), guard(0.02):
+            spin()
+        finished.set()
+
+    finished = threading.Event()
+    threading.Thread(target=profiled, daemon=True).start()
+    assert finished.wait(10)
 
 
 def test_no_time_left_means_no_body():

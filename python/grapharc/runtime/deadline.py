@@ -93,6 +93,9 @@ class ThreadDeadline(Guard):
         self.throw(NodeDeadlineExceeded)
         return REPEAT_SECONDS
 
+    def _settle(self) -> None:
+        """Where an exception that is still on its way lands."""
+
     def _leave(self, error: BaseException | None) -> None:
         self._finished = True
         if self._previous_handler is None:

@@ -39,7 +39,7 @@ class Branch(ABC):
     def call(self, run: Run, build: Build, values: dict[str, Any], extras: Mapping[str, Any]) -> list[Route]:
         routing = Routing(run, self.source) if run.trace is not None else None
         try:
-            state = self._own_state(build, values)
+            state = self._own_state(run, build, values)
             if not run.timed:
                 return self._routes(run, self.fn(state, **extras))
             # A dispatcher may be a generator, whose body runs while its routes are read.
@@ -58,7 +58,7 @@ class Branch(ABC):
     ) -> list[Route]:
         routing = Routing(run, self.source) if run.trace is not None else None
         try:
-            state = self._own_state(build, values)
+            state = self._own_state(run, build, values)
             if not run.timed:
                 return self._routes(run, await self.fn(state, **extras))
             with TaskDeadline(Deadline(run.meter, self.who)):
@@ -71,12 +71,14 @@ class Branch(ABC):
             if routing:
                 routing.leave()
 
-    def _own_state(self, build: Build, values: dict[str, Any]) -> Any:
+    def _own_state(self, run: Run, build: Build, values: dict[str, Any]) -> Any:
         try:
-            return copy_for(self.who, build(values))
+            own = copy_for(self.who, build(values), run.spares)
         except StateTypeError:
             # Unlike a node, a branch gets a field that cannot be copied by reference.
             return build(detach_fields(values))
+        run.spares = [own]
+        return own
 
 
 class Router(Branch):

@@ -9,11 +9,14 @@ _T = TypeVar("_T")
 _MAX_PATH_STEPS = 8
 
 
-def copy_for(who: str, given: _T) -> _T:
-    """A node's own copy of its input. What cannot be copied is refused."""
+def copy_for(who: str, given: _T, spares: list[Any] | None = None) -> _T:
+    """A node's own copy of its input. What cannot be copied is refused.
+
+    Parts of a spent copy in `spares` are reused where they are provably unchanged and unshared.
+    """
     path: list[object] = []
     try:
-        return deepcopy(given, path)
+        return deepcopy(given, path, spares=spares)
     except BudgetExceeded:
         raise
     except Exception as error:

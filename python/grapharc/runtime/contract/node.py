@@ -83,7 +83,11 @@ class Node:
     def _begin(self, run: Run, given: Any) -> tuple[Execution, tuple[Any, ...]]:
         step = run.ctx.next_step()
         try:
-            own = copy_for(self.who, given)
+            if type(given) is self._schema.model:
+                own = copy_for(self.who, given, run.spares)
+                run.spares = [own]
+            else:
+                own = copy_for(self.who, given)
         except StateTypeError as error:
             run.emit(self.name, "error", step, error=str(error))
             raise

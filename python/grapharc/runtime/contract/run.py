@@ -16,7 +16,7 @@ _ABANDONED = "abandoned when the run stopped"
 
 
 class Run:
-    __slots__ = ("closed", "ctx", "destinations", "meter", "timed", "trace", "unfinished")
+    __slots__ = ("closed", "ctx", "destinations", "meter", "spares", "timed", "trace", "unfinished")
 
     def __init__(self, ctx: RunContext, trace: TraceRecorder | None, destinations: Destinations) -> None:
         self.ctx = ctx
@@ -25,6 +25,8 @@ class Run:
         self.trace = trace
         self.destinations = destinations
         self.closed = False
+        # The latest copy of the state that was handed out, for the next copy to reuse.
+        self.spares: list[Any] = []
         # Whoever takes an entry out writes its ending, so that is written once.
         self.unfinished: dict[Execution | Routing, bool] = {}
 
