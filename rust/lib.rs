@@ -6,6 +6,7 @@ mod copy;
 mod guard;
 mod keys;
 mod merge;
+mod tally;
 mod trace;
 
 // The copier reads reference counts, which mean little unless the GIL holds other threads still.
@@ -20,8 +21,9 @@ mod _core {
     #[pymodule_export]
     use crate::merge::fold;
     #[pymodule_export]
+    use crate::tally::Tally;
+    #[pymodule_export]
     use crate::trace::{
-        ThreadIndex, TraceAppender, close_trace_files, encode_event, encode_plain_event,
-        render_json, select_lines,
+        ThreadIndex, TraceAppender, close_trace_files, encode_event, render_json, select_lines,
     };
 }

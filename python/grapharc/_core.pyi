@@ -9,12 +9,12 @@ from typing_extensions import disjoint_base
 
 __all__ = [
     "Guard",
+    "Tally",
     "ThreadIndex",
     "TraceAppender",
     "close_trace_files",
     "deepcopy",
     "encode_event",
-    "encode_plain_event",
     "fold",
     "render_json",
     "select_lines",
@@ -75,11 +75,29 @@ class Guard:
         """Raise `kind` in the guarded thread, if it is still in the block."""
 
 @final
+class Tally:
+    """A counter that starts at 0 and is safe from any thread."""
+
+    @property
+    def value(self) -> int: ...
+    def add(self, amount: int, /) -> None: ...
+    def claim(self, limit: int, /) -> bool:
+        """Add one, unless the count has reached `limit`."""
+
+@final
 class TraceAppender:
     """Appends to whichever regular file is at a path."""
 
     def append(self, path: str | PathLike[str], lock: AbstractContextManager[object], line: bytes, /) -> bool:
         """Append `line` under `lock`. False if `path` is not a regular file that can be read back."""
+
+    def append_event(
+        self, path: str | PathLike[str], lock: AbstractContextManager[object], values: tuple[object, ...], /
+    ) -> bool | bytes:
+        """Encode and append an event that happens now. `values` holds every field after `ts`.
+
+        False if a value needs validating. Where `append` would give false, the line is returned.
+        """
 
 @final
 class ThreadIndex:
@@ -96,12 +114,6 @@ def close_trace_files() -> None:
 
 def render_json(value: object, /) -> bytes:
     """A value as JSON, by the rules of the trace."""
-
-def encode_plain_event(values: tuple[object, ...], /) -> bytes | None:
-    """The line for an event that happens now, or `None` if a value needs validating.
-
-    `values` holds every field after `ts`, in line order.
-    """
 
 def encode_event(event: BaseModel, /) -> bytes:
     """The line for a `TraceEvent`, whose delta may have been rendered already."""

@@ -3,15 +3,19 @@
 //! A small write to a local file keeps the GIL. It takes microseconds, while getting the GIL back
 //! from a busy thread takes milliseconds. Everything that may block runs without it.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
 
 use super::descriptors::{self, OpenTrace};
+use super::encode::plain_event;
 use super::platform;
 
 const DETACH_FROM_BYTES: usize = 256 << 10;
@@ -20,6 +24,7 @@ const DETACH_FROM_BYTES: usize = 256 << 10;
 #[pyclass(frozen, module = "grapharc._core")]
 pub struct TraceAppender {
     id: u64,
+    first_path: OnceLock<(Py<PyAny>, PathBuf)>,
 }
 
 #[pymethods]
@@ -29,6 +34,7 @@ impl TraceAppender {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            first_path: OnceLock::new(),
         }
     }
 
@@ -37,16 +43,52 @@ impl TraceAppender {
     /// The lock is taken here because the interpreter may switch threads inside a `with` block,
     /// and the other writers would then queue up behind a holder that is not running.
     #[pyo3(signature = (path, lock, line, /))]
-    fn append(&self, path: PathBuf, lock: &Bound<'_, PyAny>, line: &[u8]) -> PyResult<bool> {
-        let py = lock.py();
+    fn append(
+        &self,
+        path: &Bound<'_, PyAny>,
+        lock: &Bound<'_, PyAny>,
+        line: &[u8],
+    ) -> PyResult<bool> {
+        let (py, path) = (lock.py(), self.native(path)?);
         lock.call_method0(intern!(py, "__enter__"))?;
         let appended = self.append_locked(py, &path, line);
         lock.call_method1(intern!(py, "__exit__"), (py.None(), py.None(), py.None()))?;
         appended.map_err(|error| platform::os_error(py, &error, &path))
     }
+
+    /// Encodes and appends an event that happens now. `values` holds every field after `ts`.
+    ///
+    /// False if a value needs validating. If `append` would give false, the line is returned.
+    #[pyo3(signature = (path, lock, values, /))]
+    fn append_event<'py>(
+        &self,
+        path: &Bound<'py, PyAny>,
+        lock: &Bound<'py, PyAny>,
+        values: &Bound<'py, PyTuple>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = lock.py();
+        match plain_event(values)? {
+            Some(line) if !self.append(path, lock, &line)? => {
+                Ok(PyBytes::new(py, &line).into_any())
+            }
+            line => line.is_some().into_bound_py_any(py),
+        }
+    }
 }
 
 impl TraceAppender {
+    /// A `Path` cannot change, and converting one takes as long as encoding an event.
+    fn native(&self, path: &Bound<'_, PyAny>) -> PyResult<Cow<'_, Path>> {
+        match self.first_path.get() {
+            Some((object, native)) if path.is(object) => Ok(Cow::Borrowed(native)),
+            _ => {
+                let native: PathBuf = path.extract()?;
+                let _ = self.first_path.set((path.clone().unbind(), native.clone()));
+                Ok(Cow::Owned(native))
+            }
+        }
+    }
+
     /// A failure drops the descriptor, so the next line starts from a clean slate.
     fn append_locked(&self, py: Python<'_>, path: &Path, line: &[u8]) -> io::Result<bool> {
         let kept = descriptors::take(py, self.id);

@@ -28,11 +28,7 @@ pub fn render_json<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyByte
 /// The line for an event that happens now, or `None` if a value needs validating.
 ///
 /// `values` holds every field after `ts`, in line order.
-#[pyfunction]
-#[pyo3(signature = (values, /))]
-pub fn encode_plain_event<'py>(
-    values: &Bound<'py, PyTuple>,
-) -> PyResult<Option<Bound<'py, PyBytes>>> {
+pub fn plain_event(values: &Bound<'_, PyTuple>) -> PyResult<Option<Vec<u8>>> {
     let [ts, fields @ ..] = &FIELDS;
     let present = || {
         let pairs = fields.iter().zip(values.iter_borrowed());
@@ -42,7 +38,7 @@ pub fn encode_plain_event<'py>(
     {
         return Ok(None);
     }
-    let line = encode(values.py(), b"\n", |json| {
+    let line = encode_bytes(b"\n", |json| {
         json.start_object()?;
         json.write_key(ts.name)?;
         json.write_str(&timestamp())?;
@@ -115,11 +111,15 @@ fn encode<'py>(
     ending: &[u8],
     write: impl FnOnce(&mut Json<'_>) -> Rendered,
 ) -> PyResult<Bound<'py, PyBytes>> {
+    Ok(PyBytes::new(py, &encode_bytes(ending, write)?))
+}
+
+fn encode_bytes(ending: &[u8], write: impl FnOnce(&mut Json<'_>) -> Rendered) -> PyResult<Vec<u8>> {
     const FORMAT: CustomFormat<'_> = CustomFormat::new().separators(", ", ": ");
     let mut bytes = Vec::with_capacity(USUAL_LINE);
     let mut json = JsonWriter::with_format(&mut bytes, FORMAT);
     write(&mut json)?;
     json.finish();
     bytes.extend_from_slice(ending);
-    Ok(PyBytes::new(py, &bytes))
+    Ok(bytes)
 }

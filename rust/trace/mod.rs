@@ -14,6 +14,6 @@ mod text;
 
 pub use append::TraceAppender;
 pub use descriptors::close_trace_files;
-pub use encode::{encode_event, encode_plain_event, render_json};
+pub use encode::{encode_event, render_json};
 pub use index::ThreadIndex;
 pub use lines::select_lines;

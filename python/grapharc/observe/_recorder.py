@@ -70,9 +70,13 @@ class TraceRecorder:
         )
         record = self.record
         # Only an override of `record` could tell that no `TraceEvent` was built.
-        if _is_bound(record, _RECORD, self) and (line := _core.encode_plain_event(values)):
-            self._append_line(line)
-            return
+        if _is_bound(record, _RECORD, self):
+            appended = self._appender.append_event(self.path, self._lock, values)
+            if appended is True:
+                return
+            if appended:
+                self._append_to_stream(appended)
+                return
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         fields: dict[str, Any] = dict(zip(_FIELD_NAMES, (now, *values), strict=True))
         fields["state_delta"] = rendered_delta(state_delta)
@@ -83,11 +87,10 @@ class TraceRecorder:
         line = _core.encode_event(event)
         # An event can be changed after it is validated, and one bad line fails every strict read.
         TraceEvent.model_validate_json(line)
-        self._append_line(line)
+        if not self._appender.append(self.path, self._lock, line):
+            self._append_to_stream(line)
 
-    def _append_line(self, line: bytes) -> None:
-        if self._appender.append(self.path, self._lock, line):
-            return
+    def _append_to_stream(self, line: bytes) -> None:
         # A pipe or a device may block for ever. Python's own I/O lets threads and signals through.
         try:
             with self._lock, open(self.path, "ab") as stream:

@@ -186,7 +186,7 @@ class CompiledGraphARC(StoredThreads):
         self.last_run = ctx
         run = Run(ctx, arc.trace, self._blueprint.destinations)
         if run.trace is not None:
-            run.emit("topology", "topology", 0, state_delta=self._blueprint.topology())
+            run.emit("topology", "topology", 0, self._blueprint.topology())
         return engine, run, checked
 
     def _choose_engine(self, entry: str, checked: Input, options: Mapping[str, Any]) -> Engine:

@@ -115,41 +115,61 @@ def _is_unattributed(error: BaseException) -> bool:
     return isinstance(error, NodeDeadlineExceeded) and error.reason == NodeDeadlineExceeded.UNATTRIBUTED
 
 
-class TaskDeadline:
+class TaskDeadlines:
+    """One timer for all the tasks of a run. It is set only while one of them is guarded."""
+
+    def __init__(self, meter: BudgetMeter) -> None:
+        self.meter = meter
+        self.guards: set[TaskDeadline] = set()
+        self.timer: asyncio.TimerHandle | None = None
+
+    def on_due(self) -> None:
+        wait = Deadline(self.meter, "").seconds_left()
+        if wait <= 0:
+            for guard in self.guards:
+                guard.cancel()
+            wait = REPEAT_SECONDS
+        self.timer = asyncio.get_running_loop().call_later(wait, self.on_due)
+
+
+class TaskDeadline(Deadline):
     """Cancels the task that entered it, and turns that cancellation into the deadline's error."""
 
-    __slots__ = ("_cancels", "_deadline", "_earlier_cancels", "_task", "_timer")
+    __slots__ = ("_cancels", "_earlier_cancels", "_shared", "_task")
 
-    def __init__(self, deadline: Deadline) -> None:
-        self._deadline = deadline
+    def __init__(self, shared: TaskDeadlines, what: str) -> None:
+        self._meter = shared.meter
+        self._what = what
+        self._shared = shared
         self._cancels = 0
 
     def __enter__(self) -> None:
-        left = self._deadline.seconds_left()
+        left, shared = self.seconds_left(), self._shared
         if left <= 0:
-            raise self._deadline.error()
+            raise self.error()
         task = asyncio.current_task()
         assert task is not None
         self._task = task
         self._earlier_cancels = task.cancelling()
-        self._timer = task.get_loop().call_later(left, self._on_due)
+        shared.guards.add(self)
+        if shared.timer is None:
+            shared.timer = task.get_loop().call_later(left, shared.on_due)
 
-    def _on_due(self) -> None:
-        wait = self._deadline.seconds_left()
-        if wait <= 0:
-            self._cancels += 1
-            self._task.cancel()
-            wait = REPEAT_SECONDS
-        self._timer = self._task.get_loop().call_later(wait, self._on_due)
+    def cancel(self) -> None:
+        self._cancels += 1
+        self._task.cancel()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._timer.cancel()
-        for _ in range(self._cancels):
-            self._task.uncancel()
-        if error is None:
-            if self._cancels or self._deadline.seconds_left() <= 0:
-                raise self._deadline.error()
-        elif isinstance(error, asyncio.CancelledError) and self._cancels:
+        shared = self._shared
+        shared.guards.remove(self)
+        if not shared.guards and shared.timer is not None:
+            shared.timer.cancel()
+            shared.timer = None
+        if self._cancels:
+            for _ in range(self._cancels):
+                self._task.uncancel()
             cancelled_by_caller = self._task.cancelling() > self._earlier_cancels
-            if not cancelled_by_caller:
-                raise self._deadline.error() from error
+            if error is None or (isinstance(error, asyncio.CancelledError) and not cancelled_by_caller):
+                raise self.error() from error
+        elif error is None and self.seconds_left() <= 0:
+            raise self.error()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +12,7 @@ from time import monotonic
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
+from grapharc._core import Tally
 from grapharc.runtime.errors import BudgetExceeded
 
 
@@ -33,17 +35,19 @@ class Budget(BaseModel):
 
 
 class Scope:
-    """The tokens of one node execution, and the model calls that were counted for it."""
+    """The spend of one node execution, and the model calls that were counted for it."""
 
-    __slots__ = ("calls", "meter", "outer", "reporter", "tokens")
+    # Most nodes call no model, so these cost nothing until they are set.
+    tokens: int = 0
+    cost_usd: float | None = None
+    models: tuple[str, ...] = ()
+    # The sources are kept, so that no other object can take over an `id()`.
+    calls: dict[str | int, list[object]] | None = None
 
     def __init__(self, meter: BudgetMeter, reporter: object = None) -> None:
         self.meter = meter
         self.reporter = reporter
         self.outer = current_scope.get()
-        self.tokens = 0
-        # The sources are kept, so that no other object can take over an `id()`.
-        self.calls: dict[str | int, list[object]] = {}
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("grapharc_scope", default=None)
@@ -55,13 +59,27 @@ class BudgetMeter:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._lock = Lock()
-        self._iterations = 0
+        self._iterations = Tally()
         self._tokens = 0
         self._started = monotonic()
 
     @property
+    def budget(self) -> Budget:
+        return self._budget
+
+    @budget.setter
+    def budget(self, budget: Budget) -> None:
+        # These are read for every node, and a model's attributes are slow to read.
+        self._budget = budget
+        self._token_limit = budget.max_tokens
+        self._time_limit = budget.max_seconds
+        self._limits_more = not (budget.max_tokens is None and budget.max_seconds is None)
+        limit = budget.max_iterations
+        self._iteration_limit = sys.maxsize if limit is None else max(-sys.maxsize, min(limit, sys.maxsize))
+
+    @property
     def iterations(self) -> int:
-        return self._iterations
+        return self._iterations.value
 
     @property
     def tokens(self) -> int:
@@ -72,21 +90,13 @@ class BudgetMeter:
         return monotonic() - self._started
 
     def charge_iteration(self, n: int = 1) -> None:
-        with self._lock:
-            self._iterations += n
+        self._iterations.add(n)
 
     def claim_iteration(self) -> str | None:
         """Charge one iteration, or return why not. One step, so parallel nodes cannot overshoot."""
-        budget = self.budget
-        if (budget.max_tokens is not None or budget.max_seconds is not None) and (reason := self.exceeded()):
+        if self._limits_more and (reason := self.exceeded()):
             return reason
-        limit = budget.max_iterations
-        # No call is made under the lock: a thread switch there would make the others queue up.
-        with self._lock:
-            if limit is None or self._iterations < limit:
-                self._iterations += 1
-                return None
-        return f"max_iterations reached ({self._iterations}/{limit})"
+        return None if self._iterations.claim(self._iteration_limit) else self.exceeded()
 
     def credit_seconds(self, seconds: float) -> None:
         """Take time that should not count, such as a wait for a person, off the clock."""
@@ -101,8 +111,9 @@ class BudgetMeter:
         with self._lock:
             if scope is not None:
                 if automatic and source is not None:
+                    scope.calls = scope.calls or {}
                     scope.calls.setdefault(call, []).append(source)
-                elif unmatched := scope.calls.get(call):
+                elif scope.calls and (unmatched := scope.calls.get(call)):
                     unmatched.pop()
                     return
                 scope.tokens += n
@@ -128,23 +139,22 @@ class BudgetMeter:
             current_scope.reset(token)
 
     def remaining_seconds(self) -> float | None:
-        limit = self.budget.max_seconds
-        return None if limit is None else limit - self.elapsed_seconds
+        limit = self._time_limit
+        return None if limit is None else limit - (monotonic() - self._started)
 
     def tokens_exceeded(self) -> str | None:
-        limit = self.budget.max_tokens
+        limit = self._token_limit
         if limit is not None and self._tokens >= limit:
             return f"max_tokens reached ({self._tokens}/{limit})"
         return None
 
     def exceeded(self) -> str | None:
         """The first limit reached, among iterations, tokens and seconds."""
-        budget = self.budget
-        if budget.max_iterations is not None and self._iterations >= budget.max_iterations:
-            return f"max_iterations reached ({self._iterations}/{budget.max_iterations})"
-        if budget.max_tokens is not None and (reason := self.tokens_exceeded()):
+        if self._iterations.value >= self._iteration_limit:
+            return f"max_iterations reached ({self.iterations}/{self._budget.max_iterations})"
+        if self._token_limit is not None and (reason := self.tokens_exceeded()):
             return reason
-        if budget.max_seconds is not None and self.elapsed_seconds >= budget.max_seconds:
+        if self._time_limit is not None and monotonic() - self._started >= self._time_limit:
             return f"max_seconds reached {self.clock_reading()}"
         return None
 
@@ -162,7 +172,7 @@ class BudgetMeter:
     def snapshot(self) -> dict[str, float]:
         with self._lock:
             return {
-                "iterations": self._iterations,
+                "iterations": self.iterations,
                 "tokens": self._tokens,
                 "elapsed_seconds": round(self.elapsed_seconds, 3),
             }

@@ -34,7 +34,9 @@ class MeterCallbackHandler(BaseCallbackHandler):
         self.meter.check_tokens()
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
-        if self._is_superseded():
+        scope = self.meter.innermost_scope()
+        if scope is not None and scope.reporter not in (None, self):
+            # A handler further in reports the same call to the same meter.
             return
         charged = False
         for candidates in response.generations:
@@ -47,18 +49,18 @@ class MeterCallbackHandler(BaseCallbackHandler):
         cost = (output.get("token_usage") or {}).get("cost")
         if cost is None:
             cost = output.get("cost_usd")
+        model = output.get("model_name")
         with _tally_lock:
             self.calls += charged
             if cost is not None:
                 self.cost_usd = (self.cost_usd or 0.0) + float(cost)
-            if (model := output.get("model_name")) and model not in self.models:
+                if scope is not None:
+                    scope.cost_usd = (scope.cost_usd or 0.0) + float(cost)
+            if model and model not in self.models:
                 self.models.append(model)
+            if model and scope is not None and model not in scope.models:
+                scope.models += (model,)
         self.meter.check_tokens()
-
-    def _is_superseded(self) -> bool:
-        """Whether a handler further in reports the same call to the same meter."""
-        scope = self.meter.innermost_scope()
-        return scope is not None and scope.reporter not in (None, self)
 
 
 current_handler: ContextVar[MeterCallbackHandler | None] = ContextVar("grapharc_handler", default=None)

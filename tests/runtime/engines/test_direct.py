@@ -130,8 +130,8 @@ def test_only_lists_that_no_validator_watches_are_validated_by_their_ends():
         def look(cls, value, info):
             return value
 
-    assert _independent_lists(Lists) == ["items", "messages", "numbers"]
-    assert _independent_lists(Whole) == _independent_lists(Sideways) == []
+    assert list(_independent_lists(Lists)) == ["items", "messages", "numbers"]
+    assert _independent_lists(Whole) == _independent_lists(Sideways) == {}
 
 
 def test_a_long_list_is_still_converted_and_checked_at_every_step():

@@ -11,7 +11,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Send
 
 from grapharc.runtime.callables import is_async, return_annotation
-from grapharc.runtime.contract.isolation import copy_for, detach_fields
+from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.node import describe
 from grapharc.runtime.contract.routes import Route, destinations_hint
 from grapharc.runtime.contract.run import Routing, Run
@@ -59,9 +59,9 @@ class Branch(ABC):
         routing = Routing(run, self.source) if run.trace is not None else None
         try:
             state = self._own_state(run, build, values)
-            if not run.timed:
+            if run.task_deadlines is None:
                 return self._routes(run, await self.fn(state, **extras))
-            with TaskDeadline(Deadline(run.meter, self.who)):
+            with TaskDeadline(run.task_deadlines, self.who):
                 return self._routes(run, await self.fn(state, **extras))
         except BaseException as error:
             if routing and not isinstance(error, GraphInterrupt):
@@ -73,11 +73,12 @@ class Branch(ABC):
 
     def _own_state(self, run: Run, build: Build, values: dict[str, Any]) -> Any:
         try:
-            own = copy_for(self.who, build(values), run.spares)
+            own = run.copies.lend(self.who, build(values))
         except StateTypeError:
             # Unlike a node, a branch gets a field that cannot be copied by reference.
             return build(detach_fields(values))
-        run.spares = [own]
+        # Early, but nothing is reused while the branch still refers to it.
+        run.copies.take_back(own)
         return own
 
 
@@ -131,19 +132,24 @@ class Dispatcher(Branch):
     def _routes(self, run: Run, returned: Any) -> list[Route]:
         if not isinstance(returned, Iterable):
             raise GraphRoutingError(f"{self.who} must return (node, payload) pairs, got {quote(returned)}")
-        check, who = run.destinations.check_send, self.who
-        return [check(self._send(pair), who) for pair in returned]
+        classes = run.destinations.payload_classes
+        return [
+            pair
+            if type(pair) is tuple
+            and len(pair) == 2
+            and type(pair[0]) is str
+            and isinstance(pair[1], classes.get(pair[0], ()))
+            else run.destinations.check_send(self._as_send(pair), self.who)
+            for pair in returned
+        ]
 
-    def _send(self, pair: Any) -> Send:
+    def _as_send(self, pair: Any) -> Send:
         try:
-            node, payload = pair
-        except (TypeError, ValueError):
-            if isinstance(pair, Send):
-                return pair
+            return pair if isinstance(pair, Send) else Send(*pair)
+        except TypeError:
             raise GraphRoutingError(
                 f"{self.who} returned {quote(pair)}, not a (node, payload) pair"
             ) from None
-        return Send(node, payload)
 
 
 def _declared_keys(router: Callable[..., Any]) -> Iterable[Hashable]:

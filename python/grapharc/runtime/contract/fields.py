@@ -75,7 +75,13 @@ class ReducedField(Field):
         self.reducer = reducer
 
     def accept(self, value: Any, stored: Stored) -> Any:
-        if type(value) is not list and (replacement := overwritten(value)) is not EMPTY:
+        if type(value) is list:
+            # The usual write, by the shortest way.
+            try:
+                return self.validate(value)
+            except (ValidationError, TypeError):
+                pass
+        if (replacement := overwritten(value)) is not EMPTY:
             return Overwrite(self._whole(replacement))
         try:
             return self._whole(value)
@@ -91,7 +97,7 @@ class ReducedField(Field):
 
     def _whole(self, value: Any) -> Any:
         converted = self.validate(value)
-        if type(value) is not list and type(converted) is list and _iterates_its_fields(value):
+        if type(converted) is list and _iterates_its_fields(value):
             raise _invalid(value, "Input should be a valid list")
         return converted
 

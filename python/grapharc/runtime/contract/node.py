@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
 from langgraph.errors import GraphInterrupt, ParentCommand
@@ -9,7 +10,6 @@ from langgraph.types import Command
 
 from grapharc.runtime.callables import is_async, takes_two_arguments
 from grapharc.runtime.contract.fields import Stored
-from grapharc.runtime.contract.isolation import copy_for
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Execution, Run
 from grapharc.runtime.contract.schema import StateSchema
@@ -22,6 +22,7 @@ from grapharc.runtime.errors import (
     WritePermissionError,
     safe_repr,
 )
+from grapharc.runtime.meter import Scope, current_scope
 
 # A node's checked writes, which nothing else refers to, and where it routed besides its edges.
 Outcome = tuple[dict[str, Any] | None, Sequence[Route]]
@@ -51,81 +52,87 @@ class Node:
         self.who = f"node {name!r}"
 
     def call(self, run: Run, given: Any, stored: Stored) -> Outcome:
-        execution, arguments = self._begin(run, given)
+        """Execute the node. The engine gives it a `contextvars` context of its own, which this changes."""
+        execution, own = self._begin(run, given)
         try:
             if run.timed:
                 with ThreadDeadline(Deadline(run.meter, self.who)):
-                    returned = self._fn(*arguments)
+                    returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
             else:
-                returned = self._fn(*arguments)
+                returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
+        run.copies.take_back(own)
         return self._finish(run, execution, returned, stored)
 
     async def acall(self, run: Run, given: Any, stored: Stored) -> Outcome:
-        execution, arguments = self._begin(run, given)
+        execution, own = self._begin(run, given)
+        del given
         try:
-            if run.timed:
-                with TaskDeadline(Deadline(run.meter, self.who)):
-                    returned = await self._fn(*arguments)
+            if run.task_deadlines is not None:
+                with TaskDeadline(run.task_deadlines, self.who):
+                    returned = await (self._fn(own, run.ctx) if self._takes_context else self._fn(own))
             else:
-                returned = await self._fn(*arguments)
+                returned = await (self._fn(own, run.ctx) if self._takes_context else self._fn(own))
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
+        run.copies.take_back(own)
         return self._finish(run, execution, returned, stored)
 
     def check_pushed(self, stored: Stored, name: str, value: Any) -> Any:
         """A write that the body makes through LangGraph's config, as `push_message` does."""
         return self._schema.storable(self._schema.checked({name: value}, self.who, self.writes, stored))[name]
 
-    def _begin(self, run: Run, given: Any) -> tuple[Execution, tuple[Any, ...]]:
+    def _begin(self, run: Run, given: Any) -> tuple[Execution | None, Any]:
         step = run.ctx.next_step()
         try:
-            if type(given) is self._schema.model:
-                own = copy_for(self.who, given, run.spares)
-                run.spares = [own]
-            else:
-                own = copy_for(self.who, given)
+            own = run.copies.lend(self.who, given)
         except StateTypeError as error:
             run.emit(self.name, "error", step, error=str(error))
             raise
         if reason := run.meter.claim_iteration():
             run.emit(self.name, "error", step, error=f"budget: {reason}")
             raise BudgetExceeded(reason)
-        return Execution(run, self.name, step), (own, run.ctx) if self._takes_context else (own,)
+        execution = None if run.trace is None else Execution(run, self.name, step)
+        current_scope.set(execution or Scope(run.meter, run.handler))
+        return execution, own
 
-    def _on_raised(self, execution: Execution, error: BaseException) -> Command[Any] | None:
+    def _on_raised(self, execution: Execution | None, error: BaseException) -> Command[Any] | None:
         """Record the ending, unless `error` only carries a child graph's command for this graph."""
         if isinstance(error, ParentCommand):
             return replace(error.args[0], graph=None)
-        execution.leave_body()
-        if isinstance(error, GraphInterrupt):
+        if execution and isinstance(error, GraphInterrupt):
             execution.end("interrupt")
-        else:
+        elif execution:
             execution.end("error", error=safe_repr(error))
         return None
 
-    def _finish(self, run: Run, execution: Execution, returned: object, stored: Stored) -> Outcome:
-        execution.leave_body()
+    def _finish(self, run: Run, execution: Execution | None, returned: object, stored: Stored) -> Outcome:
+        left = perf_counter() if execution else 0
+        routes: Sequence[Route] = ()
         try:
-            update, routes = self._check(run, returned, stored)
+            if isinstance(returned, dict):
+                update: dict[str, Any] | None = self._schema.checked(returned, self.who, self.writes, stored)
+            else:
+                update, routes = self._check_command(run, returned, stored)
         except BaseException as error:
-            execution.end("error", error=describe(error))
+            if execution:
+                execution.end("error", None, left, error=describe(error))
             raise
         if reason := run.meter.tokens_exceeded():
-            execution.end("error", error=f"budget: {reason}")
+            if execution:
+                execution.end("error", None, left, error=f"budget: {reason}")
             raise BudgetExceeded(reason)
-        execution.end("end", delta=update)
+        if execution:
+            execution.end("end", update, left)
         return self._schema.storable(update) if update else update, routes
 
-    def _check(self, run: Run, returned: object, stored: Stored) -> Outcome:
+    def _check_command(self, run: Run, returned: object, stored: Stored) -> Outcome:
         who = self.who
         if returned is None:
             return None, ()
-        if isinstance(returned, dict):
-            return self._schema.checked(returned, who, self.writes, stored), ()
         if not isinstance(returned, Command):
             kind = type(returned).__name__
             raise WritePermissionError(f"{who} must return a dict update or None, or a Command; got {kind}")
@@ -134,7 +141,8 @@ class Node:
         if not isinstance(returned.update, dict | None):
             kind = type(returned.update).__name__
             raise WritePermissionError(f"{who} returned a Command whose update requires a dict; got {kind}")
-        update, _ = self._check(run, returned.update, stored)
+        update = returned.update
+        update = None if update is None else self._schema.checked(update, who, self.writes, stored)
         return update, run.destinations.check_goto(returned.goto, who)
 
 

@@ -10,7 +10,8 @@ from typing_extensions import is_typeddict
 
 from grapharc.runtime.errors import GraphRoutingError, StateTypeError, mismatch, quote
 
-Route = str | Send
+# A pair is a `Send` that has no timeout, and is cheaper to make.
+Route = str | Send | tuple[str, Any]
 
 
 class Destinations:
@@ -18,14 +19,14 @@ class Destinations:
 
     def __init__(self, input_schemas: Mapping[str, Any]) -> None:
         self._schemas = input_schemas
-        self._classes = {name: _payload_class(schema) for name, schema in input_schemas.items()}
+        self.payload_classes = {name: _payload_class(schema) for name, schema in input_schemas.items()}
 
     def check_send(self, send: Send, sender: str) -> Send:
-        payload_class = self._classes.get(send.node) if isinstance(send.node, str) else None
+        payload_class = self.payload_classes.get(send.node) if isinstance(send.node, str) else None
         if payload_class is None:
             raise GraphRoutingError(
                 f"{sender} made a Send to {quote(send.node)}, which is no node. "
-                f"The nodes are {', '.join(map(repr, sorted(self._classes)))}; END is not one"
+                f"The nodes are {', '.join(map(repr, sorted(self.payload_classes)))}; END is not one"
             )
         if not isinstance(send.arg, payload_class):
             raise StateTypeError(
@@ -50,8 +51,10 @@ class Destinations:
                 raise GraphRoutingError(
                     f"{who} put a {kind} in goto ({quote(route)}), not a node name or a Send"
                 )
-            elif route != END and route not in self._classes:
-                raise GraphRoutingError(f"{who} routed to {route!r}; {destinations_hint(self._classes)}")
+            elif route != END and route not in self.payload_classes:
+                raise GraphRoutingError(
+                    f"{who} routed to {route!r}; {destinations_hint(self.payload_classes)}"
+                )
         # A `StrEnum` member equals its name, but does not always print as it.
         return [str.__str__(route) if isinstance(route, str) else route for route in routes]
 

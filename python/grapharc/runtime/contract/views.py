@@ -28,8 +28,12 @@ class View:
 
     def _builder(self) -> Callable[[dict[str, Any]], Any]:
         schema = self.schema
-        if issubclass(schema, BaseModel) and any(f.validation_alias for f in schema.model_fields.values()):
-            return partial(schema.model_validate, by_name=True)
+        if issubclass(schema, BaseModel):
+            if any(field.validation_alias for field in schema.model_fields.values()):
+                return partial(schema.model_validate, by_name=True)
+            if schema.__pydantic_complete__ and not schema.__pydantic_decorators__.model_validators:
+                # What `schema(**values)` comes to, a custom `__init__` included.
+                return schema.__pydantic_validator__.validate_python
         if issubclass(schema, BaseModel) or dataclasses.is_dataclass(schema):
             return lambda values: schema(**values)
         return dict

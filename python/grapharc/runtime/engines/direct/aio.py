@@ -4,9 +4,9 @@ import asyncio
 import math
 import sys
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from contextvars import Context
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +18,8 @@ from grapharc.runtime.engines.stops import thread_width
 
 # The longest that a run keeps the loop to itself, unless a single node takes longer.
 _TURN_SECONDS = 0.002
+# A wide step starts this many per turn. Quick ones are then gone before the cycle collector visits them.
+_TASKS_PER_TURN = 32
 # Tasks beyond this many count as queued, and a failure keeps them from starting.
 _UNQUEUED_TASKS = 64
 
@@ -26,6 +28,7 @@ class AsyncDriver:
     def __init__(self, work: Work) -> None:
         self._work = work
         work.loop = self._loop = asyncio.get_running_loop()
+        self._spawn = _spawner(self._loop)
         self._limit = work.max_concurrency or math.inf
         self._running: dict[Task, asyncio.Task[None]] = {}
         self._waiter: asyncio.Future[None] | None = None
@@ -54,7 +57,7 @@ class AsyncDriver:
         tasks = work.steps.tasks
         while tasks:
             # A task of its own, so that the step goes on while the consumer is busy.
-            step = self._spawn(self._step(tasks), work.context.copy())
+            step = self._spawn(self._step(tasks), context=work.context.copy())
             step.add_done_callback(lambda _: ready.set())
             try:
                 while outbox or not step.done():
@@ -114,22 +117,16 @@ class AsyncDriver:
         for position, task in enumerate(tasks):
             while len(running) >= limit and stop.error is None:
                 await self._woken()
-            if perf_counter() > self._turn_ends:
+            if position % _TASKS_PER_TURN == _TASKS_PER_TURN - 1 or perf_counter() > self._turn_ends:
                 await self._pass_turn()
-            if not stop.lets_start(position, width):
+            if stop.error is not None and not stop.lets_start(position, width):
                 return
             self._start(task, position)
 
     def _start(self, task: Task, position: int) -> None:
-        handle = self._spawn(self._perform(task, position), self._work.context.copy())
+        handle = self._spawn(self._perform(task, position), context=self._work.node_context.copy())
         if not handle.done():
             self._running[task] = handle
-
-    def _spawn(self, coroutine: Coroutine[Any, Any, Any], context: Context) -> asyncio.Task[Any]:
-        if sys.version_info >= (3, 12) and self._loop.get_task_factory() is None:
-            # It starts at once, which saves a turn of the loop, or all of them if it never waits.
-            return asyncio.Task(coroutine, loop=self._loop, context=context, eager_start=True)
-        return self._loop.create_task(coroutine, context=context)
 
     async def _perform(self, task: Task, position: int) -> None:
         work, node = self._work, task.station.node
@@ -138,12 +135,12 @@ class AsyncDriver:
                 task.update, task.routes = await work.acall_node(task)
             elif node is not None:
                 await self._loop.run_in_executor(
-                    None, work.context.copy().run, self._call_on_thread, task, position
+                    None, work.node_context.copy().run, self._call_on_thread, task, position
                 )
             for branch, view, extras in task.station.branches:
                 context = work.context.copy()
                 routes = context.run(work.call_branch, task, branch, view, extras)
-                work.follow(task, await self._spawn(routes, context) if branch.is_async else routes)
+                work.follow(task, await self._spawn(routes, context=context) if branch.is_async else routes)
         except BaseException as error:
             work.on_raised(task, error)
         else:
@@ -209,6 +206,13 @@ class AsyncDriver:
         # A thread that was left behind may outlive the loop.
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(callback)
+
+
+def _spawner(loop: asyncio.AbstractEventLoop) -> Callable[..., asyncio.Task[Any]]:
+    if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
+        # Such a task starts at once, which saves a turn of the loop, or all of them if it never waits.
+        return partial(asyncio.Task, loop=loop, eager_start=True)
+    return loop.create_task
 
 
 async def _cancel(handles: list[asyncio.Task[Any]]) -> None:

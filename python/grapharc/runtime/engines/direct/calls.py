@@ -1,7 +1,7 @@
 """LangGraph's `@task`, with its retries and timeouts, by handing each call to a one-node LangGraph run."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
@@ -71,14 +71,18 @@ class Calls:
         self._pending.append(future)
         return asyncio.wrap_future(future) if self._loop and _is_running(self._loop) else future
 
-    async def with_timeout(self, func: Callable[[], Any], timeout: Any) -> Any:
-        """Await `func()` under the timeout policy of a `Send`."""
+    async def with_timeout(self, name: str, start: Callable[[], Awaitable[Any]], timeout: Any) -> Any:
+        """Run the node `name` under the timeout policy of its `Send`."""
+
+        async def node() -> Any:
+            return await start()
 
         def forward(mode: str, chunk: Any) -> None:
-            if mode == "custom" or func.__name__ not in chunk:
+            if mode == "custom" or name not in chunk:
                 self._forward(mode, chunk)
 
-        return await self._arun(_Call(func, ((), {}), {"timeout": timeout}), forward)
+        node.__name__ = name
+        return await self._arun(_Call(node, ((), {}), {"timeout": timeout}), forward)
 
     def _run(self, call: _Call, future: Future[Any]) -> None:
         if not future.set_running_or_notify_cancel():

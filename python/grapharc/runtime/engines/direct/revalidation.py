@@ -12,16 +12,18 @@ from grapharc.runtime.contract.views import View
 _WORTHWHILE_LENGTH = 16
 _NOT_VALIDATION = ("metadata", "serialization", "default", "config")
 
-_growing_fields: WeakKeyDictionary[View, list[str]] = WeakKeyDictionary()
+_BUILDERS = ("model", "dataclass", "default", "call", "generator")
+
+_growing_fields: WeakKeyDictionary[View, dict[str, bool]] = WeakKeyDictionary()
 
 
 class Revalidator:
-    """Remembers, for one run, the lists whose items came through validation untouched."""
+    """Remembers, for one run, the long lists that were validated and what came of each."""
 
-    __slots__ = ("_valid",)
+    __slots__ = ("_known",)
 
     def __init__(self) -> None:
-        self._valid: dict[tuple[View, str], list[Any]] = {}
+        self._known: dict[tuple[View, str], tuple[list[Any], list[Any]]] = {}
 
     def build(self, view: View, values: dict[str, Any]) -> Any:
         for value in values.values():
@@ -32,45 +34,54 @@ class Revalidator:
     def _build_from_tails(self, view: View, values: dict[str, Any]) -> Any:
         if view not in _growing_fields:
             _growing_fields[view] = _independent_lists(view.schema)
-        # Stored lists are never changed in place, so a prefix that was valid still is.
-        known = {}
-        for name in _growing_fields[view]:
-            if type(items := values.get(name)) is list:
-                valid = self._valid.get((view, name), ())
-                known[name] = len(valid) if len(valid) <= len(items) and all(map(is_, valid, items)) else 0
-        tails = {name: values[name][length:] for name, length in known.items()}
+        fields = _growing_fields[view]
+        heads = {
+            name: self._head(view, name, values[name]) for name in fields if type(values.get(name)) is list
+        }
+        tails = {name: values[name][len(head) :] for name, head in heads.items()}
         try:
             state = view.build(values | tails)
         except ValidationError:
             # Again in full, so that the error has the right positions.
             return view.build(values)
-        for name, length in known.items():
+        for name, head in heads.items():
             tail = state.__dict__[name]
-            if all(map(is_, tail, tails[name])):
-                self._valid[view, name] = values[name]
-            state.__dict__[name] = values[name][:length] + tail
+            whole = state.__dict__[name] = head + tail
+            # A model that is made from a dict may get other defaults each time.
+            if not fields[name] or all(map(is_, tail, tails[name])):
+                self._known[view, name] = values[name], whole
         return state
 
+    def _head(self, view: View, name: str, items: list[Any]) -> list[Any]:
+        """The validated start of `items`. Neither a stored nor a validated list is ever changed."""
+        stored, validated = self._known.get((view, name), ([], []))
+        is_prefix = stored is items or (len(stored) <= len(items) and all(map(is_, stored, items)))
+        return validated if is_prefix else []
 
-def _independent_lists(model: type[Any]) -> list[str]:
-    """The list fields whose items are validated one by one, with no code of the user's looking on."""
+
+def _independent_lists(model: type[Any]) -> dict[str, bool]:
+    """The list fields whose items are validated one by one, with no code of the user's looking on.
+
+    With each, whether validating an item may build an object.
+    """
     if not issubclass(model, BaseModel):
-        return []
+        return {}
     schema: Any = model.__pydantic_core_schema__
     definitions = {part["ref"]: part for part in schema.get("definitions", ())}
     schema = schema["schema"] if schema["type"] == "definitions" else schema
     schema = definitions.get(schema.get("schema_ref"), schema)
     if schema["type"] != "model" or schema.get("custom_init") or schema.get("post_init"):
-        return []
+        return {}
     fields = schema["schema"].get("fields")
     if fields is None or any(map(_sees_other_fields, _parts(fields, definitions))):
-        return []
-    names = []
+        return {}
+    names = {}
     for name, field in fields.items():
         kind = field["schema"]["schema"] if field["schema"]["type"] == "default" else field["schema"]
+        parts = _parts(kind, definitions)
         unconstrained = kind["type"] == "list" and not {"min_length", "max_length"} & kind.keys()
-        if unconstrained and not any(map(_runs_user_code, _parts(kind, definitions))):
-            names.append(name)
+        if unconstrained and not any(map(_may_change_its_mind, parts)):
+            names[name] = any(part["type"] in _BUILDERS for part in parts)
     return names
 
 
@@ -102,7 +113,9 @@ def _sees_other_fields(part: dict[str, Any]) -> bool:
     return part["type"] == "with-info" or bool(part.get("default_factory_takes_data"))
 
 
-def _runs_user_code(part: dict[str, Any]) -> bool:
+def _may_change_its_mind(part: dict[str, Any]) -> bool:
+    if part.get("now_op") or part.get("on_error"):
+        return True
     # What LangChain's own message classes run depends on the message alone.
     functions = [part.get("discriminator"), part.get("function")]
     return any(

@@ -70,23 +70,34 @@ class Network:
 
 
 class Task:
-    # Most tasks have none of these, and a wide step has many tasks.
-    update: dict[str, Any] | None = None
-    routes: Sequence[Route] = ()
-    # What the body wrote through its config, ahead of its update.
-    pushed: Sequence[tuple[str, Any]] = ()
-    # The state with this task's writes alone, as its branches saw it.
-    preview: dict[str, Any] | None = None
-    timeout: Any = None
-    id: str | None = None
-    # Who is running, for a deadline that has to give up on the thread.
-    busy: str | None = None
+    __slots__ = (
+        "busy",
+        "given",
+        "id",
+        "position",
+        "preview",
+        "pushed",
+        "routes",
+        "station",
+        "timeout",
+        "update",
+    )
 
     def __init__(self, station: Station, given: Any, position: int | None) -> None:
         self.station = station
         self.given = given
         # Its place among the step's `Send`s, if it is one.
         self.position = position
+        self.update: dict[str, Any] | None = None
+        self.routes: Sequence[Route] = ()
+        # What the body wrote through its config, ahead of its update.
+        self.pushed: Sequence[tuple[str, Any]] = ()
+        # The state with this task's writes alone, as its branches saw it.
+        self.preview: dict[str, Any] | None = None
+        self.timeout: Any = None
+        self.id: str | None = None
+        # Who is running, for a deadline that has to give up on the thread.
+        self.busy: str | None = None
 
 
 class Steps:
@@ -104,6 +115,9 @@ class Steps:
         self.tasks = [start]
         self._arrivals: dict[Join, set[str]] = {}
         self._revalidator = Revalidator()
+
+    def stored(self) -> dict[str, Any]:
+        return self.values
 
     def select(self, names: Iterable[str], values: dict[str, Any] | None = None) -> dict[str, Any]:
         values = self.values if values is None else values
@@ -162,12 +176,13 @@ class Steps:
             if station.successors:
                 names.update(station.successors)
             for route in task.routes:
-                if isinstance(route, str):
+                if isinstance(route, tuple):
+                    sent.append(Task(stations[route[0]], route[1], len(sent)))
+                elif isinstance(route, str):
                     names.add(route)
                 else:
                     sent.append(worker := Task(stations[route.node], route.arg, len(sent)))
-                    if route.timeout is not None:
-                        worker.timeout = route.timeout
+                    worker.timeout = route.timeout
             for join in station.joins:
                 self._arrivals.setdefault(join, set()).add(station.name)
         if self._arrivals:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any
 from uuid import uuid4
 
 from langchain_core.callbacks import CallbackManager
-from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from grapharc.runtime.engines.internals import inherited_config
@@ -40,32 +37,3 @@ class Surroundings:
     def callbacks_for_task(self) -> CallbackManager:
         handlers = self._callbacks.inheritable_handlers
         return CallbackManager(handlers.copy(), handlers.copy(), parent_run_id=uuid4())
-
-
-class LazyConfig(dict[str, Any]):
-    """A task's config. Most nodes never look at theirs, so it is filled in when first read."""
-
-    __slots__ = ("make", "task")
-
-    make: Callable[[Any], RunnableConfig]
-    task: object
-
-    def _fill(self) -> None:
-        if not dict.__len__(self):
-            dict.update(self, self.make(self.task))
-
-
-def _filling(name: str) -> Callable[..., Any]:
-    def method(self: LazyConfig, *args: Any) -> Any:
-        self._fill()
-        return getattr(dict, name)(self, *args)
-
-    return method
-
-
-# With `__iter__` overridden, `dict(config)` and `{**config}` go through these methods too.
-for _name in (
-    *("__contains__", "__eq__", "__getitem__", "__iter__", "__len__", "__or__", "__repr__"),
-    *("copy", "get", "items", "keys", "values"),
-):
-    setattr(LazyConfig, _name, _filling(_name))

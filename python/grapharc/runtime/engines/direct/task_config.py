@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -18,13 +18,42 @@ if TYPE_CHECKING:
     from grapharc.runtime.engines.direct.work import Work
 
 
+class LazyConfig(dict[str, Any]):
+    """A task's config. Most nodes never look at theirs, so it is filled in when first read."""
+
+    __slots__ = ("task", "work")
+
+    work: Work
+    task: Task
+
+    def _fill(self) -> None:
+        if not dict.__len__(self):
+            dict.update(self, _task_config(self.work, self.task))
+
+
+def _filling(name: str) -> Callable[..., Any]:
+    def method(self: LazyConfig, *args: Any) -> Any:
+        self._fill()
+        return getattr(dict, name)(self, *args)
+
+    return method
+
+
+# With `__iter__` overridden, `dict(config)` and `{**config}` go through these methods too.
+for _name in (
+    *("__contains__", "__eq__", "__getitem__", "__iter__", "__len__", "__or__", "__repr__"),
+    *("copy", "get", "items", "keys", "values"),
+):
+    setattr(LazyConfig, _name, _filling(_name))
+
+
 def task_id(task: Task) -> str:
     if task.id is None:
         task.id = str(uuid4())
     return task.id
 
 
-def task_config(work: Work, task: Task) -> RunnableConfig:
+def _task_config(work: Work, task: Task) -> RunnableConfig:
     steps, ctx, name = work.steps, work.run.ctx, task.station.name
     identity, checkpoint_id = task_id(task), str(uuid4())
     namespace = f"{name}:{identity}"
@@ -77,8 +106,4 @@ def task_config(work: Work, task: Task) -> RunnableConfig:
         # A chain that the node calls keeps its own default.
         del config["recursion_limit"]
     node = task.station.node
-    return (
-        internals.with_checked_send(config, partial(node.check_pushed, lambda: steps.values))
-        if node
-        else config
-    )
+    return internals.with_checked_send(config, partial(node.check_pushed, steps.stored)) if node else config

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
@@ -22,8 +22,8 @@ from grapharc.runtime.contract.views import View
 from grapharc.runtime.deadline import Deadline
 from grapharc.runtime.engines.direct.calls import Calls
 from grapharc.runtime.engines.direct.steps import Network, Steps, Task
-from grapharc.runtime.engines.direct.surroundings import LazyConfig, Surroundings
-from grapharc.runtime.engines.direct.task_config import task_config, task_id
+from grapharc.runtime.engines.direct.surroundings import Surroundings
+from grapharc.runtime.engines.direct.task_config import LazyConfig, task_id
 from grapharc.runtime.engines.internals import pick_extras
 from grapharc.runtime.engines.stops import Stop
 
@@ -49,11 +49,18 @@ class Work:
         self.max_concurrency = run.meter.budget.max_concurrency or inherited.get("max_concurrency")
         self.modes = modes
         self.stop = Stop()
-        self.context = copy_context()
+        self._adopt_context()
+        self._stored = self.steps.stored
         self.control = RunControl()
         # A step is not over until the `@task` calls of its nodes are.
         self.pending_calls: list[Future[Any]] = []
         self._interrupts: list[Any] = []
+
+    def _adopt_context(self) -> None:
+        """Each node and each branch runs in a copy of one of these."""
+        self.context = copy_context()
+        self.node_context = self.context.copy()
+        self.node_context.run(self.run.meter_this_context)
 
     def calls(self) -> Calls:
         return Calls(self._emit, self.loop, self.pending_calls)
@@ -62,7 +69,7 @@ class Work:
         """Run a sync node and its branches. A failure is kept in `stop`, and not raised."""
         try:
             if task.station.node is not None:
-                self.context.copy().run(self.call_node, task)
+                self.node_context.copy().run(self.call_node, task)
             for branch, view, extras in task.station.branches:
                 self.follow(task, self.context.copy().run(self.call_branch, task, branch, view, extras))
         except BaseException as error:
@@ -82,20 +89,16 @@ class Work:
         task.update, task.routes = node.call(self.run, given, self._stored)
         task.busy = None
 
-    async def acall_node(self, task: Task) -> Outcome:
-        given, task.given = task.given, None
-        self._configure(task)
+    def acall_node(self, task: Task) -> Awaitable[Outcome]:
         node = task.station.node
         assert node is not None
+        given, task.given = task.given, None
+        self._configure(task)
         if task.timeout is None:
-            return await node.acall(self.run, given, self._stored)
-
-        async def timed() -> Outcome:
-            return await node.acall(self.run, given, self._stored)
-
-        timed.__name__ = node.name
-        outcome: Outcome = await self.calls().with_timeout(timed, task.timeout)
-        return outcome
+            return node.acall(self.run, given, self._stored)
+        return self.calls().with_timeout(
+            node.name, partial(node.acall, self.run, given, self._stored), task.timeout
+        )
 
     def call_branch(self, task: Task, branch: Branch, view: View, extras: list[str]) -> Any:
         """The branch's routes, or for an async branch a coroutine that gives them."""
@@ -116,15 +119,9 @@ class Work:
 
     def _configure(self, task: Task) -> Any:
         config: Any = LazyConfig()
-        config.make, config.task = self._task_config, task
+        config.work, config.task = self, task
         var_child_runnable_config.set(config)
         return config
-
-    def _task_config(self, task: Task) -> Any:
-        return task_config(self, task)
-
-    def _stored(self) -> dict[str, Any]:
-        return self.steps.values
 
     def on_raised(self, task: Task, error: BaseException) -> None:
         name, task.busy = task.station.name, None
@@ -185,7 +182,7 @@ class Work:
             raise GraphDrained(self.control.drain_reason or "shutdown")
         if self.modes:
             # The consumer of a stream may have changed its context since the last step.
-            self.context = copy_context()
+            self._adopt_context()
         return tasks
 
     def result(self) -> dict[str, Any] | None:

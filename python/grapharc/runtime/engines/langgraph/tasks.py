@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.blueprint import Blueprint
@@ -26,7 +26,8 @@ from grapharc.runtime.engines.internals import (
 )
 from grapharc.runtime.engines.langgraph.gate import Gate
 from grapharc.runtime.errors import MissingRunContextError
-from grapharc.runtime.meter import Budget, BudgetMeter
+from grapharc.runtime.meter import Budget, BudgetMeter, current_scope
+from grapharc.runtime.usage import current_handler
 
 RUN_KEY = "__grapharc_run"
 
@@ -47,17 +48,20 @@ class Tasks:
             gate.admit(config, is_async=node.is_async)
             stored = partial(read_state, config, self._blueprint.schema.view.channels)
             var_child_runnable_config.set(with_checked_send(config, partial(node.check_pushed, stored)))
+            run.meter_this_context()
             return run, gate, stored
 
         def call(given: Any, config: RunnableConfig) -> Any:
-            run, gate, stored = enter(config)
-            with gate:
-                return _as_result(node.call(run, given, stored))
+            with _MeteringRestored():
+                run, gate, stored = enter(config)
+                with gate:
+                    return _as_result(node.call(run, given, stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
-            run, gate, stored = enter(config)
-            with gate:
-                return _as_result(await node.acall(run, given, stored))
+            with _MeteringRestored():
+                run, gate, stored = enter(config)
+                with gate:
+                    return _as_result(await node.acall(run, given, stored))
 
         return acall if node.is_async else call
 
@@ -67,7 +71,7 @@ class Tasks:
         keys = {target: key for key, target in branch.mapping.items()} if isinstance(branch, Router) else {}
 
         def as_choices(routes: list[Route]) -> list[Any]:
-            return [keys[route] if isinstance(route, str) else route for route in routes]
+            return [keys[route] if isinstance(route, str) else _as_send(route) for route in routes]
 
         def call(values: Any, config: RunnableConfig) -> Any:
             run, gate = self._run_in(config)
@@ -102,6 +106,21 @@ class Tasks:
         return Run(ctx, None, self._blueprint.destinations)
 
 
+class _MeteringRestored:
+    """When events are streamed, LangGraph runs a node's routers in the node's own context."""
+
+    def __enter__(self) -> None:
+        self._before = current_handler.get(), current_scope.get()
+
+    def __exit__(self, *exception: object) -> None:
+        current_handler.set(self._before[0])
+        current_scope.set(self._before[1])
+
+
+def _as_send(route: Send | tuple[str, Any]) -> Send:
+    return Send(*route) if isinstance(route, tuple) else route
+
+
 def _as_result(outcome: Outcome) -> Any:
     update, routes = outcome
-    return Command(update=update, goto=routes) if routes else update
+    return Command(update=update, goto=cast(Any, routes)) if routes else update
