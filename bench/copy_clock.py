@@ -39,13 +39,15 @@ def _overhead() -> tuple[float, float]:
 
 @contextmanager
 def _timing_ours(laps: list[float]) -> Iterator[None]:
-    from grapharc._core import deepcopy
+    from grapharc import _core
 
     with ExitStack() as patches:
-        # The copier is imported by name, so each importer has a reference of its own.
-        for name, module in list(sys.modules.items()):
-            if name.startswith("grapharc.") and vars(module).get("deepcopy") is deepcopy:
-                patches.enter_context(patch.object(module, "deepcopy", _timed(deepcopy, laps)))
+        # Proving that a payload needs no copy counts as copying it.
+        for function in (_core.deepcopy, _core.unshared_items):
+            # Each is imported by name, so each importer has a reference of its own.
+            for name, module in list(sys.modules.items()):
+                if name.startswith("grapharc.") and vars(module).get(function.__name__) is function:
+                    patches.enter_context(patch.object(module, function.__name__, _timed(function, laps)))
         yield
 
 

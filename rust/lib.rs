@@ -13,7 +13,7 @@ mod trace;
 #[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
-    use crate::copy::deepcopy;
+    use crate::copy::{deepcopy, unshared_items};
     #[pymodule_export]
     use crate::guard::Guard;
     #[pymodule_export]

@@ -19,6 +19,7 @@ __all__ = [
     "render_json",
     "select_lines",
     "unknown_keys",
+    "unshared_items",
 ]
 
 _T = TypeVar("_T")
@@ -39,6 +40,9 @@ def deepcopy(
     The last item of `spares`, if there is one, is popped. It should be an earlier copy of a similar
     value: the parts of it that nothing else refers to are reused. The result is the same either way.
     """
+
+def unshared_items(items: list[Any], /) -> list[bool]:
+    """For each item, whether it is as good as a copy: no hook would run, and only `items` leads to it."""
 
 def fold(reducer: Callable[[Any, Any], Any], start: Any, writes: Sequence[Any], /) -> Any:
     """Return `functools.reduce(reducer, writes, start)`.

@@ -20,6 +20,9 @@ mod reuse;
 mod scalar;
 mod slot;
 mod stock;
+mod unshared;
+
+pub use unshared::unshared_items;
 
 type Object<'py> = Bound<'py, PyAny>;
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import create_model
 
 from grapharc import GraphARCState
 from grapharc.runtime.graph import END, StateTypeError
@@ -45,6 +46,28 @@ def test_a_node_cannot_change_state_through_what_it_returned(driver):
     held = secret()
     graph = chain(driver.node(lambda state: {"box": held}), lambda state: scribble(held)).compile()
     assert driver.invoke(graph, {})["box"] == secret()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "make"),
+    [
+        (list[int], lambda: [1]),
+        (set[str] | None, lambda: {"a"}),
+        (dict[str, float], lambda: {"a": 1.0}),
+        (list[Any], lambda: [[1]]),
+        (dict[str, Any], lambda: {"a": [1]}),
+        *((scalar, lambda scalar=scalar: type("Sub", (scalar,), {})(1)) for scalar in (int, float, str)),
+    ],
+)
+def test_no_write_is_stored_as_the_object_that_was_returned(annotation, make):
+    held = make()
+    schema = create_model("Flat", value=(annotation, None))
+    stored = chain(lambda state: {"value": held}, schema=schema).compile().invoke({})["value"]
+    assert stored == held
+    assert stored is not held
+    if isinstance(held, list | dict):
+        inner = 0 if isinstance(held, list) else "a"
+        assert not isinstance(held[inner], list) or stored[inner] is not held[inner]
 
 
 def test_routers_and_dispatchers_get_copies(driver):

@@ -1,6 +1,7 @@
 """Every fan-out payload is checked at dispatch, and copied for its worker."""
 
 import dataclasses
+import weakref
 from typing import TypedDict
 
 import pytest
@@ -41,6 +42,31 @@ def test_two_workers_sent_one_payload_each_get_their_own(driver, make, hits_of):
     payload = make()
     assert driver.invoke(fan_out(driver.node(worker), [payload, payload]).compile(), {})["log"] == ["1", "1"]
     assert hits_of(payload) == []
+
+
+@pytest.mark.parametrize("kept", ["payload", "part", "pair", "weakly", "sibling"])
+def test_a_payload_that_anyone_else_can_reach_is_copied(driver, kept):
+    held, seen = [], []
+
+    def dispatcher(state):
+        pairs = [("w", Job([])), ("w", Job([]))]
+        job = pairs[0][1]
+        if kept == "sibling":
+            pairs[1][1].hits = job.hits
+        else:
+            held.append(
+                {"payload": job, "part": job.hits, "pair": pairs[0], "weakly": weakref.ref(job)}[kept]
+            )
+        return pairs
+
+    def worker(job):
+        job.hits.append("hit")
+        seen.append((len(job.hits), any(isinstance(one, weakref.ref) and one() is job for one in held)))
+
+    graph = chain(idle).add_node("w", worker, writes=()).add_fanout_edge("a", dispatcher)
+    driver.invoke(graph.compile(), {})
+    assert seen == [(1, False)] * 2
+    assert "'hit'" not in repr(held)
 
 
 def test_a_wrong_payload_is_refused_before_any_worker_starts(driver):

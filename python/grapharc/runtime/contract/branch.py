@@ -24,6 +24,8 @@ Build = Callable[[dict[str, Any]], Any]
 
 
 class Branch(ABC):
+    gives_its_copy_back = True
+
     def __init__(self, source: str, fn: Callable[..., Any], *, name: str, role: str) -> None:
         self.source = source
         self.fn = fn
@@ -77,8 +79,9 @@ class Branch(ABC):
         except StateTypeError:
             # Unlike a node, a branch gets a field that cannot be copied by reference.
             return build(detach_fields(values))
-        # Early, but nothing is reused while the branch still refers to it.
-        run.copies.take_back(own)
+        if self.gives_its_copy_back:
+            # Early, but nothing is reused while the branch still refers to it.
+            run.copies.take_back(own)
         return own
 
 
@@ -126,6 +129,9 @@ class Router(Branch):
 
 
 class Dispatcher(Branch):
+    # Its payloads are mostly parts of its copy, and need no copy of their own once the rest is gone.
+    gives_its_copy_back = False
+
     def __init__(self, source: str, fn: Callable[..., Any]) -> None:
         super().__init__(source, fn, name="dispatch", role="fan-out dispatcher")
 

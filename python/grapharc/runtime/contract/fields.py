@@ -11,11 +11,20 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, Vali
 from pydantic.fields import FieldInfo
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from grapharc.runtime.contract.isolation import detach
 from grapharc.runtime.contract.reducers import EMPTY, Reducer, merge, overwritten
 from grapharc.runtime.errors import BudgetExceeded, StateTypeError, mismatch, type_name
 
 # Gives the stored state. Only an unusual write to a reduced field needs it.
 Stored = Callable[[], Mapping[str, Any]]
+
+# Validation turns even a subclass of these into the plain type, and builds these containers anew.
+_SCALARS = ("str", "int", "float", "bool")
+_MEMBER_SCHEMAS = {
+    "list": ["items_schema"],
+    "set": ["items_schema"],
+    "dict": ["keys_schema", "values_schema"],
+}
 
 
 class Field:
@@ -33,13 +42,14 @@ class Field:
     def validate(self) -> Callable[[Any], Any]:
         """Converts a value by the field's annotation and constraints, in pydantic's lax mode."""
         try:
-            return self._adapter().validator.validate_python
+            return self._adapter.validator.validate_python
         except PydanticUserError as error:
             raise StateTypeError(
                 f"the state field {self.name!r} has the type {type_name(self.annotation)}, "
                 "which pydantic cannot validate on its own"
             ) from error
 
+    @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         # A model, a dataclass or a TypedDict refuses a config, so it is given only when needed.
         try:
@@ -49,6 +59,14 @@ class Field:
                 raise
             config = ConfigDict(arbitrary_types_allowed=True)
             return TypeAdapter(self._constrained, config=config)
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether it holds scalars, or a container of them. Accepting a write then leaves nothing shared."""
+        schema: Any = self._adapter.core_schema
+        schema = schema["schema"] if schema["type"] == "nullable" else schema
+        members = [schema.get(key, {}) for key in _MEMBER_SCHEMAS.get(schema["type"], ())] or [schema]
+        return all(member.get("type") in _SCALARS for member in members)
 
     def accept(self, value: Any, stored: Stored) -> Any:
         """The write to store for `value`. It raises `ValidationError` if there is none."""
@@ -109,7 +127,7 @@ class ReducedField(Field):
         # An item that was appended is stored as the field's type would have it.
         if isinstance(merged, list) and len(merged) == len(current) + 1 and merged[-1] == value:
             return converted[-1]
-        return value
+        return detach(value)
 
     def keeps_as_given(self, value: Any, converted: Any) -> bool:
         # `[] + ("a",)` would fail.
@@ -119,6 +137,8 @@ class ReducedField(Field):
 
 class MessagesField(ReducedField):
     """A field that `add_messages` reduces."""
+
+    is_flat = False
 
     def _whole(self, value: Any) -> Any:
         if isinstance(value, tuple) and value and isinstance(value[0], str):

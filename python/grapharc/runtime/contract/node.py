@@ -49,11 +49,15 @@ class Node:
         self._fn = fn
         self._takes_context = takes_two_arguments(fn)
         self._schema = schema
+        self._must_copy_writes = not all(schema.fields[field].is_flat for field in writes)
         self.who = f"node {name!r}"
 
-    def call(self, run: Run, given: Any, stored: Stored) -> Outcome:
-        """Execute the node. The engine gives it a `contextvars` context of its own, which this changes."""
-        execution, own = self._begin(run, given)
+    def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
+        """Execute the node, in a `contextvars` context of its own that the engine provides.
+
+        An input that is proven `unshared` is as good as a copy, and is handed over itself.
+        """
+        execution, own = self._begin(run, given, unshared)
         try:
             if run.timed:
                 with ThreadDeadline(Deadline(run.meter, self.who)):
@@ -63,11 +67,12 @@ class Node:
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
-        run.copies.take_back(own)
+        if not unshared:
+            run.copies.take_back(own)
         return self._finish(run, execution, returned, stored)
 
-    async def acall(self, run: Run, given: Any, stored: Stored) -> Outcome:
-        execution, own = self._begin(run, given)
+    async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
+        execution, own = self._begin(run, given, unshared)
         del given
         try:
             if run.task_deadlines is not None:
@@ -78,17 +83,18 @@ class Node:
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
-        run.copies.take_back(own)
+        if not unshared:
+            run.copies.take_back(own)
         return self._finish(run, execution, returned, stored)
 
     def check_pushed(self, stored: Stored, name: str, value: Any) -> Any:
         """A write that the body makes through LangGraph's config, as `push_message` does."""
         return self._schema.storable(self._schema.checked({name: value}, self.who, self.writes, stored))[name]
 
-    def _begin(self, run: Run, given: Any) -> tuple[Execution | None, Any]:
+    def _begin(self, run: Run, given: Any, unshared: bool) -> tuple[Execution | None, Any]:
         step = run.ctx.next_step()
         try:
-            own = run.copies.lend(self.who, given)
+            own = given if unshared else run.copies.lend(self.who, given)
         except StateTypeError as error:
             run.emit(self.name, "error", step, error=str(error))
             raise
@@ -127,7 +133,7 @@ class Node:
             raise BudgetExceeded(reason)
         if execution:
             execution.end("end", update, left)
-        return self._schema.storable(update) if update else update, routes
+        return self._schema.storable(update) if update and self._must_copy_writes else update, routes
 
     def _check_command(self, run: Run, returned: object, stored: Stored) -> Outcome:
         who = self.who

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from langgraph.channels import BinaryOperatorAggregate
 from langgraph.constants import END, START
 from langgraph.errors import ErrorCode, GraphRecursionError, create_error_message
 
+from grapharc._core import unshared_items
 from grapharc.runtime.blueprint import Blueprint
 from grapharc.runtime.contract.branch import Branch
 from grapharc.runtime.contract.node import Node
@@ -80,12 +81,14 @@ class Task:
         "routes",
         "station",
         "timeout",
+        "unshared",
         "update",
     )
 
-    def __init__(self, station: Station, given: Any, position: int | None) -> None:
+    def __init__(self, station: Station, given: Any, position: int | None, unshared: bool = False) -> None:
         self.station = station
         self.given = given
+        self.unshared = unshared
         # Its place among the step's `Send`s, if it is one.
         self.position = position
         self.update: dict[str, Any] | None = None
@@ -168,21 +171,17 @@ class Steps:
 
     def advance(self) -> list[Task]:
         """The next step's tasks, in the order in which they start: `Send`s, then nodes by name."""
-        stations = self.network.stations
         names: set[str] = set()
         sent: list[Task] = []
         for task in self.tasks:
             station = task.station
             if station.successors:
                 names.update(station.successors)
-            for route in task.routes:
-                if isinstance(route, tuple):
-                    sent.append(Task(stations[route[0]], route[1], len(sent)))
-                elif isinstance(route, str):
-                    names.add(route)
+            if routes := task.routes:
+                if len(routes) == 1 and type(routes[0]) is str:
+                    names.add(routes[0])
                 else:
-                    sent.append(worker := Task(stations[route.node], route.arg, len(sent)))
-                    worker.timeout = route.timeout
+                    self._sort_routes(task, names, sent)
             for join in station.joins:
                 self._arrivals.setdefault(join, set()).add(station.name)
         if self._arrivals:
@@ -195,6 +194,17 @@ class Steps:
         self.number += 1
         self.tasks = named + sent if sent else named
         return sent + named if sent else named
+
+    def _sort_routes(self, task: Task, names: set[str], sent: list[Task]) -> None:
+        stations, routes = self.network.stations, cast("list[Route]", task.routes)
+        for route, unshared in zip(routes, unshared_items(routes), strict=True):
+            if isinstance(route, tuple):
+                sent.append(Task(stations[route[0]], route[1], len(sent), unshared))
+            elif isinstance(route, str):
+                names.add(route)
+            else:
+                sent.append(worker := Task(stations[route.node], route.arg, len(sent), unshared))
+                worker.timeout = route.timeout
 
     def _pass_joins(self) -> list[str]:
         full = [join for join, arrived in self._arrivals.items() if len(arrived) == len(join[0])]

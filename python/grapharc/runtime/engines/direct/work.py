@@ -86,7 +86,7 @@ class Work:
         # Dropping the input frees a wide step's payloads as it goes.
         given, task.given, task.busy = task.given, None, node.who
         self._configure(task)
-        task.update, task.routes = node.call(self.run, given, self._stored)
+        task.update, task.routes = node.call(self.run, given, self._stored, task.unshared)
         task.busy = None
 
     def acall_node(self, task: Task) -> Awaitable[Outcome]:
@@ -95,7 +95,7 @@ class Work:
         given, task.given = task.given, None
         self._configure(task)
         if task.timeout is None:
-            return node.acall(self.run, given, self._stored)
+            return node.acall(self.run, given, self._stored, task.unshared)
         return self.calls().with_timeout(
             node.name, partial(node.acall, self.run, given, self._stored), task.timeout
         )
