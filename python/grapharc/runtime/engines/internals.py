@@ -12,7 +12,7 @@ from langgraph.version import __version__
 from grapharc.runtime.callables import parameters
 
 # The direct engine imitates these release series, and leaves any other to LangGraph itself.
-TESTED_SERIES = ("1.2", "1.3")
+TESTED_SERIES = ("1.3",)
 LANGGRAPH_VERSION = __version__
 
 CONTEXT_KEY = "grapharc_ctx"
