@@ -77,7 +77,7 @@ FAN_OUT = Row(
     GRAPHS,
     (Target(15, 30),),
     rounds=9,
-    copy_probes=5,
+    copy_probes=15,
     max_copy_share=MAX_COPY_SHARE,
 )
 # Plain LangGraph has no trace and no deadline for a run.

@@ -52,7 +52,9 @@ class Worker:
         self._resources.close()
         scratch = Path(self._resources.enter_context(TemporaryDirectory()))
         runner = self._resources.enter_context(asyncio.Runner(loop_factory=LOOPS[loop])) if loop else None
-        self._job = build_job(self._contender, workload, Setting(scratch, runner.run if runner else None))
+        # `Runner.run` would add the time that it takes to swap the SIGINT handler.
+        run_async = runner.get_loop().run_until_complete if runner else None
+        self._job = build_job(self._contender, workload, Setting(scratch, run_async))
 
     def time(self) -> float:
         gc.collect()

@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from functools import partial
+from contextvars import Context
 from time import perf_counter
 from typing import Any
 
@@ -57,7 +57,7 @@ class AsyncDriver:
         tasks = work.steps.tasks
         while tasks:
             # A task of its own, so that the step goes on while the consumer is busy.
-            step = self._spawn(self._step(tasks), context=work.context.copy())
+            step = self._spawn(self._step(tasks), work.context.copy())
             step.add_done_callback(lambda _: ready.set())
             try:
                 while outbox or not step.done():
@@ -88,8 +88,6 @@ class AsyncDriver:
                 await self._pass_turn()
             if station.is_sync and all(task.station.is_sync for task in tasks):
                 await self._on_threads(tasks)
-            elif len(tasks) == 1:
-                self._start(tasks[0], 0)
             else:
                 await self._start_all(tasks)
             self._wake_below = 1
@@ -112,21 +110,19 @@ class AsyncDriver:
 
     async def _start_all(self, tasks: list[Task]) -> None:
         stop, running, limit = self._work.stop, self._running, self._limit
-        width = min(limit, _UNQUEUED_TASKS)
+        spawn, perform, new_context = self._spawn, self._perform, self._work.node_context.copy
         self._wake_below = limit
         for position, task in enumerate(tasks):
-            while len(running) >= limit and stop.error is None:
-                await self._woken()
-            if position % _TASKS_PER_TURN == _TASKS_PER_TURN - 1 or perf_counter() > self._turn_ends:
-                await self._pass_turn()
-            if stop.error is not None and not stop.lets_start(position, width):
-                return
-            self._start(task, position)
-
-    def _start(self, task: Task, position: int) -> None:
-        handle = self._spawn(self._perform(task, position), context=self._work.node_context.copy())
-        if not handle.done():
-            self._running[task] = handle
+            if position:
+                while len(running) >= limit and stop.error is None:
+                    await self._woken()
+                if position % _TASKS_PER_TURN == 0 or perf_counter() > self._turn_ends:
+                    await self._pass_turn()
+                if stop.error is not None and not stop.lets_start(position, min(limit, _UNQUEUED_TASKS)):
+                    return
+            handle = spawn(perform(task, position), new_context())
+            if not handle.done():
+                running[task] = handle
 
     async def _perform(self, task: Task, position: int) -> None:
         work, node = self._work, task.station.node
@@ -140,7 +136,7 @@ class AsyncDriver:
             for branch, view, extras in task.station.branches:
                 context = work.context.copy()
                 routes = context.run(work.call_branch, task, branch, view, extras)
-                work.follow(task, await self._spawn(routes, context=context) if branch.is_async else routes)
+                work.follow(task, await self._spawn(routes, context) if branch.is_async else routes)
         except BaseException as error:
             work.on_raised(task, error)
         else:
@@ -208,11 +204,13 @@ class AsyncDriver:
             self._loop.call_soon_threadsafe(callback)
 
 
-def _spawner(loop: asyncio.AbstractEventLoop) -> Callable[..., asyncio.Task[Any]]:
+def _spawner(loop: asyncio.AbstractEventLoop) -> Callable[[Any, Context], asyncio.Task[Any]]:
     if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
         # Such a task starts at once, which saves a turn of the loop, or all of them if it never waits.
-        return partial(asyncio.Task, loop=loop, eager_start=True)
-    return loop.create_task
+        return lambda coroutine, context: asyncio.Task(
+            coroutine, loop=loop, context=context, eager_start=True
+        )
+    return lambda coroutine, context: loop.create_task(coroutine, context=context)
 
 
 async def _cancel(handles: list[asyncio.Task[Any]]) -> None:
