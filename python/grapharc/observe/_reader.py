@@ -1,9 +1,10 @@
 """Reading events from a trace file, a block at a time."""
 
+import os
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 from pydantic import ValidationError
 
@@ -34,16 +35,66 @@ def read_strictly(path: Path, run_id: str | None) -> list[TraceEvent]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     with file:
-        return list(_events(path, _blocks(file, live=False), run_id, strict=True))
+        return list(_events(path, _blocks(file, live=False), run_id, refuse))
 
 
 def read_leniently(path: Path, run_id: str | None) -> list[TraceEvent]:
     """The events that can be had from a file that may be missing, damaged or being written."""
     try:
         with open(path, "rb") as file:
-            return list(_events(path, _blocks(file, live=True), run_id, strict=False))
+            return list(_events(path, _blocks(file, live=True), run_id, _ignore))
     except OSError:
         return []
+
+
+def scan(
+    path: Path,
+    run_id: str | None,
+    on_bad_line: Callable[[TraceReadError], None],
+    on_block: Callable[[int], None],
+) -> Iterator[TraceEvent]:
+    """The events of a file or of one run, one at a time. `on_block` is told the size of each read."""
+    with open(path, "rb") as file:
+        yield from _events(path, _announced(_blocks(file, live=False), on_block), run_id, on_bad_line)
+
+
+def latest_run_ids(path: Path, limit: int, on_block: Callable[[int], None]) -> list[str]:
+    """Up to `limit` runs, the last to have written first. The file is read from its end."""
+    found: dict[str, None] = {}
+    with open(path, "rb") as file:
+        for block in _announced(_blocks_backwards(file), on_block):
+            run_ids = [event.run_id for event in _events(path, iter([block]), None, _ignore)]
+            found |= dict.fromkeys(reversed(run_ids))
+            if len(found) >= limit:
+                break
+    return list(found)[:limit]
+
+
+def refuse(error: TraceReadError) -> NoReturn:
+    raise error from error.cause
+
+
+def _ignore(error: TraceReadError) -> None:
+    pass
+
+
+def _announced(blocks: Iterator[bytes], on_block: Callable[[int], None]) -> Iterator[bytes]:
+    for block in blocks:
+        on_block(len(block))
+        yield block
+
+
+def _blocks_backwards(file: BinaryIO) -> Iterator[bytes]:
+    """The file in blocks of whole lines, from the last block to the first."""
+    position, rest = file.seek(0, os.SEEK_END), b""
+    while position:
+        size = min(position, max(_BLOCK_BYTES, len(rest)))
+        position = file.seek(position - size)
+        data = file.read(size) + rest
+        # The first line may begin further up.
+        rest, _, whole = data.partition(b"\n" if b"\n" in data else b"\r")
+        yield whole
+    yield rest.removeprefix(BOM_UTF8)
 
 
 def _blocks(file: BinaryIO, *, live: bool) -> Iterator[bytes]:
@@ -62,7 +113,9 @@ def _blocks(file: BinaryIO, *, live: bool) -> Iterator[bytes]:
         yield rest
 
 
-def _events(path: Path, blocks: Iterator[bytes], run_id: str | None, *, strict: bool) -> Iterator[TraceEvent]:
+def _events(
+    path: Path, blocks: Iterator[bytes], run_id: str | None, on_bad_line: Callable[[TraceReadError], None]
+) -> Iterator[TraceEvent]:
     validate = TraceEvent.__pydantic_validator__.validate_json
     first_line = 1
     for block in blocks:
@@ -74,8 +127,7 @@ def _events(path: Path, blocks: Iterator[bytes], run_id: str | None, *, strict: 
                     continue
                 event = validate(text)
             except (UnicodeDecodeError, ValidationError) as error:
-                if strict:
-                    raise TraceReadError(path, first_line + place, error) from error
+                on_bad_line(TraceReadError(path, first_line + place, error))
                 continue
             if run_id is None or event.run_id == run_id:
                 yield event
