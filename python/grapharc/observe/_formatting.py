@@ -1,0 +1,74 @@
+"""Replays and diffs as text for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from grapharc.observe._values import printable_lines
+
+if TYPE_CHECKING:
+    from grapharc.observe._diff import NodeDiff, RunDiff
+    from grapharc.observe._replay import NodeExecution, ReplayedRun
+
+_DETAIL = " " * 8
+
+
+def format_replay(run: ReplayedRun, *, deltas: bool = True) -> str:
+    """A line for each execution, with its error, its writes and its sub-events below it."""
+    header = f"run {run.run_id} · graph {run.graph}"
+    if run.thread_id and run.thread_id != run.run_id:
+        header += f" · thread {run.thread_id}"
+    if len(run.attempts) > 1:
+        header += f" · attempts {run.attempts}"
+    body = [line for execution in run.executions for line in _execution_lines(execution, deltas)]
+    stopped = run.termination_reason or "not recorded"
+    return printable_lines(
+        [header, *body, f"  {len(run.path)} nodes · {run.tokens} tokens · stopped: {stopped}"]
+    )
+
+
+def _execution_lines(execution: NodeExecution, deltas: bool) -> Iterator[str]:
+    spent = [] if execution.duration_ms is None else [f"{execution.duration_ms:.1f}ms"]
+    if execution.tokens:
+        spent.append(f"{execution.tokens} tok")
+    line = f"  {execution.step:>3} {_mark(execution):<3} {execution.node}"
+    yield f"{line} ({', '.join(spent)})" if spent else line
+    if execution.error:
+        yield f"{_DETAIL}error: {execution.error}"
+    if deltas:
+        for key in sorted(execution.state_delta):
+            yield f"{_DETAIL}{key} = {execution.state_delta[key]!r}"
+    for event in execution.sub_events:
+        yield f"{_DETAIL}· {event.phase} {event.node}" + (f": {event.error}" if event.error else "")
+
+
+def _mark(execution: NodeExecution) -> str:
+    if execution.ok:
+        return "ok"
+    if execution.interrupted:
+        return "INT"
+    return "ERR" if execution.completed else "..."
+
+
+def format_diff(diff: RunDiff) -> str:
+    """The summary, then a line for each change of path, of a node's writes and of the final state."""
+    return printable_lines(
+        [
+            diff.summary(),
+            *(f"  path {op.op}: {op.a_nodes} -> {op.b_nodes}" for op in diff.path_ops if op.op != "equal"),
+            *(f"  {pair.node}: {'; '.join(_node_changes(pair))}" for pair in diff.changed_nodes),
+            *(f"  state {key}: {a!r} -> {b!r}" for key, (a, b) in diff.state_changes.items()),
+        ]
+    )
+
+
+def _node_changes(pair: NodeDiff) -> Iterator[str]:
+    if pair.changed_keys:
+        yield f"changed {pair.changed_keys}"
+    if pair.only_in_a_keys:
+        yield f"only in a {pair.only_in_a_keys}"
+    if pair.only_in_b_keys:
+        yield f"only in b {pair.only_in_b_keys}"
+    if pair.error_a != pair.error_b:
+        yield f"error {pair.error_a!r} -> {pair.error_b!r}"

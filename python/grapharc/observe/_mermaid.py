@@ -1,0 +1,131 @@
+"""A run as a Mermaid flowchart."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count, pairwise
+from typing import Any
+
+from grapharc.observe._pairing import ENDING_PHASES, pair_events
+from grapharc.observe._replay import Source, events_of
+from grapharc.observe._topology import END, START, Topology, latest_topologies, read_topology
+from grapharc.observe.status import NodeState, node_states
+from grapharc.observe.trace import TraceEvent
+
+_LABEL_LENGTH = 120
+_CONTROLS = map(chr, (*range(0x20), *range(0x7F, 0xA0)))
+_ENTITIES = {ord(each): f"#{ord(each)};" for each in (*"[]{}()<>;", *_CONTROLS)} | {ord('"'): "#quot;"}
+_CLASS_DEFINITIONS = (
+    "classDef done fill:#d3f2d3,stroke:#2f7d32",
+    "classDef running fill:#fff3cd,stroke:#b8860b",
+    "classDef pending fill:#eeeeee,stroke:#999999,color:#666666",
+    "classDef errored fill:#f8d7da,stroke:#b02a37",
+)
+_PLANNING_PHASES = frozenset({"plan", "admission", "round"})
+_UNDRAWN_PHASES = _PLANNING_PHASES | {"topology", "approval_request", "approval_response", "late"}
+
+
+def to_mermaid(recorder: Source, run_id: str) -> str:
+    """The run's graphs with each node's status, or the path it took if it recorded no topology.
+
+    Raises `ReplayError` if the trace has no event of the run.
+    """
+    events = events_of(recorder, run_id)
+    topologies = latest_topologies(events)
+    lines = _graphs(topologies, events) if topologies else dict.fromkeys(_path(events))
+    return "\n  ".join(["flowchart TD", *lines])
+
+
+def _label(text: str) -> str:
+    escaped = " ".join(text.split())[:_LABEL_LENGTH].translate(_ENTITIES)
+    # A backtick after the opening quote would start Markdown.
+    return f'"#96;{escaped[1:]}"' if escaped.startswith("`") else f'"{escaped}"'
+
+
+def _error_line(node: str, number: int, event: TraceEvent) -> str:
+    return f"{node} -.->|error| err{number}{{{_label(event.error or 'error')}}}"
+
+
+class _Names:
+    """The ids of one graph's nodes, numbered by first mention."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
+        self._numbers: dict[tuple[str, int | None], int] = {}
+
+    def id(self, node: str, step: int | None = None) -> str:
+        return f"{self._prefix}n{self._numbers.setdefault((node, step), len(self._numbers))}"
+
+    def box(self, node: str, step: int | None = None) -> str:
+        return f"{self.id(node, step)}[{_label(node)}]"
+
+    def shape(self, node: str) -> str:
+        if node == START:
+            return f"{self._prefix}start((start))"
+        return f"{self._prefix}fin((end))" if node == END else self.box(node)
+
+
+def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEvent]) -> Iterator[str]:
+    by_graph: defaultdict[str, list[TraceEvent]] = defaultdict(list)
+    for event in events:
+        by_graph[event.graph].append(event)
+    clustered = len(topologies) > 1
+    error_numbers = count()
+    ids_by_status: defaultdict[str, list[str]] = defaultdict(list)
+    for place, (graph, delta) in enumerate(topologies):
+        topology, states = read_topology(delta), node_states(by_graph[graph])
+        names = _Names(f"g{place}_" if clustered else "")
+        lines = [names.box(node) for node in topology.nodes]
+        lines += (
+            _error_line(names.shape(event.node), next(error_numbers), event)
+            for event in by_graph[graph]
+            if event.phase == "error"
+        )
+        lines += _edges(topology, states, names)
+        if clustered:
+            title = f"round {delta['round']}" if delta.get("round") else graph
+            yield f"subgraph cluster{place}[{_label(title)}]"
+            yield from (f"  {line}" for line in dict.fromkeys(lines))
+            yield "end"
+            if place:
+                yield f"cluster{place - 1} -.->|state| cluster{place}"
+        else:
+            yield from dict.fromkeys(lines)
+        for node in dict.fromkeys(topology.nodes):
+            ids_by_status[states[node].status if node in states else "pending"].append(names.id(node))
+    yield from _CLASS_DEFINITIONS
+    yield from (f"class {','.join(ids)} {status}" for status, ids in ids_by_status.items())
+
+
+def _edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
+    for source, target, conditional in topology.edges:
+        yield f"{names.shape(source)} {'-.->' if conditional else '-->'} {names.shape(target)}"
+    # A fan-out declares no targets. A node that started with no edge into it must be one.
+    targets = {edge.target for edge in topology.edges}
+    workers = [
+        node for node in topology.nodes if node not in targets and node in states and states[node].starts
+    ]
+    for source in topology.fanout_sources:
+        yield from (f"{names.shape(source)} -.-> {names.box(node)}" for node in workers if node != source)
+
+
+def _path(events: list[TraceEvent]) -> Iterator[str]:
+    chain = [event for event in events if event.phase in ENDING_PHASES] or _loose_work(events)
+    if not chain:
+        planned = any(event.phase in _PLANNING_PHASES for event in events)
+        yield 'none["no graph ran: no proposal was admitted and built"]' if planned else 'empty["no events"]'
+        return
+    box = _Names().box
+    yield f"start((start)) --> {box(chain[0].node, chain[0].step)}"
+    for place, event in enumerate(chain):
+        if event.phase == "error":
+            yield _error_line(box(event.node, event.step), place, event)
+    for earlier, later in pairwise(chain):
+        if earlier.phase != "error":
+            yield f"{box(earlier.node, earlier.step)} --> {box(later.node, later.step)}"
+
+
+def _loose_work(events: list[TraceEvent]) -> list[TraceEvent]:
+    """What ran outside any node, such as an agent that was called by hand."""
+    _, orphans = pair_events(events)
+    work = [event for event in orphans if event.phase not in _UNDRAWN_PHASES]
+    return work if any(event.phase != "stop" for event in work) else []

@@ -1,0 +1,96 @@
+"""Which events of a run belong together. Every reader that counts tokens starts from here."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from grapharc.observe.trace import TraceEvent
+
+# Programs compare these two with literals, so `interrupt` is only in `ENDING_PHASES`.
+NODE_PHASES = frozenset({"start", "end", "error"})
+TERMINAL_PHASES = frozenset({"end", "error"})
+ENDING_PHASES = TERMINAL_PHASES | {"interrupt"}
+
+
+@dataclass(slots=True)
+class Visit:
+    """The events of one execution of a node. `index` is the place of its ending, or else of its start."""
+
+    first: TraceEvent
+    index: int
+    ending: TraceEvent | None = None
+    sub_events: list[TraceEvent] = field(default_factory=list)
+
+
+def pair_events(events: Iterable[TraceEvent]) -> tuple[list[Visit], list[TraceEvent]]:
+    """A run's visits by first event, and its orphans: the events that belong to no visit."""
+    visits: list[Visit] = []
+    orphans: list[TraceEvent] = []
+    running = _Running()
+    for index, event in enumerate(events):
+        if event.phase == "start":
+            visits.append(Visit(event, index))
+            running.add(visits[-1])
+        elif event.phase in ENDING_PHASES:
+            if not running.end(event, index):
+                visits.append(Visit(event, index, event))
+        # A visit's ending covers its sub-events' tokens, and no ending covers those of `late`.
+        elif event.phase != "late" and (owner := running.owner_of(event)):
+            owner.sub_events.append(event)
+        else:
+            orphans.append(event)
+    return visits, orphans
+
+
+def split_runs(events: Iterable[TraceEvent]) -> dict[str, list[TraceEvent]]:
+    """The events of each run, by first appearance."""
+    runs: defaultdict[str, list[TraceEvent]] = defaultdict(list)
+    for event in events:
+        runs[event.run_id].append(event)
+    return dict(runs)
+
+
+class _Running:
+    """The visits that have started and not ended. Each operation takes amortised constant time."""
+
+    def __init__(self) -> None:
+        self._by_identity: dict[object, deque[Visit]] = {}
+        self._count = 0
+        # Stacks in start order. A visit that has ended is dropped once it is on top.
+        self._all: list[Visit] = []
+        self._by_node: defaultdict[str, list[Visit]] = defaultdict(list)
+
+    def add(self, visit: Visit) -> None:
+        self._by_identity.setdefault(_identity(visit.first), deque()).append(visit)
+        self._all.append(visit)
+        self._by_node[visit.first.node].append(visit)
+        self._count += 1
+
+    def end(self, ending: TraceEvent, index: int) -> bool:
+        """Close the visit that `ending` belongs to. False if none has started."""
+        identity = _identity(ending)
+        started = self._by_identity.get(identity)
+        if not started:
+            return False
+        visit = started.popleft()
+        if not started:
+            del self._by_identity[identity]
+        visit.ending, visit.index = ending, index
+        self._count -= 1
+        return True
+
+    def owner_of(self, event: TraceEvent) -> Visit | None:
+        if named := _latest_running(self._by_node[event.node.partition(":")[0]]):
+            return named
+        return _latest_running(self._all) if self._count == 1 else None
+
+
+def _identity(event: TraceEvent) -> object:
+    # Steps restart in each round of a planner, and on each thread.
+    return event.graph, event.thread_id, event.node, event.step, event.attempt
+
+
+def _latest_running(stack: list[Visit]) -> Visit | None:
+    while stack and stack[-1].ending is not None:
+        stack.pop()
+    return stack[-1] if stack else None
