@@ -1,6 +1,96 @@
 """Writing traces, and everything that is read from them."""
 
-from grapharc.observe.replay import replay
+from typing import TYPE_CHECKING
+
+from grapharc._lazy import lazy_exports
+
+# Not lazy: the first import of the module `replay` would put it in the place of the function.
+from grapharc.observe.replay import (
+    NodeExecution,
+    ReplayedRun,
+    ReplayError,
+    format_diff,
+    format_replay,
+    replay,
+    replay_thread,
+)
 from grapharc.observe.trace import TraceEvent, TraceReadError, TraceRecorder, load_events
 
-__all__ = ["TraceEvent", "TraceReadError", "TraceRecorder", "load_events", "replay"]
+__all__ = [
+    "ListSpanExporter",
+    "ModelCallCost",
+    "NodeCost",
+    "NodeDiff",
+    "NodeExecution",
+    "NodeState",
+    "NodeStatus",
+    "NullSpanExporter",
+    "OTelSpanExporter",
+    "OTelUnavailable",
+    "RateCard",
+    "ReplayError",
+    "ReplayedRun",
+    "RunCost",
+    "RunDiff",
+    "RunMetrics",
+    "Span",
+    "SpanExporter",
+    "ThreadCost",
+    "TraceEvent",
+    "TraceReadError",
+    "TraceRecorder",
+    "attribute",
+    "attribute_thread",
+    "by_node",
+    "diff_runs",
+    "diff_trace",
+    "export_run",
+    "format_diff",
+    "format_replay",
+    "load_events",
+    "node_states",
+    "replay",
+    "replay_thread",
+    "summarize",
+    "to_mermaid",
+    "to_spans",
+    "tokens_by_model",
+]
+
+if TYPE_CHECKING:
+    from grapharc.observe.cost import (
+        ModelCallCost,
+        NodeCost,
+        RateCard,
+        RunCost,
+        ThreadCost,
+        attribute,
+        attribute_thread,
+        by_node,
+        tokens_by_model,
+    )
+    from grapharc.observe.metrics import RunMetrics, summarize, to_mermaid
+    from grapharc.observe.otel import (
+        ListSpanExporter,
+        NullSpanExporter,
+        OTelSpanExporter,
+        OTelUnavailable,
+        Span,
+        SpanExporter,
+        export_run,
+        to_spans,
+    )
+    from grapharc.observe.replay import NodeDiff, RunDiff, diff_runs, diff_trace
+    from grapharc.observe.status import NodeState, NodeStatus, node_states
+else:
+    _LAZY_NAMES = {
+        "cost": "ModelCallCost NodeCost RateCard RunCost ThreadCost attribute attribute_thread by_node tokens_by_model",
+        "metrics": "RunMetrics summarize to_mermaid",
+        "otel": "ListSpanExporter NullSpanExporter OTelSpanExporter OTelUnavailable Span SpanExporter export_run to_spans",
+        "replay": "NodeDiff RunDiff diff_runs diff_trace",
+        "status": "NodeState NodeStatus node_states",
+    }
+    __getattr__ = lazy_exports(
+        __name__,
+        {name: f"{__name__}.{home}" for home, names in _LAZY_NAMES.items() for name in names.split()},
+    )
