@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from grapharc import _core
 from grapharc.observe._event import TraceEvent
 
-_BLOCK_BYTES = 256 * 1024
+_BLOCK_BYTES = 64 * 1024
 
 
 class TraceReadError(Exception):
