@@ -5,6 +5,7 @@ import pytest
 
 from bench.contenders import Contender
 from bench.names import BASELINE, DIRECT
+from bench.plan import SPEED_ROWS
 from bench.report import OUTPUT, files, table
 from bench.results import Result
 
@@ -60,8 +61,8 @@ def describe_setup(config):
 
 def pytest_terminal_summary(terminalreporter, config):
     if results := config.stash.get(RESULTS, []):
-        # Memory is measured first, as its file sorts first, and shown last.
-        results.sort(key=lambda result: result.unit == "bytes")
+        # The rows that need a fresh process are measured first, as their file sorts first, and shown last.
+        results.sort(key=lambda result: (result.unit == "bytes", result.row not in SPEED_ROWS))
         terminalreporter.write(table.for_terminal(results, colour=terminalreporter.hasmarkup))
         files.write(results, describe_setup(config))
         terminalreporter.line(f"The samples, the table and the chart are in {OUTPUT}")

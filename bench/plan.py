@@ -67,6 +67,7 @@ def on_each_loop(row: Row, *more_contenders: str) -> list[Row]:
 
 
 COPIERS = (CORE, DEEPCOPY, COPIUM)
+TRACERS = (CORE, BASELINE)
 GOVERNED = (*ENGINES, BASELINE)
 GRAPHS = (*GOVERNED, PLAIN_LANGGRAPH)
 CHECKPOINTED = (ON_LANGGRAPH, BASELINE, PLAIN_LANGGRAPH)
@@ -150,7 +151,20 @@ SPEED_ROWS = [
         (Target(50, ours=CORE, peer=LEFT_FOLD),),
         rounds=9,
     ),
+    Row("write_events", "Write 10,000 events", TRACERS, (Target(8, ours=CORE),), copy_probes=0),
+    Row(
+        "metrics_command",
+        "grapharc metrics, whole process",
+        TRACERS,
+        (Target(4, ours=CORE),),
+        rounds=3,
+        copy_probes=0,
+    ),
 ]
+
+# 0.1.7 needs many seconds for it, so one run gives both the time and the memory.
+SUMMARIZE_ROW = Row("summarize", "Summarize one run in 200 MB", TRACERS, (Target(5, ours=CORE),), rounds=1)
+SUMMARIZE_MEMORY_ROW = replace(SUMMARIZE_ROW, title="Peak memory above idle, one run in 200 MB", targets=())
 
 MEMORY_ROW = Row(
     WIDE.workload, "Peak memory above idle, 10,000 workers", GRAPHS, (Target(2, 5),), "asyncio", rounds=1

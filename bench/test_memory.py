@@ -2,17 +2,23 @@ import pytest
 
 from bench import memory
 from bench.contenders import Contender
-from bench.plan import MEMORY_ROW
+from bench.plan import MEMORY_ROW, SUMMARIZE_MEMORY_ROW, SUMMARIZE_ROW
 from bench.results import Result
 
 
 @pytest.mark.skipif(not memory.STATUS.exists(), reason="needs Linux's /proc")
-def test_peak_memory(baseline_python, results, progress):
-    row = MEMORY_ROW
-    result = Result(row, "bytes", {name: [] for name in row.contenders})
+@pytest.mark.parametrize(
+    "rows_by_unit",
+    [{"bytes": MEMORY_ROW}, {"bytes": SUMMARIZE_MEMORY_ROW, "seconds": SUMMARIZE_ROW}],
+    ids=lambda rows: rows["bytes"].id,
+)
+def test_peak_memory(rows_by_unit, baseline_python, results, progress):
+    row = rows_by_unit["bytes"]
+    runs = {name: [] for name in row.contenders}
     for name in row.contenders * row.rounds:
         with Contender(name, baseline_python) as fresh:
             fresh.ask("prepare", row.workload, row.loop)
-            result.samples[name].append(fresh.ask("peak_memory"))
+            runs[name].append(fresh.ask("first_run"))
         progress()
-    results.append(result)
+    for unit, shown in rows_by_unit.items():
+        results.append(Result(shown, unit, {name: [run[unit] for run in runs[name]] for name in runs}))

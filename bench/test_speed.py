@@ -29,7 +29,7 @@ def test_speed(row, benchmark, contender, results, progress):
         one.ask("prepare", row.workload, row.loop)
         if row.warm_up:
             one.ask("time")
-        if one.name in GOVERNED:
+        if one.name in GOVERNED and row.copy_probes:
             result.copy_shares[one.name] = [one.ask("copy_share") for _ in range(row.copy_probes)]
         progress()
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import mmap
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,7 +15,7 @@ from typing import Any
 
 import uvloop
 
-from bench import memory
+from bench import memory, traces
 from bench.copy_clock import copy_share
 from bench.names import BASELINE, ENGINES, PLAIN_LANGGRAPH, PYDANTIC_GRAPH
 from bench.peers.plain_langgraph import PlainBuilder
@@ -24,6 +25,8 @@ LOOPS = {"asyncio": asyncio.SelectorEventLoop, "uvloop": uvloop.new_event_loop}
 
 
 def build_job(contender: str, workload: str, setting: Setting) -> Job:
+    if workload in traces.WORKLOADS:
+        return traces.WORKLOADS[workload](setting)
     if contender in (*ENGINES, BASELINE):
         return WORKLOADS[workload](setting)
     if contender == PLAIN_LANGGRAPH:
@@ -68,14 +71,16 @@ class Worker:
         self._verify(result)
         return share
 
-    def peak_memory(self) -> int:
-        """Bytes above the idle process. A peak never falls, so only a first run can tell."""
+    def first_run(self) -> dict[str, float]:
+        """Its time, and its peak above the idle process. A peak never falls, so no later run can tell."""
         gc.collect()
         idle = memory.resident()
+        began = perf_counter()
         result = self._job.run()
+        seconds = perf_counter() - began
         peak = memory.peak_resident()
         self._verify(result)
-        return peak - idle
+        return {"seconds": seconds, "bytes": max(peak - idle, mmap.PAGESIZE)}
 
     def _verify(self, result: Any) -> None:
         if not self._job.check(result):

@@ -28,7 +28,7 @@ def draw(results: list[Result], path: Path) -> None:
     shown = [
         result
         for result in results
-        if result.unit == "seconds" and BASELINE in result.samples and result.row.loop != "uvloop"
+        if result.unit == "seconds" and BARS.keys() & result.samples.keys() and result.row.loop != "uvloop"
     ]
     figure = Figure(figsize=(9, 1 + 0.45 * len(shown)), layout="constrained")
     axes = figure.subplots()
