@@ -52,3 +52,12 @@ def test_a_file_name_cannot_steer_the_terminal(tmp_path, capsys):
     (tmp_path / "\x1b[2Jname").write_bytes(b"\xff")
     assert main(["demo", str(tmp_path)]) == 0
     assert r"\x1b[2Jname: not UTF-8 text" in capsys.readouterr().out
+
+
+def test_it_ends_with_a_report_beside_the_trace_even_a_torn_one(tmp_path, capsys):
+    trace = tmp_path / "trace.jsonl"
+    trace.write_bytes(b'{"ts": "torn')
+    assert main(["demo", str(tmp_path), "--trace", str(trace)]) == 0
+    [page] = tmp_path.glob("run-*.html")
+    assert capsys.readouterr().out.endswith(f"report    : {page}\n")
+    assert "combine" in page.read_text("utf-8")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import grapharc
 from grapharc.cli.output import Answer, CommandError, rows
+from grapharc.cli.traces import write_report
 
 _MAX_SKIPPED_SHOWN = 5
 
@@ -43,6 +44,8 @@ def _demo(arguments: Namespace) -> Answer:
     assert graph.last_run is not None
     run_id, meter = graph.last_run.run_id, graph.last_run.meter
 
+    report = _write_report(path, run_id)
+
     text = rows(
         [
             ("folder", survey.folder),
@@ -53,10 +56,24 @@ def _demo(arguments: Namespace) -> Answer:
             ("spent", f"{meter.iterations} node executions in {meter.elapsed_seconds * 1000:.0f} ms"),
             ("run", run_id),
             ("trace", path),
+            ("report", report or "none, as the trace cannot be read back"),
         ]
     )
     result = survey.model_dump(include={"folder", "skipped", "total_words", "top_words"})
-    return Answer(text, {**result, "files": len(survey.tallies), "run_id": run_id, "trace": str(path)})
+    files = {"trace": str(path), "report": report}
+    return Answer(text, {**result, "files": len(survey.tallies), "run_id": run_id, **files})
+
+
+def _write_report(trace: Path, run_id: str) -> str | None:
+    if not trace.is_file():
+        return None
+    from grapharc.observe.replay import replay
+    from grapharc.observe.trace import TailRecorder
+
+    page = trace.with_name(f"run-{run_id}.html")
+    # An earlier run's torn line is no reason to go without.
+    write_report(replay(TailRecorder(trace), run_id), page)
+    return str(page)
 
 
 def _new_trace_path() -> Path:

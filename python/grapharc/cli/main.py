@@ -1,16 +1,33 @@
 """Parses the command line. A command imports what it needs only when it runs."""
 
 import argparse
+import os
+import sys
 from collections.abc import Sequence
 
 from grapharc import __version__
-from grapharc.cli import demo
+from grapharc.cli import demo, traces
 from grapharc.cli.output import CommandError, show, show_error
+
+# What a shell reports for SIGINT and SIGPIPE.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The exit code is 0 when done, 1 for a negative answer, 2 if it could not start."""
     arguments = _parser().parse_args(argv)
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. The flush at exit would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         return show(arguments.command, arguments.run(arguments), as_json=arguments.json)
     except CommandError as error:
@@ -29,4 +46,5 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     demo.register(add_command)
+    traces.register(add_command)
     return parser

@@ -1,10 +1,12 @@
 """What every command prints: text for people, or with `--json` exactly one document."""
 
 import json
+import math
 import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 # Control characters but for the line break, and those that reorder what a terminal shows.
@@ -16,6 +18,8 @@ class Answer:
     text: str
     data: dict[str, Any] = field(default_factory=dict)
     exit_code: int = 0
+    # For people, on stderr, so that the text can be piped. `data` holds the same facts.
+    notes: list[str] = field(default_factory=list)
 
 
 class CommandError(Exception):
@@ -25,17 +29,20 @@ class CommandError(Exception):
         super().__init__(message)
         self.exit_code = exit_code
         self.data = data
+        self.notes: list[str] = []
 
 
 def rows(pairs: Iterable[tuple[str, object]]) -> str:
-    return "\n".join(f"{label:<10}: {value}" for label, value in pairs)
+    return "\n".join(f"{label:<10}: {one_line(str(value))}" for label, value in pairs)
 
 
 def show(command: str, answer: Answer, *, as_json: bool) -> int:
     if as_json:
         _print_json({"ok": True, "command": command, **answer.data})
-    elif answer.text:
-        print(harmless(answer.text))
+    else:
+        if answer.text:
+            print(harmless(answer.text), flush=True)
+        _tell(answer.notes)
     return answer.exit_code
 
 
@@ -43,7 +50,7 @@ def show_error(command: str, error: CommandError, *, as_json: bool) -> int:
     if as_json:
         _print_json({"ok": False, "command": command, "error": str(error), **error.data})
     else:
-        print(harmless(f"error: {error}"), file=sys.stderr)
+        _tell([f"error: {error}", *error.notes])
     return error.exit_code
 
 
@@ -52,9 +59,31 @@ def harmless(text: str) -> str:
     return _encodable(_UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text))
 
 
+def one_line(text: str) -> str:
+    """`text` unable to pass for further lines of output."""
+    return text.replace("\n", "\\n")
+
+
+def _tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(harmless(line), file=sys.stderr)
+
+
 def _print_json(document: dict[str, Any]) -> None:
-    text = json.dumps(document, indent=2, ensure_ascii=False, default=repr)
-    print(text if text == _encodable(text) else json.dumps(document, indent=2, default=repr))
+    dump = partial(json.dumps, _finite(document), indent=2, default=repr)
+    text = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", dump(ensure_ascii=False))
+    print(text if text == _encodable(text) else dump(), flush=True)
+
+
+def _finite(value: object) -> object:
+    """`value` with NaN and the infinities as strings, the way a trace holds them."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value
 
 
 def _encodable(text: str) -> str:
