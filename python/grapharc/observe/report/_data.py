@@ -1,0 +1,105 @@
+"""What the page's scripts are given: the run's totals, its drawn graphs, its nodes and its bars."""
+
+import json
+from typing import Any
+
+from grapharc.observe.replay import ReplayedRun
+from grapharc.observe.report._graphs import START, Graph, graphs_of
+from grapharc.observe.report._layout import draw
+from grapharc.observe.report._timeline import Bar, finite, place_bars
+from grapharc.observe.trace import TraceEvent
+
+Json = dict[str, Any]
+
+_STATUS_BY_PHASE = {"start": "running", "end": "done", "error": "errored", "interrupt": "paused"}
+_TERMINAL_SIZE = (56, 22)
+_NODE_HEIGHT = 46
+_NODE_WIDTHS = (150, 260)
+
+_as_json = json.JSONEncoder(ensure_ascii=False, default=repr).encode
+
+
+def page_data(run: ReplayedRun) -> Json:
+    graphs = graphs_of(run)
+    nodes: list[Json] = []
+    node_ids: dict[tuple[str, str], int] = {}
+    for position, graph in enumerate(graphs):
+        for name, status in graph.statuses.items():
+            if status != "terminal":
+                node_ids[graph.name, name] = len(nodes)
+                nodes.append({"name": name, "graph": position, "status": status})
+
+    return {
+        "run": run.run_id,
+        "graph": run.graph,
+        "thread": run.thread_id,
+        "began": run.events[0].ts if run.events else None,
+        "stopped": None if run.termination_reason is None else str(run.termination_reason),
+        "tokens": run.tokens,
+        "cost": finite(run.recorded_cost_usd),
+        "graphs": [_drawn(graph, node_ids) for graph in graphs],
+        "nodes": nodes,
+        "bars": [_bar(bar, node_ids) for bar in place_bars(run)],
+    }
+
+
+def _drawn(graph: Graph, node_ids: dict[tuple[str, str], int]) -> Json:
+    index = {name: position for position, name in enumerate(graph.statuses)}
+    sizes = [_TERMINAL_SIZE if status == "terminal" else _size(n) for n, status in graph.statuses.items()]
+    links = [(index[edge.source], index[edge.target]) for edge in graph.edges]
+    drawing = draw(sizes, links)
+    return {
+        "title": graph.title,
+        "width": round(drawing.width),
+        "height": round(drawing.height),
+        "boxes": [
+            {"rect": [round(x), round(y), *size]}
+            | (
+                {"node": node_ids[graph.name, name]}
+                if (graph.name, name) in node_ids
+                else {"terminal": "start" if name == START else "end"}
+            )
+            for name, (x, y), size in zip(index, drawing.corners, sizes, strict=True)
+        ],
+        "edges": [
+            {"from": source, "to": target, "kind": edge.kind, "path": path}
+            for edge, (source, target), path in zip(graph.edges, links, drawing.paths, strict=True)
+        ],
+    }
+
+
+def _size(name: str) -> tuple[int, int]:
+    narrowest, widest = _NODE_WIDTHS
+    return min(max(48 + 8 * len(name), narrowest), widest), _NODE_HEIGHT
+
+
+def _bar(bar: Bar, node_ids: dict[tuple[str, str], int]) -> Json:
+    event, execution = bar.event, bar.execution
+    fields = _event(event) | {
+        "status": _STATUS_BY_PHASE[event.phase] if execution else "event",
+        "start": round(bar.start, 4),
+        "end": round(bar.end, 4),
+        "lane": bar.lane,
+    }
+    if (execution or event.phase == "late") and (event.graph, event.node) in node_ids:
+        fields["node"] = node_ids[event.graph, event.node]
+    if execution and (inner := [_event(sub) for sub in execution.sub_events if sub.phase != "topology"]):
+        fields["inner"] = inner
+    return fields
+
+
+def _event(event: TraceEvent) -> Json:
+    fields = {
+        "name": event.node,
+        "phase": event.phase,
+        "step": event.step,
+        "attempt": event.attempt if event.attempt != 1 else None,
+        "ms": finite(event.duration_ms),
+        "tokens": event.tokens or None,
+        "cost": finite(event.cost_usd),
+        "model": event.model,
+        "error": event.error,
+        # Values travel as text, because JavaScript would round large integers and reorder keys.
+        "writes": [(key, _as_json(value)) for key, value in (event.state_delta or {}).items()] or None,
+    }
+    return {key: value for key, value in fields.items() if value is not None}

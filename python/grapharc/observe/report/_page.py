@@ -1,0 +1,39 @@
+"""Puts the markup, style, scripts and data into one document."""
+
+import base64
+import hashlib
+import html
+import json
+from importlib.resources import files
+from string import Template
+
+from grapharc.observe.replay import ReplayedRun
+from grapharc.observe.report._data import page_data
+
+_SCRIPTS = ("common.js", "list.js", "graph.js", "timeline.js", "details.js", "main.js")
+
+
+def render_report(run: ReplayedRun) -> str:
+    """An HTML page of the run's graph, timeline, spend and writes, which loads nothing else."""
+    style = _asset("report.css")
+    script = "\n".join(map(_asset, _SCRIPTS))
+    data = json.dumps(page_data(run), separators=(",", ":"), allow_nan=False)
+    return Template(_asset("page.html")).substitute(
+        policy=(
+            f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}; "
+            "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        ),
+        title=html.escape(f"{run.graph} · {run.run_id}".encode(errors="replace").decode()),
+        style=style,
+        script=script,
+        # Inside a script element, only "<" can begin markup.
+        data=data.replace("<", "\\u003c"),
+    )
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _hash_source(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

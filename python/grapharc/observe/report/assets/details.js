@@ -1,0 +1,77 @@
+const INNER_EVENTS_PER_PAGE = 100;
+
+/** Indents JSON without parsing it, which would round large integers. A string is shown bare. */
+function readable(json) {
+  if (json.startsWith('"')) return JSON.parse(json) || json;
+  if (json.length <= 44) return json;
+  let depth = 0;
+  const newLine = () => `\n${"  ".repeat(depth)}`;
+  return json.replace(/"(?:[^"\\]|\\.)*"|\[\]|\{\}|[[\]{}]|, /g, (token) => {
+    if (token === ", ") return `,${newLine()}`;
+    if (token.length > 1) return token;
+    const opens = "[{".includes(token);
+    depth += opens ? 1 : -1;
+    return opens ? token + newLine() : newLine() + token;
+  });
+}
+
+/** Laying out megabytes of text takes seconds, so the rest of a long value waits for a click. */
+function valueBlock(text, limit = 20000) {
+  const block = element("pre", "", text.slice(0, limit));
+  if (text.length > limit) {
+    const more = element("button", "", `Show all ${count(text.length)} characters`);
+    more.onclick = () => block.replaceChildren(text);
+    block.append("\n", more);
+  }
+  return block;
+}
+
+function eventBody(event) {
+  const body = element("div", "", facts(element("dl"), [
+    ["Step", event.step],
+    ["Attempt", event.attempt],
+    ["Start", event.start == null ? null : `+${duration(event.start)}`],
+    ["Time", event.ms == null ? null : duration(event.ms)],
+    ["Tokens", event.tokens && count(event.tokens)],
+    ["Cost", event.cost == null ? null : money(event.cost)],
+    ["Model", event.model],
+  ]));
+  if (event.error != null) body.append(element("h3", "", "Error"), element("pre", "error", event.error));
+  if (event.writes) body.append(element("h3", "", event.phase === "end" ? "Writes" : "Data"));
+  else if (event.phase === "end") body.append(element("p", "note", "Wrote nothing."));
+  for (const [key, json] of event.writes ?? []) body.append(element("h4", "", key), valueBlock(readable(json)));
+  return body;
+}
+
+function appendInnerEvents(parent, events) {
+  for (const event of events.slice(0, INNER_EVENTS_PER_PAGE)) {
+    const fold = element("details", "", element("summary", "", `${event.phase} · ${event.name}`));
+    fold.addEventListener("toggle", () => fold.append(eventBody(event)), { once: true });
+    parent.append(fold);
+  }
+  const rest = events.slice(INNER_EVENTS_PER_PAGE);
+  if (!rest.length) return;
+  const more = parent.appendChild(element("button", "", `${count(rest.length)} more`));
+  more.onclick = () => {
+    more.remove();
+    appendInnerEvents(parent, rest);
+  };
+}
+
+function showDetails(bar, node) {
+  const panel = byId("details");
+  const heading = (name, badge) => element("h2", "", element("bdi", "", name), badge);
+  panel.scrollTop = 0;
+  if (bar) {
+    const badge = bar.status === "event" ? element("span", "badge event", bar.phase) : statusBadge(bar.status);
+    panel.replaceChildren(heading(bar.name, badge), eventBody(bar));
+    if (bar.inner) {
+      panel.append(element("h3", "", "Inside this node"));
+      appendInnerEvents(panel, bar.inner);
+    }
+  } else if (node && !node.bars.length) {
+    panel.replaceChildren(heading(node.name, statusBadge(node.status)), element("p", "note", "This node did not run."));
+  } else {
+    panel.replaceChildren(element("p", "note", "No execution to show."));
+  }
+}

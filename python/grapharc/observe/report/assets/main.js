@@ -1,0 +1,125 @@
+const report = JSON.parse(byId("data").textContent);
+const { bars, nodes } = report;
+const span = bars.reduce((latest, bar) => Math.max(latest, bar.end), 0);
+const executions = bars.filter((bar) => bar.status !== "event");
+const hasFailed = (bar) => bar.status === "errored" || bar.error != null;
+
+/** Gives each bar its owner and each owner its totals. Returns the rows of the node table. */
+function tally() {
+  const outside = { name: "(outside nodes)", status: "event" };
+  for (const node of [...nodes, outside]) Object.assign(node, { bars: [], runs: 0, failures: 0, tokens: 0 });
+  for (const bar of bars) {
+    const node = (bar.owner = nodes[bar.node] ?? outside);
+    node.bars.push(bar);
+    node.runs += bar.status !== "event";
+    node.failures += bar.status === "errored";
+    for (const key of ["ms", "tokens", "cost"]) if (bar[key] != null) node[key] = (node[key] ?? 0) + bar[key];
+  }
+  return outside.bars.length ? [...nodes, outside] : nodes;
+}
+
+function showHeader() {
+  const failures = executions.filter((bar) => bar.status === "errored").length;
+  const outcome = ["errored", "running", "paused", "done"].find((status) => nodes.some((n) => n.status === status));
+  const about = [
+    `run ${report.run}`,
+    report.thread && report.thread !== report.run && `thread ${report.thread}`,
+    report.began?.replace(/^([\d-]+)T([\d:]+)[.\d]*\+00:00$/, "$1 $2 UTC"),
+    report.stopped && `stopped: ${report.stopped}`,
+  ];
+  byId("title").textContent = report.graph;
+  byId("outcome").append(statusBadge(outcome ?? "pending"));
+  byId("subtitle").textContent = byId("subtitle").title = about.filter(Boolean).join(" · ");
+  facts(byId("totals"), [
+    ["Wall time", duration(span)],
+    ["Executions", count(executions.length)],
+    ["Failed", count(failures)],
+    ["Tokens", count(report.tokens)],
+    ["Cost", money(report.cost)],
+  ]);
+}
+
+const tableRows = tally();
+const mostTokens = tableRows.reduce((most, node) => Math.max(most, node.tokens), 1);
+const cell = (text) => element("span", "number", text);
+
+function nodeRow(node) {
+  const label = element("span", "label", statusSign(node.status), nodeName(node.name));
+  if (report.graphs.length > 1 && node.graph != null) label.append(element("small", "", report.graphs[node.graph].title));
+  const tokens = element("span", "number share", node.tokens ? count(node.tokens) : "–");
+  tokens.style.setProperty("--share", `${(100 * node.tokens) / mostTokens}%`);
+  const runs = cell(node.runs ? count(node.runs) : "–");
+  return element("div", "node-row", label, runs, cell(duration(node.ms)), tokens, cell(money(node.cost)));
+}
+
+function executionRow(bar) {
+  const label = element("span", "label", statusSign(bar.status), nodeName(bar.name));
+  const measure = bar.status === "event" ? bar.phase : duration(bar.ms);
+  return element("div", "execution-row", label, cell(`#${bar.step}`), cell(measure));
+}
+
+// The node that the list of executions is narrowed to, and the execution on show.
+let scope, current;
+
+function filterExecutions() {
+  const query = byId("search").value.toLowerCase();
+  const onlyFailed = byId("failed").checked;
+  const textOf = (event) => [event.name, event.error, event.writes, event.inner?.map(textOf)].join("\n");
+  const matches = (bar) => !query || (bar.text ??= textOf(bar).toLowerCase()).includes(query);
+  const listed = (scope?.bars ?? bars).filter((bar) => (!onlyFailed || hasFailed(bar)) && matches(bar));
+  executionList.show(listed);
+  byId("shown").textContent = count(listed.length) + (listed.length < bars.length ? ` of ${count(bars.length)}` : "");
+  byId("scope").hidden = !scope;
+  byId("scope").replaceChildren(nodeName(scope?.name ?? ""), "✕");
+  return listed;
+}
+
+function chooseBar(bar) {
+  current = bar;
+  const node = bar?.owner ?? scope;
+  graph.select(node);
+  nodeList.select(node);
+  executionList.select(bar);
+  timeline.select(bar, scope);
+  showDetails(bar, node);
+}
+
+function refresh() {
+  const listed = filterExecutions();
+  chooseBar(listed.includes(current) ? current : (listed.find((bar) => bar.status === "errored") ?? listed[0]));
+}
+
+function narrowTo(node, bar) {
+  [scope, current] = [node, bar];
+  byId("search").value = "";
+  byId("failed").checked = false;
+  refresh();
+}
+
+function showColumns() {
+  const columns = { Node: null, Runs: "runs", Time: "ms", Tokens: "tokens", Cost: "cost" };
+  const buttons = Object.entries(columns).map(([title, key]) => {
+    const button = element("button", key ? "number" : "", title);
+    button.title = key ? "Sort, largest first" : "Sort as declared";
+    button.ariaPressed = !key;
+    button.onclick = () => {
+      for (const other of buttons) other.ariaPressed = other === button;
+      nodeList.show(key ? tableRows.toSorted((a, b) => (b[key] ?? 0) - (a[key] ?? 0)) : tableRows);
+    };
+    return button;
+  });
+  fill(byId("columns"), buttons);
+}
+
+showHeader();
+showColumns();
+const graph = createGraph(report, narrowTo);
+const timeline = createTimeline(bars, span, (bar) => narrowTo(undefined, bar));
+const nodeList = createList(byId("nodes"), nodeRow, narrowTo);
+const executionList = createList(byId("executions"), executionRow, chooseBar);
+const widen = () => narrowTo(undefined, current);
+byId("search").oninput = byId("failed").onchange = refresh;
+byId("scope").onclick = widen;
+onKeys(document, { Escape: widen });
+nodeList.show(tableRows);
+refresh();
