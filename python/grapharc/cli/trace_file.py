@@ -13,7 +13,7 @@ from grapharc.observe.trace import TailRecorder, TraceEvent, TraceReadError
 _MAX_LISTED = 20
 _MAX_ID_SHOWN = 200
 
-_Outcome = TypeVar("_Outcome", Answer, CommandError)
+_Outcome = TypeVar("_Outcome", bound=Answer | CommandError)
 
 
 class TraceFile(TailRecorder):
