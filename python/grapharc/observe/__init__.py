@@ -84,13 +84,32 @@ if TYPE_CHECKING:
     from grapharc.observe.status import NodeState, NodeStatus, node_states
 else:
     _LAZY_NAMES = {
-        "cost": "ModelCallCost NodeCost RateCard RunCost ThreadCost attribute attribute_thread by_node tokens_by_model",
-        "metrics": "RunMetrics summarize to_mermaid",
-        "otel": "ListSpanExporter NullSpanExporter OTelSpanExporter OTelUnavailable Span SpanExporter export_run to_spans",
-        "replay": "NodeDiff RunDiff diff_runs diff_trace",
-        "status": "NodeState NodeStatus node_states",
+        "cost": (
+            "ModelCallCost",
+            "NodeCost",
+            "RateCard",
+            "RunCost",
+            "ThreadCost",
+            "attribute",
+            "attribute_thread",
+            "by_node",
+            "tokens_by_model",
+        ),
+        "metrics": ("RunMetrics", "summarize", "to_mermaid"),
+        "otel": (
+            "ListSpanExporter",
+            "NullSpanExporter",
+            "OTelSpanExporter",
+            "OTelUnavailable",
+            "Span",
+            "SpanExporter",
+            "export_run",
+            "to_spans",
+        ),
+        "replay": ("NodeDiff", "RunDiff", "diff_runs", "diff_trace"),
+        "status": ("NodeState", "NodeStatus", "node_states"),
     }
     __getattr__ = lazy_exports(
         __name__,
-        {name: f"{__name__}.{home}" for home, names in _LAZY_NAMES.items() for name in names.split()},
+        {name: f"{__name__}.{home}" for home, names in _LAZY_NAMES.items() for name in names},
     )

@@ -92,7 +92,7 @@ class RunDiff(BaseModel):
         if self.state_changes:
             found.append(f"{len(self.state_changes)} state field(s) differ")
         if self.termination_a != self.termination_b:
-            found.append(f"termination {self.termination_a!r} -> {self.termination_b!r}")
+            found.append(f"termination {self.termination_a} -> {self.termination_b}")
         return found
 
 

@@ -29,11 +29,10 @@ def format_replay(run: ReplayedRun, *, deltas: bool = True) -> str:
 
 
 def _execution_lines(execution: NodeExecution, deltas: bool) -> Iterator[str]:
-    spent = [] if execution.duration_ms is None else [f"{execution.duration_ms:.1f}ms"]
+    spent = "-" if execution.duration_ms is None else f"{execution.duration_ms:.1f}ms"
     if execution.tokens:
-        spent.append(f"{execution.tokens} tok")
-    line = f"  {execution.step:>3} {_mark(execution):<3} {execution.node}"
-    yield f"{line} ({', '.join(spent)})" if spent else line
+        spent += f", {execution.tokens} tok"
+    yield f"  {execution.step:>3} {_mark(execution):<3} {execution.node} ({spent})"
     if execution.error:
         yield f"{_DETAIL}error: {execution.error}"
     if deltas:
@@ -56,7 +55,7 @@ def format_diff(diff: RunDiff) -> str:
     return printable_lines(
         [
             diff.summary(),
-            *(f"  path {op.op}: {op.a_nodes} -> {op.b_nodes}" for op in diff.path_ops if op.op != "equal"),
+            *(f"  {op.op}: {op.a_nodes} -> {op.b_nodes}" for op in diff.path_ops if op.op != "equal"),
             *(f"  {pair.node}: {'; '.join(_node_changes(pair))}" for pair in diff.changed_nodes),
             *(f"  state {key}: {a!r} -> {b!r}" for key, (a, b) in diff.state_changes.items()),
         ]
@@ -67,8 +66,8 @@ def _node_changes(pair: NodeDiff) -> Iterator[str]:
     if pair.changed_keys:
         yield f"changed {pair.changed_keys}"
     if pair.only_in_a_keys:
-        yield f"only in a {pair.only_in_a_keys}"
+        yield f"only in A {pair.only_in_a_keys}"
     if pair.only_in_b_keys:
-        yield f"only in b {pair.only_in_b_keys}"
+        yield f"only in B {pair.only_in_b_keys}"
     if pair.error_a != pair.error_b:
         yield f"error {pair.error_a!r} -> {pair.error_b!r}"
