@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from grapharc.observe._topology import START
 from grapharc.observe.replay import ReplayedRun
-from grapharc.observe.report._graphs import START, Graph, graphs_of
+from grapharc.observe.report._graphs import Graph, graphs_of
 from grapharc.observe.report._layout import draw
 from grapharc.observe.report._timeline import Bar, finite, place_bars
 from grapharc.observe.trace import TraceEvent

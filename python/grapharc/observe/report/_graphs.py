@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from grapharc.observe.metrics import latest_topologies
+from grapharc.observe._topology import END, START, latest_topologies, read_topology
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.status import node_states
 from grapharc.observe.trace import TraceEvent
-
-START, END = "__start__", "__end__"
 
 
 class Edge(NamedTuple):
@@ -38,14 +36,15 @@ def graphs_of(run: ReplayedRun) -> list[Graph]:
 
 def _graph(name: str, topology: dict[str, Any], events: list[TraceEvent]) -> Graph:
     states = node_states(events)
+    declared = read_topology(topology)
     if topology:
         edges = list(_declared_edges(topology))
-        edges += _fanout_edges(topology, events, {edge.target for edge in edges})
+        edges += _fanout_edges(set(declared.fanout_sources), events, {edge.target for edge in edges})
     else:
         order = [event.node for event in events if event.phase == "start"] or list(states)
         edges = [Edge(a, b, "observed") for a, b in pairwise(order) if a != b]
 
-    names = [*map(str, _items(topology, "nodes")), *(end for edge in edges for end in edge[:2])]
+    names = [*declared.nodes, *(end for edge in edges for end in edge[:2])]
     statuses = dict.fromkeys([START, *names] if START in names else names, "pending")
     statuses |= {node: state.status for node, state in states.items()}
     last_phases = {e.node: e.phase for e in events if e.phase in ("start", "end", "interrupt")}
@@ -58,26 +57,21 @@ def _graph(name: str, topology: dict[str, Any], events: list[TraceEvent]) -> Gra
     return Graph(name, title, statuses, list(dict.fromkeys(edges)))
 
 
-def _items(topology: dict[str, Any], key: str) -> list[Any]:
-    value = topology.get(key)
-    return value if isinstance(value, list) else []
+def _declared_edges(delta: dict[str, Any]) -> Iterator[Edge]:
+    """Entries are read one at a time, because a join is an entry that gives several edges."""
+    entries = delta.get("edges")
+    for entry in entries if isinstance(entries, list) else ():
+        edges = read_topology({"edges": [entry]}).edges
+        for edge in edges:
+            kind = "join" if len(edges) > 1 else "conditional" if edge.conditional else "static"
+            yield Edge(edge.source, edge.target, kind)
 
 
-def _declared_edges(topology: dict[str, Any]) -> Iterator[Edge]:
-    for entry in _items(topology, "edges"):
-        match entry:
-            case [list(sources), target, _]:
-                yield from (Edge(str(source), str(target), "join") for source in sources)
-            case [source, target, kind]:
-                yield Edge(str(source), str(target), "conditional" if kind == "conditional" else "static")
-
-
-def _fanout_edges(topology: dict[str, Any], events: list[TraceEvent], targets: set[str]) -> Iterator[Edge]:
+def _fanout_edges(sources: set[str], events: list[TraceEvent], targets: set[str]) -> Iterator[Edge]:
     """The trace names dispatchers but not their workers.
 
     A node that ran with no edge leading to it is taken to be a worker of the dispatcher that ended last.
     """
-    sources = set(map(str, _items(topology, "fanout_sources")))
     dispatcher = START if START in sources else None
     for event in events:
         if event.phase == "end" and event.node in sources:

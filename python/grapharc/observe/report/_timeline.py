@@ -37,7 +37,7 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
     outside = {id(event) for event in run.orphan_sub_events if event.phase != "topology"}
     starts: dict[tuple[object, ...], float] = {}
     bars: list[Bar] = []
-    last_end = 0.0
+    last_end = -math.inf
 
     for index, (event, stamped) in enumerate(zip(run.events, times, strict=True)):
         key = (event.graph, event.thread_id, event.node, event.step, event.attempt)
@@ -57,10 +57,12 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
             last_end = max(last_end, end)
 
     horizon = max([last_end, *times, *(bar.start for bar in bars)])
-    bars.sort(key=lambda bar: bar.start)
+    bars.sort(key=lambda bar: (bar.start, bar.event.step))
     _assign_lanes(bars)
+    # An event that is stamped when it ends can have begun before the run's first timestamp.
+    origin = min(bars[0].start, 0.0) if bars else 0.0
     for bar in bars:
-        bar.end = min(bar.end, horizon)
+        bar.start, bar.end = bar.start - origin, min(bar.end, horizon) - origin
     return bars
 
 

@@ -55,6 +55,7 @@ function money(usd) {
 
 function duration(ms) {
   if (ms == null) return "–";
+  if (ms > 0 && ms < 1) return `${threeDigits(ms * 1000)} µs`;
   if (ms < 1000) return `${threeDigits(ms)} ms`;
   if (ms < 120e3) return `${threeDigits(ms / 1000)} s`;
   return ms < 7200e3 ? `${threeDigits(ms / 60e3)} min` : `${threeDigits(ms / 3600e3)} h`;

@@ -68,7 +68,10 @@ function filterExecutions() {
   const matches = (bar) => !query || (bar.text ??= textOf(bar).toLowerCase()).includes(query);
   const listed = (scope?.bars ?? bars).filter((bar) => (!onlyFailed || hasFailed(bar)) && matches(bar));
   executionList.show(listed);
-  byId("shown").textContent = count(listed.length) + (listed.length < bars.length ? ` of ${count(bars.length)}` : "");
+  const events = listed.filter((bar) => bar.status === "event").length;
+  const outOf = listed.length < bars.length ? ` of ${count(executions.length)}` : "";
+  const andEvents = events ? ` + ${count(events)} ${events > 1 ? "events" : "event"}` : "";
+  byId("shown").textContent = count(listed.length - events) + outOf + andEvents;
   byId("scope").hidden = !scope;
   byId("scope").replaceChildren(nodeName(scope?.name ?? ""), "✕");
   return listed;

@@ -25,13 +25,13 @@ function createTimeline(bars, span, onChoose) {
   }
 
   function paintAxis(colors, width, height) {
-    const rough = 90 / pixelsPerMs;
+    const rough = 70 / pixelsPerMs;
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough);
     const [unit, size] = step >= 100 && span >= 1000 ? ["s", 1000] : ["ms", 1];
     for (let tick = Math.floor(scroller.scrollLeft / pixelsPerMs / step); ; tick++) {
       const x = Math.round(SIDE_PADDING + tick * step * pixelsPerMs - scroller.scrollLeft);
-      if (!(x < width)) break;
+      if (!(x < width - 40)) break;
       pen.fillStyle = colors.line;
       pen.fillRect(x, 6, 1, height);
       pen.fillStyle = colors.muted;
@@ -40,13 +40,10 @@ function createTimeline(bars, span, onChoose) {
   }
 
   function paintLabel(name, x, y, width, height) {
-    const label = pen.measureText(name).width < width - 10 ? name : name.slice(name.lastIndexOf("/") + 1);
-    pen.save();
-    pen.beginPath();
-    pen.rect(x, y, width - 4, height);
-    pen.clip();
+    const fits = (text) => pen.measureText(text).width <= width - 7;
+    let label = fits(name) ? name : name.slice(name.lastIndexOf("/") + 1).slice(0, width / 3);
+    while (label.length > 2 && !fits(label)) label = `${label.slice(0, -2)}…`;
     pen.fillText(label, x + 5, y + height / 2 + 1);
-    pen.restore();
   }
 
   function paint() {
