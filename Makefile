@@ -11,7 +11,7 @@ demo: build
 	$(BIN)/grapharc demo
 
 test: build $(VENV)/.group-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -rfEs
 
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .
