@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.callbacks import CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr
 
 if TYPE_CHECKING:
@@ -26,10 +29,11 @@ class ScriptedChatModel(BaseChatModel):
     """Answers with `responses` in order, and reports token usage as a real model would.
 
     Past the end of the script it raises `RuntimeError`, or with `on_exhausted="repeat"` gives the last
-    response again. `cost_usd` is the price of each call.
+    response again. `cost_usd` is the price of each call. A response that is an `AIMessage` can carry
+    tool calls.
     """
 
-    responses: list[str] = Field(default_factory=list)
+    responses: list[str | AIMessage] = Field(default_factory=list)
     on_exhausted: str = "raise"
     cost_usd: float | None = None
     model_name: str = "scripted"
@@ -51,6 +55,16 @@ class ScriptedChatModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "grapharc-scripted"
 
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
+        """Accept tools as a provider's model does. The script alone decides which are called."""
+        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **kwargs)
+
+    def with_structured_output(self, schema: Any, **kwargs: Any) -> Runnable[Any, Any]:
+        """This needs a script of tool calls. Callers take the refusal as a sign to parse text."""
+        if not any(isinstance(response, AIMessage) and response.tool_calls for response in self.responses):
+            raise NotImplementedError("with_structured_output needs a script that has tool calls")
+        return super().with_structured_output(schema, **kwargs)
+
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -63,17 +77,18 @@ class ScriptedChatModel(BaseChatModel):
             response = self._next_response()
 
         read = sum(_count_tokens(str(message.content)) for message in messages)
-        written = _count_tokens(response)
+        reply = AIMessage(response) if isinstance(response, str) else response.model_copy(deep=True)
+        written = _count_tokens(str(reply.content) + (str(reply.tool_calls) if reply.tool_calls else ""))
         usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
         self.last_usage = {**usage, "cost_usd": self.cost_usd, "model": self.model_name}
 
         price = None
         if self.cost_usd is not None:
             price = {"token_usage": {"cost": self.cost_usd}, "model_name": self.model_name}
-        reply = AIMessage(content=response, usage_metadata=usage)
+        reply.usage_metadata = reply.usage_metadata or usage
         return ChatResult(generations=[ChatGeneration(message=reply)], llm_output=price)
 
-    def _next_response(self) -> str:
+    def _next_response(self) -> str | AIMessage:
         if self._cursor < len(self.responses):
             self._cursor += 1
             return self.responses[self._cursor - 1]

@@ -31,6 +31,7 @@ __all__ = [
     "WritePermissionError",
     "charging",
     "deadline_guard",
+    "isolated",
 ]
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from grapharc.runtime.deadline import deadline_guard
     from grapharc.runtime.meter import Budget, BudgetMeter
     from grapharc.runtime.state import GraphARCState
+    from grapharc.runtime.subagents.isolated import isolated
     from grapharc.runtime.usage import MeterCallbackHandler, charging
 else:
     __getattr__ = lazy_exports(
@@ -57,5 +59,6 @@ else:
             "StopReason": "grapharc.runtime.convergence",
             "charging": "grapharc.runtime.usage",
             "deadline_guard": "grapharc.runtime.deadline",
+            "isolated": "grapharc.runtime.subagents.isolated",
         },
     )

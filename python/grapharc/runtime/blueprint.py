@@ -45,7 +45,7 @@ class Blueprint:
         )
 
     def view_of(self, schema: type[Any]) -> View:
-        return self.views.get(schema) or self.adopt(View(schema))
+        return self.views.get(schema) or View(schema)
 
     def adopt(self, view: View) -> View:
         for name, channel in view.channels.items():

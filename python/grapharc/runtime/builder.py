@@ -1,23 +1,30 @@
 """Declaring a graph. A call that is refused changes nothing."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 
+from langchain_core.runnables import Runnable
 from langgraph.constants import END, START
-from langgraph.types import Checkpointer
+from langgraph.store.base import BaseStore
+from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
 from pydantic import BaseModel
 
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.blueprint import Blueprint
+from grapharc.runtime.bodies import Body, body_of
 from grapharc.runtime.callables import first_annotation
 from grapharc.runtime.compiled import CompiledGraphARC
 from grapharc.runtime.contract.branch import Branch, Dispatcher, Router
 from grapharc.runtime.contract.node import Node
+from grapharc.runtime.contract.policies import ErrorHandler, ResilientNode, Retry
 from grapharc.runtime.contract.schema import StateSchema
 from grapharc.runtime.contract.views import has_fields
 from grapharc.runtime.engines.choice import EngineName
 from grapharc.runtime.errors import GraphCycleError, WritePermissionError, listing
 from grapharc.runtime.meter import Budget
+from grapharc.runtime.subagents.subgraph import Child, Subgraph
 
 
 class GraphARC:
@@ -44,11 +51,21 @@ class GraphARC:
         self._blueprint.schema.warn_of_surprises()
 
     def add_node(
-        self, name: str, fn: Callable[..., Any], *, writes: Iterable[str], input_schema: Any = None
+        self,
+        name: str,
+        fn: Callable[..., Any] | Runnable[Any, Any] | Body,
+        *,
+        writes: Iterable[str],
+        input_schema: Any = None,
+        retry_policy: Retry = None,
+        timeout: float | timedelta | None = None,
+        error_handler: ErrorHandler | None = None,
     ) -> Self:
-        """Add `fn(state)` or `fn(state, ctx)`, sync or async, which may write the fields `writes`.
+        """Add `fn(state)` or `fn(state, ctx)`, sync or async, or a Runnable, which may write `writes`.
 
         A fan-out payload for this node must be an instance of `input_schema`, if that is given.
+        An attempt that takes over `timeout` seconds fails with `NodeTimeoutError`. A failure that
+        `retry_policy` does not retry goes to `error_handler(state, error)`, whose update is the node's.
         """
         blueprint, schema = self._blueprint, self._blueprint.schema
         declared = frozenset(writes)
@@ -58,12 +75,57 @@ class GraphARC:
             # A type that cannot be validated should fail now, and not in the middle of a run.
             _ = schema.fields[field].validate
         self._check_name(name)
-        if not callable(fn):
-            raise TypeError(f"node {name!r} must be callable, got {type(fn).__name__}")
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        if seconds is not None and not seconds > 0:
+            raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
+
+        make: Callable[..., Node] = Node
+        if retry_policy is not None or error_handler is not None:
+            make = partial(ResilientNode, retry_policy=retry_policy, error_handler=error_handler)
         view = blueprint.view_of(input_schema) if has_fields(input_schema) else schema.view
-        blueprint.nodes[name] = Node(
-            name, fn, schema=schema, writes=declared, input_schema=input_schema, view=view
+        node = make(
+            name,
+            body_of(name, fn),
+            schema=schema,
+            writes=declared,
+            input_schema=input_schema,
+            view=view,
+            timeout=seconds,
         )
+        blueprint.adopt(view)
+        blueprint.nodes[name] = node
+        return self
+
+    def add_subgraph(
+        self,
+        name: str,
+        child: Child,
+        *,
+        writes: Iterable[str],
+        input: Callable[[Any], Any] | None = None,
+        output: Callable[[Any], Any] | None = None,
+        input_schema: Any = None,
+        retry_policy: Retry = None,
+        timeout: float | timedelta | None = None,
+        error_handler: ErrorHandler | None = None,
+    ) -> Self:
+        """Add a compiled GraphARC or LangGraph graph as a node, under this graph's budget and saver.
+
+        `input` maps the state or payload to the child's input: by default, the fields that both have.
+        `output` maps the child's result to an update: by default, what the child wrote to `writes`.
+        """
+        declared = frozenset(writes)
+        subgraph = Subgraph(name, child, self._blueprint.schema, declared, input, output)
+        self.add_node(
+            name,
+            subgraph.body(),
+            writes=declared,
+            input_schema=input_schema,
+            retry_policy=retry_policy,
+            timeout=timeout,
+            error_handler=error_handler,
+        )
+        self._blueprint.nodes[name].inner = subgraph.inner
         return self
 
     def _check_name(self, name: str) -> None:
@@ -108,19 +170,35 @@ class GraphARC:
         if key in self._blueprint.branches:
             raise ValueError(f"a branch named {branch.name!r} already exists for node {branch.source!r}")
         if has_fields(state_class):
-            branch.view = self._blueprint.view_of(state_class)
+            branch.view = self._blueprint.adopt(self._blueprint.view_of(state_class))
         self._blueprint.branches[key] = branch
         return self
 
-    def compile(self, checkpointer: Checkpointer = None, *, engine: EngineName = "auto") -> CompiledGraphARC:
+    def compile(
+        self,
+        checkpointer: Checkpointer = None,
+        *,
+        engine: EngineName = "auto",
+        interrupt_before: All | Sequence[str] | None = None,
+        interrupt_after: All | Sequence[str] | None = None,
+        store: BaseStore | None = None,
+    ) -> CompiledGraphARC:
         """Check the graph and make it runnable. With a `checkpointer`, its threads are stored.
 
         With `engine="auto"`, each run takes the direct engine if that can serve it, else LangGraph.
+        The other keywords are those of LangGraph's `compile`.
         """
         if self.dag and (cycle := self._blueprint.find_cycle()):
             raise GraphCycleError(f"graph {self.name!r} has dag=True but also a cycle: {' -> '.join(cycle)}")
         self._blueprint.check_connections()
-        return CompiledGraphARC(None, self, checkpointer=checkpointer, engine=engine)
+        pauses = {"interrupt_before": interrupt_before, "interrupt_after": interrupt_after}
+        for keyword, names in pauses.items():
+            if names and names != "*":
+                pauses[keyword] = listed = [names] if isinstance(names, str) else list(names)
+                if unknown := set(listed) - self._blueprint.nodes.keys():
+                    raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
+        saver = ensure_valid_checkpointer(checkpointer)
+        return CompiledGraphARC(None, self, engine=engine, checkpointer=saver, store=store, **pauses)
 
 
 def topology_delta(arc: GraphARC) -> dict[str, Any]:

@@ -27,6 +27,14 @@ class RunContext:
         self.engine: str | None = None
         self._steps = count(step_seed + 1)
 
+    def nested(self, graph: str, meter: BudgetMeter) -> "RunContext":
+        """The context of a subgraph: the same run, numbered by the same counter."""
+        inner = RunContext(
+            run_id=self.run_id, graph=graph, meter=meter, thread_id=self.thread_id, attempt=self.attempt
+        )
+        inner._steps = self._steps
+        return inner
+
     def next_step(self) -> int:
         """Draw the next step number of the trace. Safe from any thread."""
         return next(self._steps)

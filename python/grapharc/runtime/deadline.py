@@ -2,8 +2,10 @@
 
 import asyncio
 import signal
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from threading import get_ident, main_thread
+from time import monotonic
 from types import FrameType
 from typing import Any
 
@@ -24,7 +26,7 @@ def deadline_guard(meter: BudgetMeter, *, what: str) -> AbstractContextManager[N
     On the main thread this breaks blocking calls too. Elsewhere, or when the program uses the
     real-time alarm itself, a blocking C call is stopped only when it returns.
     """
-    return nullcontext() if meter.budget.max_seconds is None else ThreadDeadline(Deadline(meter, what))
+    return nullcontext() if meter.remaining_seconds() is None else ThreadDeadline(Deadline(meter, what))
 
 
 def alarm_is_free() -> bool:
@@ -55,6 +57,26 @@ class Deadline:
     def error(self) -> Exception:
         reading = self._meter.clock_reading()
         return NodeDeadlineExceeded(f"max_seconds reached while {self._what} was running {reading}")
+
+
+class Timeout(Deadline):
+    """The end of one attempt's time, or of the meter's if that comes first."""
+
+    __slots__ = ("_began", "_expired", "_seconds")
+
+    def __init__(
+        self, meter: BudgetMeter, what: str, seconds: float, expired: Callable[[float], Exception]
+    ) -> None:
+        super().__init__(meter, what)
+        self._seconds = seconds
+        self._expired = expired
+        self._began = monotonic()
+
+    def seconds_left(self) -> float:
+        return min(super().seconds_left(), self._began + self._seconds - monotonic())
+
+    def error(self) -> Exception:
+        return super().error() if super().seconds_left() <= 0 else self._expired(monotonic() - self._began)
 
 
 class ThreadDeadline(Guard):
@@ -116,15 +138,15 @@ def _is_unattributed(error: BaseException) -> bool:
 
 
 class TaskDeadlines:
-    """One timer for all the tasks of a run. It is set only while one of them is guarded."""
+    """One timer for all the tasks that share a deadline. It is set only while one of them is guarded."""
 
-    def __init__(self, meter: BudgetMeter) -> None:
-        self.meter = meter
+    def __init__(self, clock: Deadline) -> None:
+        self._clock = clock
         self.guards: set[TaskDeadline] = set()
         self.timer: asyncio.TimerHandle | None = None
 
     def on_due(self) -> None:
-        wait = Deadline(self.meter, "").seconds_left()
+        wait = self._clock.seconds_left()
         if wait <= 0:
             for guard in self.guards:
                 guard.cancel()
@@ -132,21 +154,20 @@ class TaskDeadlines:
         self.timer = asyncio.get_running_loop().call_later(wait, self.on_due)
 
 
-class TaskDeadline(Deadline):
+class TaskDeadline:
     """Cancels the task that entered it, and turns that cancellation into the deadline's error."""
 
-    __slots__ = ("_cancels", "_earlier_cancels", "_shared", "_task")
+    __slots__ = ("_cancels", "_deadline", "_earlier_cancels", "_shared", "_task")
 
-    def __init__(self, shared: TaskDeadlines, what: str) -> None:
-        self._meter = shared.meter
-        self._what = what
+    def __init__(self, shared: TaskDeadlines, deadline: Deadline) -> None:
+        self._deadline = deadline
         self._shared = shared
         self._cancels = 0
 
     def __enter__(self) -> None:
-        left, shared = self.seconds_left(), self._shared
+        left, shared = self._deadline.seconds_left(), self._shared
         if left <= 0:
-            raise self.error()
+            raise self._deadline.error()
         task = asyncio.current_task()
         assert task is not None
         self._task = task
@@ -170,6 +191,6 @@ class TaskDeadline(Deadline):
                 self._task.uncancel()
             cancelled_by_caller = self._task.cancelling() > self._earlier_cancels
             if error is None or (isinstance(error, asyncio.CancelledError) and not cancelled_by_caller):
-                raise self.error() from error
-        elif error is None and self.seconds_left() <= 0:
-            raise self.error()
+                raise self._deadline.error() from error
+        elif error is None and self._deadline.seconds_left() <= 0:
+            raise self._deadline.error()

@@ -59,6 +59,8 @@ class BudgetMeter:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._lock = Lock()
+        # A subgraph's meter shares this with its parent's, and with it their scopes.
+        self._account = object()
         self._iterations = Tally()
         self._tokens = 0
         self._started = monotonic()
@@ -117,12 +119,16 @@ class BudgetMeter:
                     unmatched.pop()
                     return
                 scope.tokens += n
+        self._count_tokens(n)
+
+    def _count_tokens(self, n: int) -> None:
+        with self._lock:
             self._tokens += n
 
     def innermost_scope(self) -> Scope | None:
         """This meter's current scope. Those of a nested graph's meter are looked past."""
         scope = current_scope.get()
-        while scope is not None and scope.meter is not self:
+        while scope is not None and scope.meter._account is not self._account:
             scope = scope.outer
         return scope
 

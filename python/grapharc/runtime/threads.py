@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Checkpointer, StateSnapshot, ensure_valid_checkpointer
+from langgraph.types import StateSnapshot
 
 from grapharc.runtime.contract.inputs import InputCheck, ThreadNeeded
+from grapharc.runtime.enclosure import stand_in
 from grapharc.runtime.engines.langgraph import build_inner
 
 if TYPE_CHECKING:
@@ -20,18 +21,20 @@ _T = TypeVar("_T")
 
 
 class StoredThreads:
-    def __init__(self, arc: GraphARC, inner: Inner | None, checkpointer: Checkpointer) -> None:
+    def __init__(self, arc: GraphARC, inner: Inner | None, inner_options: dict[str, Any]) -> None:
         self.arc = arc
         self._blueprint = arc._blueprint.snapshot()
         self._inner = inner
         self._inner_as_built: dict[str, Any] | None = None
-        self._checkpointer = ensure_valid_checkpointer(checkpointer)
+        # The keywords for LangGraph's `compile`.
+        self._inner_options = inner_options
+        self._store = inner_options.get("store")
 
     @property
     def inner(self) -> Inner:
         """The LangGraph graph, for drawing and inspection. It is built on first use."""
         if self._inner is None:
-            self._inner = build_inner(self._blueprint, self._checkpointer, lambda: self.arc.trace)
+            self._inner = build_inner(self._blueprint, self._inner_options, lambda: self.arc.trace)
             self._inner_as_built = dict(vars(self._inner))
         return self._inner
 
@@ -39,10 +42,21 @@ class StoredThreads:
     def inner(self, inner: Inner) -> None:
         self._inner, self._inner_as_built = inner, None
 
-    def _needs_inner(self) -> str | None:
+    @property
+    def _saver(self) -> Any:
+        return self._inner_options.get("checkpointer") if self._inner is None else self._inner.checkpointer
+
+    def _inner_for(self, thread_id: str | None) -> Inner:
+        inner: Inner = stand_in(self, thread_id) or self.inner
+        return inner
+
+    def _needs_inner(self, *, own_saver_counts: bool = True) -> str | None:
         """Why every run has to go through `inner`, if there is a reason."""
-        if self._checkpointer:
+        options = self._inner_options
+        if own_saver_counts and options.get("checkpointer"):
             return "the graph has a checkpointer"
+        if options.get("interrupt_before") or options.get("interrupt_after"):
+            return "the graph pauses before or after some nodes"
         if self._inner is None:
             return None
         as_built, now = self._inner_as_built, vars(self._inner)
@@ -54,12 +68,14 @@ class StoredThreads:
         self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
     ) -> StateSnapshot:
         """The thread's latest checkpoint, or the one named."""
-        return self.inner.get_state(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
+        return self._inner_for(thread_id).get_state(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
 
     async def aget_state(
         self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
     ) -> StateSnapshot:
-        return await self.inner.aget_state(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
+        return await self._inner_for(thread_id).aget_state(
+            _address(thread_id, checkpoint_id), subgraphs=subgraphs
+        )
 
     def get_state_history(
         self,
@@ -71,7 +87,9 @@ class StoredThreads:
     ) -> Iterator[StateSnapshot]:
         """The thread's checkpoints, newest first. `filter` matches their metadata."""
         before = _address(thread_id, before_checkpoint_id) if before_checkpoint_id else None
-        return self.inner.get_state_history(_address(thread_id), before=before, limit=limit, filter=filter)
+        return self._inner_for(thread_id).get_state_history(
+            _address(thread_id), before=before, limit=limit, filter=filter
+        )
 
     def aget_state_history(
         self,
@@ -82,7 +100,9 @@ class StoredThreads:
         filter: dict[str, Any] | None = None,
     ) -> AsyncIterator[StateSnapshot]:
         before = _address(thread_id, before_checkpoint_id) if before_checkpoint_id else None
-        return self.inner.aget_state_history(_address(thread_id), before=before, limit=limit, filter=filter)
+        return self._inner_for(thread_id).aget_state_history(
+            _address(thread_id), before=before, limit=limit, filter=filter
+        )
 
     def update_state(
         self,
@@ -96,7 +116,9 @@ class StoredThreads:
         checked = self._against_thread(
             "update_state", thread_id, self._update_check(values, as_node), checkpoint_id
         )
-        return self.inner.update_state(_address(thread_id, checkpoint_id), checked, as_node=as_node)
+        return self._inner_for(thread_id).update_state(
+            _address(thread_id, checkpoint_id), checked, as_node=as_node
+        )
 
     async def aupdate_state(
         self,
@@ -108,7 +130,9 @@ class StoredThreads:
     ) -> RunnableConfig:
         check = self._update_check(values, as_node)
         checked = await self._aagainst_thread("update_state", thread_id, check, checkpoint_id)
-        return await self.inner.aupdate_state(_address(thread_id, checkpoint_id), checked, as_node=as_node)
+        return await self._inner_for(thread_id).aupdate_state(
+            _address(thread_id, checkpoint_id), checked, as_node=as_node
+        )
 
     def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
         """The checks of `update_state` alone. Code written for 0.1.7 calls this."""
@@ -148,8 +172,7 @@ class StoredThreads:
         return apply(check)
 
     def _new_check(self, entry: str, thread_id: str | None) -> InputCheck:
-        saver = self._checkpointer if self._inner is None else self._inner.checkpointer
-        return InputCheck(self._blueprint.schema, entry, thread_id, checkpointed=bool(saver))
+        return InputCheck(self._blueprint.schema, entry, thread_id, checkpointed=bool(self._saver))
 
 
 def _address(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:

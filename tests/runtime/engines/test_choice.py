@@ -10,7 +10,7 @@ from langgraph.managed import RemainingSteps
 from langgraph.types import Command
 
 from grapharc import GraphARCState
-from grapharc.runtime.engines import internals
+from grapharc.runtime import internals
 from tests.support.graphs import chain, idle
 
 

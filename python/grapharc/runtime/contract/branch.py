@@ -63,7 +63,7 @@ class Branch(ABC):
             state = self._own_state(run, build, values)
             if run.task_deadlines is None:
                 return self._routes(run, await self.fn(state, **extras))
-            with TaskDeadline(run.task_deadlines, self.who):
+            with TaskDeadline(run.task_deadlines, Deadline(run.meter, self.who)):
                 return self._routes(run, await self.fn(state, **extras))
         except BaseException as error:
             if routing and not isinstance(error, GraphInterrupt):

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
-from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.errors import GraphInterrupt, NodeTimeoutError, ParentCommand
 from langgraph.types import Command
 
-from grapharc.runtime.callables import is_async, takes_two_arguments
+from grapharc.runtime.bodies import Body, body_of
+from grapharc.runtime.callables import takes_two_arguments
 from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Execution, Run
 from grapharc.runtime.contract.schema import StateSchema
 from grapharc.runtime.contract.views import View
-from grapharc.runtime.deadline import Deadline, TaskDeadline, ThreadDeadline
+from grapharc.runtime.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline, Timeout
 from grapharc.runtime.errors import (
     BudgetExceeded,
     GraphRoutingError,
@@ -34,23 +36,46 @@ class Node:
     def __init__(
         self,
         name: str,
-        fn: Callable[..., Any],
+        body: Body,
         *,
         schema: StateSchema,
         writes: frozenset[str],
         input_schema: Any,
         view: View,
+        timeout: float | None = None,
     ) -> None:
         self.name = name
         self.writes = writes
         self.input_schema = input_schema
         self.view = view
-        self.is_async = is_async(fn)
-        self._fn = fn
-        self._takes_context = takes_two_arguments(fn)
+        self._take(body)
+        self._timeout = timeout
+        self._costs_an_iteration = True
+        # Gives the LangGraph graph that this node runs, if it is a subgraph.
+        self.inner: Callable[[], Any] | None = None
         self._schema = schema
         self._must_copy_writes = not all(schema.fields[field].is_flat for field in writes)
         self.who = f"node {name!r}"
+
+    def _take(self, body: Body) -> None:
+        self.is_async = body.call is None
+        self.can_await = body.acall is not None
+        self._fn: Any = body.call
+        self._afn: Any = body.acall
+        self._takes_context = takes_two_arguments(body.call or cast(Any, body.acall))
+
+    def stand_in(self, fn: Callable[..., Any]) -> "Node":
+        """A plain node with this one's name and writes, for work that finishes one of its executions."""
+        node = Node(
+            self.name,
+            body_of(self.name, fn),
+            schema=self._schema,
+            writes=self.writes,
+            input_schema=self.input_schema,
+            view=self.view,
+        )
+        node._costs_an_iteration = False
+        return node
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
         """Execute the node, in a `contextvars` context of its own that the engine provides.
@@ -59,8 +84,8 @@ class Node:
         """
         execution, own = self._begin(run, given, unshared)
         try:
-            if run.timed:
-                with ThreadDeadline(Deadline(run.meter, self.who)):
+            if run.timed or self._timeout is not None:
+                with ThreadDeadline(self._deadline(run)):
                     returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
             else:
                 returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
@@ -75,17 +100,28 @@ class Node:
         execution, own = self._begin(run, given, unshared)
         del given
         try:
-            if run.task_deadlines is not None:
-                with TaskDeadline(run.task_deadlines, self.who):
-                    returned = await (self._fn(own, run.ctx) if self._takes_context else self._fn(own))
+            if run.timed or self._timeout is not None:
+                with self._task_deadline(run):
+                    returned = await (self._afn(own, run.ctx) if self._takes_context else self._afn(own))
             else:
-                returned = await (self._fn(own, run.ctx) if self._takes_context else self._fn(own))
+                returned = await (self._afn(own, run.ctx) if self._takes_context else self._afn(own))
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
         if not unshared:
             run.copies.take_back(own)
         return self._finish(run, execution, returned, stored)
+
+    def _deadline(self, run: Run) -> Deadline:
+        if (seconds := self._timeout) is None:
+            return Deadline(run.meter, self.who)
+        expired = partial(NodeTimeoutError, self.name, kind="run", run_timeout=seconds)
+        return Timeout(run.meter, self.who, seconds, expired)
+
+    def _task_deadline(self, run: Run) -> TaskDeadline:
+        deadline = self._deadline(run)
+        shared = run.task_deadlines if self._timeout is None else None
+        return TaskDeadline(shared or TaskDeadlines(deadline), deadline)
 
     def check_pushed(self, stored: Stored, name: str, value: Any) -> Any:
         """A write that the body makes through LangGraph's config, as `push_message` does."""
@@ -98,7 +134,7 @@ class Node:
         except StateTypeError as error:
             run.emit(self.name, "error", step, error=str(error))
             raise
-        if reason := run.meter.claim_iteration():
+        if self._costs_an_iteration and (reason := run.meter.claim_iteration()):
             run.emit(self.name, "error", step, error=f"budget: {reason}")
             raise BudgetExceeded(reason)
         execution = None if run.trace is None else Execution(run, self.name, step)

@@ -2,38 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cached_property
 from time import perf_counter
 from typing import Any
+
+from langgraph.constants import END, START
 
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.isolation import Copies
 from grapharc.runtime.contract.routes import Destinations
-from grapharc.runtime.deadline import TaskDeadlines
+from grapharc.runtime.contract.stops import Stop
+from grapharc.runtime.deadline import Deadline, TaskDeadlines
+from grapharc.runtime.enclosure import enclosing_threads, noted_threads
 from grapharc.runtime.errors import safe_repr
 from grapharc.runtime.meter import Scope
+from grapharc.runtime.progress import Progress
 from grapharc.runtime.usage import MeterCallbackHandler, current_handler
 
 _ABANDONED = "abandoned when the run stopped"
 
 
 class Run:
+    progress: Progress | None = None
+
     def __init__(self, ctx: RunContext, trace: TraceRecorder | None, destinations: Destinations) -> None:
         self.ctx = ctx
         self.meter = meter = ctx.meter
         self.handler = MeterCallbackHandler(meter)
-        self.timed = meter.budget.max_seconds is not None
-        self.task_deadlines = TaskDeadlines(meter) if self.timed else None
+        self.timed = meter.remaining_seconds() is not None
+        self.task_deadlines = TaskDeadlines(Deadline(meter, "")) if self.timed else None
         self.trace = trace
         self.destinations = destinations
         self.closed = False
+        self.stop = Stop()
+        self._enclosing = enclosing_threads()
         self.copies = Copies()
         # Whoever takes an entry out writes its ending, so that is written once.
         self.unfinished: dict[Execution | Routing, bool] = {}
 
-    def meter_this_context(self) -> None:
+    def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
         current_handler.set(self.handler)
+        if self._enclosing:
+            noted_threads.set(self._enclosing)
+
+    @cached_property
+    def drawn(self) -> set[str]:
+        """The subgraphs whose topology is on the trace. One of many workers writes it."""
+        return set()
+
+    def label(self, node: str) -> str:
+        return node
+
+    def is_stopping(self) -> bool:
+        return self.closed or self.stop.halted or self.stop.error is not None
 
     def emit(
         self,
@@ -71,8 +95,52 @@ class Run:
     def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
         """End the nodes that the run leaves behind on their threads. Their writes go nowhere."""
         self.closed = True
+        if self.progress is not None:
+            self.progress.close()
         for unfinished in list(self.unfinished):
             unfinished.end("error", error=f"{_ABANDONED}: {safe_repr(cause)}")
+
+
+class SubgraphRun(Run):
+    """A child's run on its parent's trace. Its nodes are named `parent/child`, and each `start` gives
+    the step of the parent's node. Their tokens are on their own events, and not again on the parent's.
+    """
+
+    def __init__(
+        self,
+        ctx: RunContext,
+        parent: Execution,
+        destinations: Destinations,
+        topology: Callable[[], dict[str, Any]],
+    ) -> None:
+        super().__init__(ctx, parent.run.trace, destinations)
+        self._parent = parent
+        self.drawn = parent.run.drawn
+        self._prefix = f"{parent.run.label(parent.node)}/"
+        if ctx.graph not in self.drawn:
+            self.drawn.add(ctx.graph)
+            super().emit("topology", "topology", 0, self._labelled(topology()))
+
+    def label(self, node: str) -> str:
+        return self._prefix + node
+
+    def _labelled(self, topology: dict[str, Any]) -> dict[str, Any]:
+        def label(names: Any) -> Any:
+            if isinstance(names, list):
+                return list(map(label, names))
+            return names if names in (START, END) else self.label(names)
+
+        edges = [[label(source), label(target), kind] for source, target, kind in topology.pop("edges")]
+        return {key: label(names) for key, names in topology.items()} | {
+            "edges": edges,
+            "parent": self._prefix[:-1],
+        }
+
+    def emit(
+        self, node: str, phase: str, step: int, delta: dict[str, Any] | None = None, *args: Any, **fields: Any
+    ) -> None:
+        link = {"parent_step": self._parent.step} if phase == "start" else delta
+        super().emit(self.label(node), phase, step, link, *args, **fields)
 
 
 class Routing:
@@ -101,9 +169,9 @@ class Execution(Scope):
 
     def __init__(self, run: Run, node: str, step: int) -> None:
         Scope.__init__(self, run.meter, run.handler)
-        self._run = run
-        self._node = node
-        self._step = step
+        self.run = run
+        self.node = node
+        self.step = step
         self._began = perf_counter()
         run.unfinished[self] = True
         run.emit(node, "start", step)
@@ -113,7 +181,7 @@ class Execution(Scope):
         self, phase: str, delta: dict[str, Any] | None = None, left: float = 0, *, error: str | None = None
     ) -> None:
         """`left` is when the body returned, if that was before now."""
-        run, tokens, cost = self._run, self.tokens, self.cost_usd
+        run, tokens, cost = self.run, self.tokens, self.cost_usd
         model = self.models[0] if len(self.models) == 1 else None
         if not run.unfinished.pop(self, False):
             self._report_late_spend(model)
@@ -122,12 +190,12 @@ class Execution(Scope):
             self._reported = (tokens, cost or 0.0)
             phase, delta, error = "error", None, error or _ABANDONED
         milliseconds = ((left or perf_counter()) - self._began) * 1000
-        run.emit(self._node, phase, self._step, delta, milliseconds, tokens, cost, model, error)
+        run.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
 
     def _report_late_spend(self, model: str | None) -> None:
         """An abandoned node has its ending, but a model call that was under way still costs."""
         earlier_tokens, earlier_cost = self._reported
         if tokens := self.tokens - earlier_tokens:
             cost = None if self.cost_usd is None else self.cost_usd - earlier_cost
-            step = self._run.ctx.next_step()
-            self._run.emit(self._node, "late", step, tokens=tokens, cost_usd=cost, model=model)
+            step = self.run.ctx.next_step()
+            self.run.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=model)

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.types import Command
 
+from grapharc.runtime import internals
 from grapharc.runtime.blueprint import Blueprint
-from grapharc.runtime.engines import internals
 
 EngineName = Literal["auto", "direct", "langgraph"]
 

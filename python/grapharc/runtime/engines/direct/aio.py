@@ -10,11 +10,11 @@ from contextvars import Context
 from time import perf_counter
 from typing import Any
 
+from grapharc.runtime.contract.stops import thread_width
 from grapharc.runtime.engines.direct.lanes import Lanes
 from grapharc.runtime.engines.direct.pool import Job
 from grapharc.runtime.engines.direct.steps import Task
 from grapharc.runtime.engines.direct.work import Work
-from grapharc.runtime.engines.stops import thread_width
 
 # The longest that a run keeps the loop to itself, unless a single node takes longer.
 _TURN_SECONDS = 0.002
@@ -81,7 +81,7 @@ class AsyncDriver:
         station = tasks[0].station
         if station.node is None and not station.branches:
             return
-        if work.run.timed and any(task.station.node and not task.station.node.is_async for task in tasks):
+        if work.run.timed and any(task.station.node and not task.station.node.can_await for task in tasks):
             self._watch_threads()
         try:
             if perf_counter() > self._turn_ends:
@@ -127,7 +127,7 @@ class AsyncDriver:
     async def _perform(self, task: Task, position: int) -> None:
         work, node = self._work, task.station.node
         try:
-            if node is not None and node.is_async:
+            if node is not None and node.can_await:
                 task.update, task.routes = await work.acall_node(task)
             elif node is not None:
                 await self._loop.run_in_executor(
@@ -140,7 +140,7 @@ class AsyncDriver:
         except BaseException as error:
             work.on_raised(task, error)
         else:
-            if work.modes:
+            if work.is_watched:
                 work.report(task)
         self._running.pop(task, None)
         if len(self._running) < self._wake_below or work.stop.error is not None:

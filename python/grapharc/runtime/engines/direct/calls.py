@@ -13,7 +13,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 
 from grapharc.runtime.engines.direct.pool import pool
-from grapharc.runtime.engines.internals import start_call
+from grapharc.runtime.internals import start_call
 
 _HOST = "__task_host__"
 _MODES = ["updates", "custom"]

@@ -7,10 +7,10 @@ get going when it has the GIL. So tasks that block overlap fully, and quick ones
 from collections.abc import Callable
 from itertools import count
 
+from grapharc.runtime.contract.stops import thread_width
 from grapharc.runtime.engines.direct.pool import Job
 from grapharc.runtime.engines.direct.steps import Task
 from grapharc.runtime.engines.direct.work import Work
-from grapharc.runtime.engines.stops import thread_width
 
 
 class Lanes:

@@ -17,7 +17,7 @@ from grapharc.runtime.contract.reducers import EMPTY, concurrent_update_error, m
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.engines.direct.revalidation import Revalidator
-from grapharc.runtime.engines.internals import extras_for, task_path
+from grapharc.runtime.internals import extras_for, task_path
 
 Join = tuple[frozenset[str], str]
 
@@ -34,7 +34,7 @@ class Station:
         self.joins: list[Join] = []
         self.branches: list[tuple[Branch, View, list[str]]] = []
         # Whether a thread can perform the node and its branches with no event loop.
-        self.is_sync = node is not None and not node.is_async
+        self.is_sync = node is not None and not node.can_await
 
 
 class Network:

@@ -6,9 +6,11 @@ from functools import cache
 from uuid import uuid4
 
 from langchain_core.callbacks import CallbackManager
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.store.base import BaseStore
 
-from grapharc.runtime.engines.internals import inherited_config
+from grapharc.runtime.internals import inherited_config
 from grapharc.runtime.usage import MeterCallbackHandler
 
 # With no runnable around it, every run inherits the same.
@@ -16,11 +18,13 @@ _top_level = cache(inherited_config)
 
 
 class Surroundings:
-    __slots__ = ("_callbacks", "_enclosing", "config")
+    __slots__ = ("_callbacks", "_enclosing", "config", "given", "store")
 
-    def __init__(self) -> None:
+    def __init__(self, given: RunnableConfig | None, store: BaseStore | None) -> None:
         self._enclosing = var_child_runnable_config.get()
-        self.config = inherited_config() if self._enclosing else _top_level()
+        self.given = given or {}
+        self.store = store
+        self.config = inherited_config(given) if given or self._enclosing else _top_level()
         # This captures an enclosing run's meter, before a node here puts its own in that place.
         self._callbacks = CallbackManager.configure(inheritable_callbacks=self.config.get("callbacks"))
 
@@ -32,7 +36,7 @@ class Surroundings:
         return None
 
     def has_own_recursion_limit(self) -> bool:
-        return "recursion_limit" in (self._enclosing or {})
+        return "recursion_limit" in self.given or "recursion_limit" in (self._enclosing or {})
 
     def callbacks_for_task(self) -> CallbackManager:
         handlers = self._callbacks.inheritable_handlers

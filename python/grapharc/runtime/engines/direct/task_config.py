@@ -11,7 +11,7 @@ from uuid import uuid4
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import ExecutionInfo, Runtime
 
-from grapharc.runtime.engines import internals
+from grapharc.runtime import internals
 from grapharc.runtime.engines.direct.steps import Task
 
 if TYPE_CHECKING:
@@ -67,7 +67,10 @@ def _task_config(work: Work, task: Task) -> RunnableConfig:
 
     info = ExecutionInfo(checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time())
     runtime: Runtime[Any] = Runtime(
-        stream_writer=work.write_custom, execution_info=info, control=work.control
+        store=work.surroundings.store,
+        stream_writer=work.write_custom,
+        execution_info=info,
+        control=work.control,
     )
     inherited = work.surroundings.config
     config: RunnableConfig = {
@@ -84,6 +87,7 @@ def _task_config(work: Work, task: Task) -> RunnableConfig:
             "langgraph_checkpoint_ns": namespace,
         },
         "configurable": {
+            **work.surroundings.given.get("configurable", {}),
             "thread_id": ctx.thread_id,
             "checkpoint_ns": namespace,
             "checkpoint_id": None,
@@ -100,6 +104,9 @@ def _task_config(work: Work, task: Task) -> RunnableConfig:
             ),
         },
     }
+    # These name the run, and not each call within it.
+    config.pop("run_id", None)
+    config.pop("run_name", None)
     if work.max_concurrency is not None:
         config["max_concurrency"] = work.max_concurrency
     if not work.surroundings.has_own_recursion_limit():

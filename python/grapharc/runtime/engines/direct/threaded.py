@@ -4,12 +4,12 @@ from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from grapharc.runtime.contract.stops import thread_width
 from grapharc.runtime.deadline import alarm_is_free
 from grapharc.runtime.engines.direct.lanes import Lanes
 from grapharc.runtime.engines.direct.pool import pool
 from grapharc.runtime.engines.direct.steps import Task
 from grapharc.runtime.engines.direct.work import Work
-from grapharc.runtime.engines.stops import thread_width
 
 Chunk = tuple[str, Any]
 

@@ -24,8 +24,7 @@ from grapharc.runtime.engines.direct.calls import Calls
 from grapharc.runtime.engines.direct.steps import Network, Steps, Task
 from grapharc.runtime.engines.direct.surroundings import Surroundings
 from grapharc.runtime.engines.direct.task_config import LazyConfig, task_id
-from grapharc.runtime.engines.internals import pick_extras
-from grapharc.runtime.engines.stops import Stop
+from grapharc.runtime.internals import pick_extras
 
 _INTERRUPT = "__interrupt__"
 # After the deadline, a node that can be interrupted gets this long to end by itself.
@@ -43,12 +42,15 @@ class Work:
         if given is None:
             raise EmptyInputError("Received no input for __start__")
         inherited = surroundings.config
+        if inherited["recursion_limit"] < 1:
+            raise ValueError("recursion_limit must be at least 1")
         self.run = run
         self.surroundings = surroundings
         self.steps = Steps(network, given, inherited["recursion_limit"])
         self.max_concurrency = run.meter.budget.max_concurrency or inherited.get("max_concurrency")
         self.modes = modes
-        self.stop = Stop()
+        self.stop = run.stop
+        self.is_watched = bool(modes) or run.progress is not None
         self._adopt_context()
         self._stored = self.steps.stored
         self.control = RunControl()
@@ -60,7 +62,7 @@ class Work:
         """Each node and each branch runs in a copy of one of these."""
         self.context = copy_context()
         self.node_context = self.context.copy()
-        self.node_context.run(self.run.meter_this_context)
+        self.node_context.run(self.run.prepare_node_context)
 
     def calls(self) -> Calls:
         return Calls(self._emit, self.loop, self.pending_calls)
@@ -75,7 +77,7 @@ class Work:
         except BaseException as error:
             self.on_raised(task, error)
         else:
-            if self.modes:
+            if self.is_watched:
                 self.report(task)
 
     def call_node(self, task: Task) -> None:
@@ -148,6 +150,8 @@ class Work:
         self._emit_values({_INTERRUPT: interrupts})
 
     def report(self, task: Task) -> None:
+        if self.run.progress is not None and task.position is not None:
+            self.run.progress.tick()
         if "updates" not in self.modes or task.station.node is None:
             return
         pairs = [*task.pushed, *(task.update or {}).items()]
@@ -178,6 +182,8 @@ class Work:
         if self._interrupts:
             return []
         tasks = self.steps.advance()
+        if self.run.progress is not None:
+            self.run.progress.expect(sum(task.position is not None for task in tasks))
         if tasks and self.control.drain_requested:
             raise GraphDrained(self.control.drain_reason or "shutdown")
         if self.modes:

@@ -5,7 +5,6 @@ from typing import Any
 
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Checkpointer
 
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.blueprint import Blueprint
@@ -15,7 +14,7 @@ from grapharc.runtime.engines.langgraph.tasks import Tasks
 
 
 def build_inner(
-    blueprint: Blueprint, checkpointer: Checkpointer, trace: Callable[[], TraceRecorder | None]
+    blueprint: Blueprint, options: dict[str, Any], trace: Callable[[], TraceRecorder | None]
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     tasks = Tasks(blueprint, trace)
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(blueprint.schema.model)
@@ -39,7 +38,9 @@ def build_inner(
         )
 
     graph.channels.update({name: with_native_merge(channel) for name, channel in blueprint.channels.items()})
-    inner = graph.compile(checkpointer)
+    inner = graph.compile(**options)
     for name, node in blueprint.nodes.items():
         inner.nodes[name].mapper = node.view.build
+        if node.inner is not None and (child := node.inner()).checkpointer is not False:
+            inner.nodes[name].subgraphs = [child]
     return inner

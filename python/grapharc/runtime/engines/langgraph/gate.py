@@ -15,12 +15,12 @@ from types import FrameType
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from grapharc.runtime.engines.stops import Stop, thread_width
+from grapharc.runtime.contract.stops import Stop, thread_width
 
 
 class Gate:
-    def __init__(self) -> None:
-        self.stop = Stop()
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
         self._heard_sigint = False
         self._positions: dict[int, Iterator[int]] = {}
 

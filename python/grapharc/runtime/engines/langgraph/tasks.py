@@ -1,6 +1,6 @@
 """The functions that LangGraph calls. Each finds its run and hands over to the contract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -16,16 +16,20 @@ from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.node import Node, Outcome
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.stops import Stop
 from grapharc.runtime.contract.views import View
-from grapharc.runtime.engines.internals import (
-    CONTEXT_KEY,
-    extras_for,
-    pick_extras,
-    read_state,
-    with_checked_send,
-)
+from grapharc.runtime.enclosure import enclosing_threads, noted_threads
 from grapharc.runtime.engines.langgraph.gate import Gate
 from grapharc.runtime.errors import MissingRunContextError
+from grapharc.runtime.internals import (
+    CONTEXT_KEY,
+    extras_for,
+    is_worker,
+    pick_extras,
+    read_state,
+    two_way_node,
+    with_checked_send,
+)
 from grapharc.runtime.meter import Budget, BudgetMeter, current_scope
 from grapharc.runtime.usage import current_handler
 
@@ -37,32 +41,35 @@ class Tasks:
         self._blueprint = blueprint
         self._trace = trace
 
-    def for_node(self, node: Node) -> Callable[..., Any]:
-        def enter(config: RunnableConfig) -> tuple[Run, Gate, Stored]:
+    def for_node(self, node: Node) -> Any:
+        def enter(config: RunnableConfig, *, is_async: bool) -> tuple[Run, Gate, Stored]:
             run, gate = self._run_in(config)
             if run is None:
                 raise MissingRunContextError(
                     f"node {node.name!r} was reached through `inner`, which would bypass budgets and the "
                     "trace; call invoke() or stream() on the compiled graph itself"
                 )
-            gate.admit(config, is_async=node.is_async)
+            gate.admit(config, is_async=is_async)
             stored = partial(read_state, config, self._blueprint.schema.view.channels)
             var_child_runnable_config.set(with_checked_send(config, partial(node.check_pushed, stored)))
-            run.meter_this_context()
+            run.prepare_node_context()
+            noted_threads.set(enclosing_threads())
             return run, gate, stored
 
         def call(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
-                run, gate, stored = enter(config)
+                run, gate, stored = enter(config, is_async=False)
                 with gate:
-                    return _as_result(node.call(run, given, stored))
+                    return _as_result(run, config, node.call(run, given, stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
-                run, gate, stored = enter(config)
+                run, gate, stored = enter(config, is_async=True)
                 with gate:
-                    return _as_result(await node.acall(run, given, stored))
+                    return _as_result(run, config, await node.acall(run, given, stored))
 
+        if node.can_await and not node.is_async:
+            return two_way_node(call, acall, node.name)
         return acall if node.is_async else call
 
     def for_branch(self, branch: Branch, view: View) -> Callable[..., Any]:
@@ -70,23 +77,23 @@ class Tasks:
         # LangGraph wants the mapping's keys, because it labels the edges of its drawings with them.
         keys = {target: key for key, target in branch.mapping.items()} if isinstance(branch, Router) else {}
 
-        def as_choices(routes: list[Route]) -> list[Any]:
+        def as_choices(run: Run, routes: list[Route]) -> list[Any]:
+            _announce(run, routes)
             return [keys[route] if isinstance(route, str) else _as_send(route) for route in routes]
 
         def call(values: Any, config: RunnableConfig) -> Any:
             run, gate = self._run_in(config)
+            run = run or self._idle_run()
             with gate:
-                return as_choices(
-                    branch.call(run or self._idle_run(), view.build, values, pick_extras(extras, config))
-                )
+                return as_choices(run, branch.call(run, view.build, values, pick_extras(extras, config)))
 
         async def acall(values: Any, config: RunnableConfig) -> Any:
             run, gate = self._run_in(config)
+            run = run or self._idle_run()
             with gate:
-                routes = branch.acall(
-                    run or self._idle_run(), view.build, values, pick_extras(extras, config)
+                return as_choices(
+                    run, await branch.acall(run, view.build, values, pick_extras(extras, config))
                 )
-                return as_choices(await routes)
 
         return acall if branch.is_async else call
 
@@ -98,7 +105,7 @@ class Tasks:
             return ours
         # `inner` was called with the context of another run, with one made by hand, or with none.
         ctx = configurable.get(CONTEXT_KEY)
-        return ctx and Run(ctx, self._trace(), destinations), Gate()
+        return ctx and Run(ctx, self._trace(), destinations), Gate(Stop())
 
     def _idle_run(self) -> Run:
         """For edges that are followed outside any run, as `update_state` does."""
@@ -121,6 +128,14 @@ def _as_send(route: Send | tuple[str, Any]) -> Send:
     return Send(*route) if isinstance(route, tuple) else route
 
 
-def _as_result(outcome: Outcome) -> Any:
+def _announce(run: Run, routes: Sequence[Route]) -> None:
+    if run.progress is not None:
+        run.progress.expect(sum(not isinstance(route, str) for route in routes))
+
+
+def _as_result(run: Run, config: RunnableConfig, outcome: Outcome) -> Any:
     update, routes = outcome
+    _announce(run, routes)
+    if run.progress is not None and is_worker(config):
+        run.progress.tick()
     return Command(update=update, goto=cast(Any, routes)) if routes else update

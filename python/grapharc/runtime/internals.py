@@ -1,11 +1,15 @@
 """The one module that knows LangGraph's private config keys, and the versions they were tested on."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from inspect import Parameter
 from itertools import count
-from typing import Any
+from typing import Any, cast
+from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import CONFIG_KEYS, var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 from langgraph.version import __version__
 
@@ -19,6 +23,7 @@ CONTEXT_KEY = "grapharc_ctx"
 _CALL = "__pregel_call"
 _CHECKPOINTER = "__pregel_checkpointer"
 _READ = "__pregel_read"
+_RESUMING = "__pregel_resuming"
 _RUNTIME = "__pregel_runtime"
 _SCRATCHPAD = "__pregel_scratchpad"
 _SEND = "__pregel_send"
@@ -73,11 +78,80 @@ def with_checked_send(config: RunnableConfig, check: Callable[[str, Any], Any]) 
     return {**config, "configurable": {**config["configurable"], _SEND: checked_send}}
 
 
-def inherited_config() -> RunnableConfig:
+def inherited_config(given: RunnableConfig | None = None) -> RunnableConfig:
     """What a run takes over from the runnable that it is called in: tags, callbacks and limits."""
     from langgraph._internal._config import ensure_config
 
-    return ensure_config()
+    return ensure_config(given)
+
+
+def chosen_thread(config: RunnableConfig) -> str | None:
+    """The thread that a caller's config names. That of a task, passed on, is the parent's."""
+    configurable = config.get("configurable") or {}
+    thread = None if _TASK_ID in configurable else configurable.get("thread_id")
+    return None if thread is None else str(thread)
+
+
+def callers_part(config: RunnableConfig) -> RunnableConfig:
+    """`config` without anything that would replace a run's context or its place in a saver."""
+    configurable = config.get("configurable") or {}
+    dropped = (CONTEXT_KEY, "thread_id", "checkpoint_ns", "checkpoint_map")
+    kept = {
+        key: value for key, value in configurable.items() if not key.startswith("__") and key not in dropped
+    }
+    if _TASK_ID in configurable or not kept.get("checkpoint_id"):
+        kept.pop("checkpoint_id", None)
+    else:
+        kept["checkpoint_ns"] = ""
+    # LangGraph would move any other key into `configurable`.
+    known = {key: value for key, value in config.items() if key in CONFIG_KEYS}
+    return cast(RunnableConfig, known | {"configurable": kept})
+
+
+def without_checkpoints(config: RunnableConfig) -> RunnableConfig:
+    """A config under which a graph starts fresh and stores nothing, even if it has a saver."""
+    apart, runtime = callers_part(config), config["configurable"].get(_RUNTIME)
+    configurable = apart["configurable"]
+    configurable.pop("checkpoint_id", None)
+    # An id of its own also makes LangGraph drop the ambient task's keys.
+    configurable |= {"thread_id": str(uuid4()), _CHECKPOINTER: None}
+    if runtime is not None and (runtime.store is not None or runtime.context is not None):
+        configurable[_RUNTIME] = runtime
+    return apart
+
+
+def stored_thread(config: RunnableConfig) -> tuple[BaseCheckpointSaver[Any], str] | None:
+    """Where the run that a task belongs to is stored, if it is."""
+    configurable = config.get("configurable") or {}
+    saver = configurable.get(_CHECKPOINTER)
+    return (saver, str(configurable.get("thread_id"))) if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def as_new_input() -> dict[str, Any]:
+    """Keys for a graph that a task calls. LangGraph would take it for a resume if a host's run id recurs."""
+    config = var_child_runnable_config.get()
+    return {_RESUMING: False} if config and _TASK_ID in config.get("configurable", {}) else {}
+
+
+def ask_interrupts_again() -> None:
+    """Before a retry: the node's `interrupt()` calls get the answers that they have had already."""
+    config = var_child_runnable_config.get()
+    if config and (scratchpad := config["configurable"].get(_SCRATCHPAD)):
+        again = replace(scratchpad, interrupt_counter=count().__next__)
+        var_child_runnable_config.set(
+            {**config, "configurable": {**config["configurable"], _SCRATCHPAD: again}}
+        )
+
+
+def is_worker(config: RunnableConfig) -> bool:
+    return bool(config["metadata"]["langgraph_triggers"] == task_triggers("", 0))
+
+
+def two_way_node(call: Callable[..., Any], acall: Callable[..., Any], name: str) -> Any:
+    """A node for both kinds of entry point, which adds no run of its own to a LangChain trace."""
+    from langgraph._internal._runnable import RunnableCallable
+
+    return RunnableCallable(call, acall, name=name, trace=False)
 
 
 def task_keys(

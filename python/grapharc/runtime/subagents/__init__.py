@@ -1,0 +1,1 @@
+"""Graphs and agents that run inside a node."""
