@@ -155,16 +155,15 @@ class Launcher(StoredThreads):
         meter = NestedMeter(_usable(budget), parent.meter) if budget else parent.meter
         self.last_run = ctx = parent.nested(f"{parent.graph}/{node}", meter)
         ctx.engine = engine.name
-        scope = current_scope.get()
+        scope, blueprint = current_scope.get(), self._blueprint
         if isinstance(scope, Execution):
-            return (
-                engine,
-                SubgraphRun(ctx, scope, self._blueprint.destinations, self._blueprint.topology),
-                checked,
-            )
-        run = Run(ctx, self.arc.trace, self._blueprint.destinations)
-        if run.trace is not None:
-            run.emit("topology", "topology", 0, self._blueprint.topology())
+            run: Run = SubgraphRun(ctx, scope, blueprint.destinations, blueprint.topology)
+        else:
+            # The parent has no trace, so the child keeps its own.
+            run = Run(ctx, self.arc.trace, blueprint.destinations)
+            if run.trace is not None:
+                run.emit("topology", "topology", 0, blueprint.topology())
+        run.stop_with_parent()
         return engine, run, checked
 
     def _direct_engine(

@@ -15,6 +15,7 @@ from langgraph.config import get_stream_writer
 
 from grapharc import Budget
 from grapharc.runtime import NodeDeadlineExceeded
+from grapharc.runtime.graph import START
 from tests.support.graphs import assert_every_start_ends_once, chain, endings, fan_out
 
 PAIRS = Budget(max_concurrency=2)
@@ -171,4 +172,20 @@ def test_the_direct_engine_gives_up_on_blocked_threads(trace, workers, caller):
             assert [event.phase for event in endings(trace)] == ["end"] + ["error"] * workers
         finally:
             released.set()
+    assert_every_start_ends_once(trace)
+
+
+@needs_signals
+@pytest.mark.usefixtures("engine")
+def test_ctrl_c_reaches_the_queue_of_a_subgraph_on_another_thread(trace, ctrl_c):
+    ran = []
+    child = fan_out(two_at_a_time(ran, ctrl_c), range(20), budget=PAIRS).compile()
+    parent = (
+        chain(lambda state: None, trace=trace)
+        .add_subgraph("sub", child, writes=["log"])
+        .add_edge(START, "sub")
+    )
+    with pytest.raises(KeyboardInterrupt):
+        parent.compile().invoke({})
+    assert sorted(ran) == [0, 1]
     assert_every_start_ends_once(trace)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -23,9 +24,12 @@ from grapharc.runtime.usage import MeterCallbackHandler, current_handler
 
 _ABANDONED = "abandoned when the run stopped"
 
+_current_stop: ContextVar[Stop] = ContextVar("grapharc_stop")
+
 
 class Run:
     progress: Progress | None = None
+    _outer_stop: Stop | None = None
 
     def __init__(self, ctx: RunContext, trace: TraceRecorder | None, destinations: Destinations) -> None:
         self.ctx = ctx
@@ -45,6 +49,7 @@ class Run:
     def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
         current_handler.set(self.handler)
+        _current_stop.set(self.stop)
         if self._enclosing:
             noted_threads.set(self._enclosing)
 
@@ -55,6 +60,13 @@ class Run:
 
     def label(self, node: str) -> str:
         return node
+
+    def stop_with_parent(self) -> None:
+        """For a subgraph, from inside its parent's node."""
+        self._outer_stop = outer = _current_stop.get()
+        outer.subgraphs.add(self.stop)
+        if outer.halted:
+            outer.halt()
 
     def is_stopping(self) -> bool:
         return self.closed or self.stop.halted or self.stop.error is not None
@@ -95,6 +107,8 @@ class Run:
     def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
         """End the nodes that the run leaves behind on their threads. Their writes go nowhere."""
         self.closed = True
+        if self._outer_stop is not None:
+            self._outer_stop.subgraphs.discard(self.stop)
         if self.progress is not None:
             self.progress.close()
         for unfinished in list(self.unfinished):

@@ -1,6 +1,7 @@
 """Whether a task that has not started may still do so. Both engines ask here."""
 
 import os
+from asyncio import CancelledError
 
 _DEFAULT_THREADS = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
 
@@ -11,19 +12,26 @@ def thread_width(max_concurrency: int | None) -> int:
 
 
 class Stop:
-    __slots__ = ("error", "halted")
+    __slots__ = ("error", "halted", "subgraphs")
 
     def __init__(self) -> None:
         # The first failure, which is the one that the caller gets.
         self.error: BaseException | None = None
         # Set when the caller is leaving: Ctrl-C, a cancellation, a closed stream.
         self.halted = False
+        self.subgraphs: set[Stop] = set()
 
     def fail(self, error: BaseException) -> None:
         if self.error is None:
             self.error = error
         if not isinstance(error, Exception):
-            self.halted = True
+            self.halt()
+
+    def halt(self) -> None:
+        self.halted = True
+        # A subgraph on another thread would not hear of it otherwise.
+        for subgraph in self.subgraphs.copy():
+            subgraph.fail(CancelledError())
 
     def lets_start(self, position: int, width: float) -> bool:
         """The first `width` tasks of a step were never queued, so a quick failure does not race them."""

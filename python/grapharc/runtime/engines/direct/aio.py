@@ -67,7 +67,7 @@ class AsyncDriver:
                         await ready.wait()
                         ready.clear()
             except BaseException:
-                work.stop.halted = True
+                work.stop.halt()
                 await _cancel([step])
                 raise
             step.result()
@@ -97,13 +97,13 @@ class AsyncDriver:
                 calls[-1].add_done_callback(lambda _: self._from_any_thread(self._wake))
                 await self._until(calls.pop().done)
         except BaseException:
-            stop.halted = True
+            stop.halt()
             raise
         finally:
             if self._timer:
                 self._timer.cancel()
             if stop.halted or stop.error is not None:
-                stop.halted = True
+                stop.halt()
                 for call in work.pending_calls:
                     call.cancel()
                 await _cancel(list(running.values()))

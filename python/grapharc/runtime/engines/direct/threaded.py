@@ -52,7 +52,7 @@ class ThreadedDriver:
             yield from self._until(lanes.are_done)
         except BaseException:
             # Nothing more starts, and what runs may finish. A second Ctrl-C leaves it behind.
-            work.stop.halted = True
+            work.stop.halt()
             lanes.serve()
             for _ in self._until(lanes.are_done):
                 pass

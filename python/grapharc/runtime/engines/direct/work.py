@@ -204,4 +204,4 @@ class Work:
     def give_up(self) -> None:
         blocked = next((task.busy for task in self.steps.tasks if task.busy), "a node")
         self.stop.fail(Deadline(self.run.meter, blocked).error())
-        self.stop.halted = True
+        self.stop.halt()

@@ -44,7 +44,7 @@ class LangGraphEngine:
                     return
                 yield detach_chunk(chunk)
         finally:
-            run.stop.halted = True
+            run.stop.halt()
             chunks.close()
 
     def astream(self, run: Run, given: Input, options: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
@@ -68,7 +68,7 @@ class LangGraphEngine:
             async for item in items:
                 yield detach(item)
         finally:
-            run.stop.halted = True
+            run.stop.halt()
             await items.aclose()
 
     def _config(self, run: Run, given: Input, gate: Gate) -> RunnableConfig:

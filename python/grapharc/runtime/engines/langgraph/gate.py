@@ -54,7 +54,8 @@ class Gate:
             try:
                 previous(number, frame)
             except BaseException:
-                self.stop.halted = self._heard_sigint = True
+                self._heard_sigint = True
+                self.stop.halt()
                 raise
 
         signal.signal(signal.SIGINT, halt_if_it_raises)
