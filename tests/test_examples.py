@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(example, *arguments, engine="auto"):
+        done = subprocess.run(
+            [sys.executable, "-W", "error", EXAMPLES / example, *arguments],
+            cwd=tmp_path,
+            env={**os.environ, "GRAPHARC_ENGINE": engine, "TMPDIR": str(tmp_path), "PYTHONUTF8": "1"},
+            capture_output=True,
+            encoding="utf-8",
+        )
+        assert done.returncode == 0, done.stderr
+        assert list(tmp_path.iterdir()) == []
+        return done
+
+    return run
+
+
+def test_the_reviewer_resumes_without_asking_a_model_twice(run):
+    assert run("review_with_subagents.py").stdout.splitlines() == [
+        "crashed: the checker went away during db.py",
+        "auth.py: the token never expires",
+        "cache.py: entries are never evicted",
+        "db.py: the query is built from user input",
+        "model calls: 3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "refunded"),
+    [("yes", "A-17 is refunded", ["A-17"]), ("no", "the refund was declined", [])],
+)
+def test_the_agent_refunds_once_and_only_with_approval(run, answer, outcome, refunded):
+    assert run("agent_with_approval.py", answer).stdout.splitlines() == [
+        f"paused: Refund A-17? {answer}",
+        "human: Where is order A-17?",
+        "tool: A-17 was lost in the post",
+        f"tool: {outcome}",
+        "ai: Your request has been dealt with.",
+        f"refunded: {refunded}",
+    ]
+
+
+@pytest.mark.parametrize("engine", ["direct", "langgraph"])
+def test_the_map_reduce_loses_only_the_corrupt_documents(run, engine):
+    done = run("flaky_map_reduce.py", engine=engine)
+    totals, *skipped, retries = done.stdout.splitlines()
+    assert totals == "totals: {'billing': 1000, 'delivery': 996}"
+    assert skipped == [f"document {number}: corrupt" for number in (499, 999, 1499, 1999)]
+    # A busy machine may time out more attempts than the one that hangs.
+    assert int(retries.removeprefix("retries: ")) >= 201
+    assert "2000/2000" in done.stderr
