@@ -48,8 +48,8 @@ finder.add_node("confirm", confirm, writes={"findings"})
 finder.add_edge(START, "read").add_edge("read", "confirm")
 
 reviewer = GraphARC(Review, name="reviewer", budget=Budget(max_tokens=1_000))
-reviewer.add_subgraph("find", finder.compile(), writes={"findings"}, input_schema=FileReview)
-reviewer.add_fanout_edge(START, lambda review: [("find", FileReview(file=file)) for file in review.files])
+reviewer.add_subgraph("find", finder.compile(), writes={"findings"}, input=lambda file: {"file": file})
+reviewer.add_fanout_edge(START, lambda review: [("find", file) for file in review.files])
 
 
 def main(folder: Path) -> None:

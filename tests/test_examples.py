@@ -26,7 +26,9 @@ def run(tmp_path):
 
 
 def test_the_reviewer_resumes_without_asking_a_model_twice(run):
-    assert run("review_with_subagents.py").stdout.splitlines() == [
+    done = run("review_with_subagents.py")
+    assert done.stderr == ""
+    assert done.stdout.splitlines() == [
         "crashed: the checker went away during db.py",
         "auth.py: the token never expires",
         "cache.py: entries are never evicted",
