@@ -75,6 +75,8 @@ class GraphARC:
             # A type that cannot be validated should fail now, and not in the middle of a run.
             _ = schema.fields[field].validate
         self._check_name(name)
+        if isinstance(fn, CompiledGraphARC):
+            raise TypeError(f"node {name!r} is a compiled graph; add it with add_subgraph")
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         if seconds is not None and not seconds > 0:
             raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
@@ -125,7 +127,8 @@ class GraphARC:
             timeout=timeout,
             error_handler=error_handler,
         )
-        self._blueprint.nodes[name].inner = subgraph.inner
+        if subgraph.is_stored:
+            self._blueprint.nodes[name].inner = subgraph.inner
         return self
 
     def _check_name(self, name: str) -> None:

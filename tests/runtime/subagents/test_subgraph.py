@@ -12,7 +12,7 @@ from langgraph.types import Command, Overwrite, RetryPolicy, interrupt
 
 from grapharc import Budget, BudgetExceeded, GraphARC, GraphARCState, WritePermissionError
 from grapharc.observe import replay, summarize
-from grapharc.runtime import AsyncNodeError, NodeDeadlineExceeded, StateTypeError
+from grapharc.runtime import AsyncNodeError, NodeDeadlineExceeded, StateTypeError, isolated
 from grapharc.runtime.graph import START
 from tests.support.graphs import State, assert_every_start_ends_once, chain, endings, idle, spend
 
@@ -211,3 +211,26 @@ def test_a_retry_starts_the_child_afresh(driver, child_of, saver, trace):
 def test_what_is_no_compiled_graph_is_refused():
     with pytest.raises(TypeError, match="must be a compiled graph, got GraphARC"):
         hosting(chain(idle))
+    with pytest.raises(TypeError, match="add_subgraph"):
+        chain(chain(idle).compile())
+
+
+def test_a_child_that_remembers_needs_its_own_mappings():
+    remembering = StateGraph(State).add_node("a", idle).add_edge(START, "a").compile(checkpointer=True)
+    for child in (remembering, chain(idle).compile(True)):
+        with pytest.raises(ValueError, match="input= and output="):
+            hosting(child)
+
+
+def test_an_isolated_child_stores_nothing(saver):
+    child = StateGraph(State).add_node("a", lambda state: {"log": ["a"]}).add_edge(START, "a").compile()
+    assert hosting(isolated(child)).compile(saver).invoke({"log": ["in"]})["log"] == ["in", "a"]
+    assert len(list(saver.list(None))) == 3
+
+
+def test_a_childs_static_interrupt_ends_the_run_without_a_question(driver):
+    graph = hosting(chain(idle).compile(interrupt_before=["a"])).compile()
+    assert driver.invoke(graph, {"n": 1}) == {"n": 1, "log": []}
+    assert driver.stream(graph, {"n": 1}, stream_mode=["updates", "values"])[1:] == [
+        ("updates", {"__interrupt__": ()})
+    ]

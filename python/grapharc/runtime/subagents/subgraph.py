@@ -16,8 +16,9 @@ from grapharc.runtime.contract.reducers import EMPTY
 from grapharc.runtime.contract.schema import StateSchema
 from grapharc.runtime.errors import StateTypeError, quote
 from grapharc.runtime.subagents.difference import is_same, write_between
+from grapharc.runtime.subagents.isolated import Isolated
 
-Child = CompiledGraphARC | Pregel[Any, Any, Any, Any]
+Child = CompiledGraphARC | Pregel[Any, Any, Any, Any] | Isolated
 Mapper = Callable[[Any], Any]
 
 
@@ -32,15 +33,24 @@ class Subgraph:
         to_update: Mapper | None,
     ) -> None:
         self._channels: Mapping[str, Any]
-        if isinstance(child, CompiledGraphARC):
-            self._channels = child._blueprint.schema.view.channels
-            self._input_names: Collection[str] = child._blueprint.schema.fields
-        elif isinstance(child, Pregel):
-            self._channels = child.channels
-            builder = getattr(child, "builder", None)
+        graph = child.runnable if isinstance(child, Isolated) else child
+        if isinstance(graph, CompiledGraphARC):
+            self._channels = graph._blueprint.schema.view.channels
+            self._input_names: Collection[str] = graph._blueprint.schema.fields
+            saver = graph._saver
+        elif isinstance(graph, Pregel):
+            self._channels = graph.channels
+            builder = getattr(graph, "builder", None)
             self._input_names = builder.schemas[builder.input_schema] if builder else ()
+            saver = graph.checkpointer if graph is child else False
         else:
-            raise TypeError(f"subgraph {name!r} must be a compiled graph, got {type(child).__name__}")
+            raise TypeError(f"subgraph {name!r} must be a compiled graph, got {type(graph).__name__}")
+        if saver is True and not (to_input and to_update):
+            raise ValueError(
+                f"subgraph {name!r} has checkpointer=True, so it would be handed again what it remembers; "
+                "give add_subgraph an input= and output="
+            )
+        self.is_stored = saver is not False
         self._who = f"subgraph {name!r}"
         self._name = name
         self._child = child

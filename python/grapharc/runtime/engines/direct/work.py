@@ -147,7 +147,8 @@ class Work:
     def _pause(self, interrupts: tuple[Any, ...]) -> None:
         self._interrupts.append(interrupts)
         self._emit("updates", {_INTERRUPT: interrupts})
-        self._emit_values({_INTERRUPT: interrupts})
+        if interrupts:
+            self._emit_values({_INTERRUPT: interrupts})
 
     def report(self, task: Task) -> None:
         if self.run.progress is not None and task.position is not None:
@@ -193,7 +194,7 @@ class Work:
 
     def result(self) -> dict[str, Any] | None:
         values = self.steps.select(self.steps.network.schema.view.channels)
-        if self._interrupts:
+        if any(self._interrupts):
             return values | {_INTERRUPT: [one for raised in self._interrupts for one in raised]}
         return values if self.steps.was_written else None
 

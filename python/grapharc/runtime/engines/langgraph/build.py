@@ -41,6 +41,6 @@ def build_inner(
     inner = graph.compile(**options)
     for name, node in blueprint.nodes.items():
         inner.nodes[name].mapper = node.view.build
-        if node.inner is not None and (child := node.inner()).checkpointer is not False:
-            inner.nodes[name].subgraphs = [child]
+        if node.inner is not None:
+            inner.nodes[name].subgraphs = [node.inner()]
     return inner
