@@ -16,6 +16,8 @@ from selenium.webdriver.common.by import By
 from grapharc.observe.replay import replay
 from grapharc.observe.report import render_report
 from grapharc.observe.trace import TraceEvent, TraceRecorder
+from grapharc.runtime.graph import START, GraphARC
+from tests.support.graphs import State, chain, spend
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FLAGS = ["--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1400,900"]
@@ -265,3 +267,27 @@ def test_a_chain_of_five_thousand_nodes(page, show):
     page.node("n4997").click()
     assert page.texts("#details pre") == ["4997"]
     assert len(page.texts("body *")) < 1000
+
+
+def test_a_subgraph_is_tied_to_its_parent_and_a_handled_failure_is_not_the_headline(page, recorder):
+    def check(state):
+        if state.n == 1:
+            raise ValueError("no source")
+
+    child = chain(lambda state: spend(10, cost_usd=0.5) and None, check).compile()
+    graph = GraphARC(State, name="review", trace=recorder)
+    graph.add_subgraph("sub", child, writes=["log"], error_handler=lambda state, error: {"log": ["skipped"]})
+    graph.add_node("merge", lambda state: None, writes=()).add_edge("sub", "merge")
+    graph.add_fanout_edge(START, lambda state: [("sub", {"n": n}) for n in range(3)]).compile().invoke({})
+    page.open(recorder)
+    assert page.texts("#outcome") == ["done after failures"]
+    failed_parent = page.texts("#details dl")
+    assert "Subgraph tokens10Subgraph cost$0.5000" in failed_parent[0]
+    assert page.texts("#children .name") == ["sub/a", "sub/b"]
+    page.find("#children button:last-child").click()
+    assert page.texts("#details h2 bdi") == ["sub/b"]
+    assert page.texts(".node.related .name") == ["sub"]
+    page.find("#parent button").click()
+    assert page.texts("#details dl") == failed_parent
+    page.find("button.heading").click()
+    assert page.texts("#scope .name") == ["sub"]

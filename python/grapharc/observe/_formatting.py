@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -21,11 +22,23 @@ def format_replay(run: ReplayedRun, *, deltas: bool = True) -> str:
         header += f" · thread {run.thread_id}"
     if len(run.attempts) > 1:
         header += f" · attempts {run.attempts}"
-    body = [line for execution in run.executions for line in _execution_lines(execution, deltas)]
+    body = ["    " * depth + line for each, depth in _as_tree(run) for line in _execution_lines(each, deltas)]
     stopped = run.termination_reason or "not recorded"
     return printable_lines(
         [header, *body, f"  {len(run.path)} nodes · {run.tokens} tokens · stopped: {stopped}"]
     )
+
+
+def _as_tree(run: ReplayedRun) -> Iterator[tuple[NodeExecution, int]]:
+    """Each execution and its depth, with children after their own parent even if workers interleaved."""
+    children: defaultdict[int | None, list[int]] = defaultdict(list)
+    for position, parent in enumerate(run.parent_positions()):
+        children[parent].append(position)
+    stack = [(position, 0) for position in reversed(children[None])]
+    while stack:
+        position, depth = stack.pop()
+        yield run.executions[position], depth
+        stack += ((child, depth + 1) for child in reversed(children.get(position, ())))
 
 
 def _execution_lines(execution: NodeExecution, deltas: bool) -> Iterator[str]:

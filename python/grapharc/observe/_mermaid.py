@@ -7,7 +7,7 @@ from typing import Any
 
 from grapharc.observe._pairing import ENDING_PHASES, pair_events
 from grapharc.observe._replay import Source, events_of
-from grapharc.observe._topology import END, START, Topology, latest_topologies, read_topology
+from grapharc.observe._topology import END, START, Topology, latest_topologies, read_topology, subgraph_hosts
 from grapharc.observe.status import NodeState, node_states
 from grapharc.observe.trace import TraceEvent
 
@@ -71,9 +71,13 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
     clustered = len(topologies) > 1
     error_numbers = count()
     ids_by_status: defaultdict[str, list[str]] = defaultdict(list)
+    hosts = subgraph_hosts(dict(topologies))
+    drawn: dict[str, tuple[int, _Names]] = {}
+    previous_round = None
     for place, (graph, delta) in enumerate(topologies):
         topology, states = read_topology(delta), node_states(by_graph[graph])
         names = _Names(f"g{place}_" if clustered else "")
+        drawn[graph] = place, names
         lines = [names.box(node) for node in topology.nodes]
         lines += (
             _error_line(names.shape(event.node), next(error_numbers), event)
@@ -86,12 +90,16 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
             yield f"subgraph cluster{place}[{_label(title)}]"
             yield from (f"  {line}" for line in dict.fromkeys(lines))
             yield "end"
-            if place:
-                yield f"cluster{place - 1} -.->|state| cluster{place}"
+            if graph not in hosts:
+                if previous_round is not None:
+                    yield f"cluster{previous_round} -.->|state| cluster{place}"
+                previous_round = place
         else:
             yield from dict.fromkeys(lines)
         for node in dict.fromkeys(topology.nodes):
             ids_by_status[states[node].status if node in states else "pending"].append(names.id(node))
+    for graph, (host, node) in hosts.items():
+        yield f"{drawn[host][1].id(node)} -.->|runs| cluster{drawn[graph][0]}"
     yield from _CLASS_DEFINITIONS
     yield from (f"class {','.join(ids)} {status}" for status, ids in ids_by_status.items())
 

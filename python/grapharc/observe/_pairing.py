@@ -20,6 +20,8 @@ class Visit:
     index: int
     ending: TraceEvent | None = None
     sub_events: list[TraceEvent] = field(default_factory=list)
+    parent: "Visit | None" = None
+    running_children: int = 0
 
 
 def pair_events(events: Iterable[TraceEvent]) -> tuple[list[Visit], list[TraceEvent]]:
@@ -27,9 +29,11 @@ def pair_events(events: Iterable[TraceEvent]) -> tuple[list[Visit], list[TraceEv
     visits: list[Visit] = []
     orphans: list[TraceEvent] = []
     running = _Running()
+    started: dict[object, Visit] = {}
     for index, event in enumerate(events):
         if event.phase == "start":
-            visits.append(Visit(event, index))
+            visits.append(Visit(event, index, parent=_parent_of(event, started)))
+            started[event.thread_id, event.attempt, event.step] = visits[-1]
             running.add(visits[-1])
         elif event.phase in ENDING_PHASES:
             if not running.end(event, index):
@@ -40,6 +44,11 @@ def pair_events(events: Iterable[TraceEvent]) -> tuple[list[Visit], list[TraceEv
         else:
             orphans.append(event)
     return visits, orphans
+
+
+def _parent_of(start: TraceEvent, started: dict[object, Visit]) -> Visit | None:
+    step = start.state_delta.get("parent_step") if start.state_delta else None
+    return started.get((start.thread_id, start.attempt, step)) if type(step) is int else None
 
 
 def split_runs(events: Iterable[TraceEvent]) -> dict[str, list[TraceEvent]]:
@@ -55,7 +64,8 @@ class _Running:
 
     def __init__(self) -> None:
         self._by_identity: dict[object, deque[Visit]] = {}
-        self._count = 0
+        # Those that are not waiting for a subgraph's node.
+        self._working = 0
         # Stacks in start order. A visit that has ended is dropped once it is on top.
         self._all: list[Visit] = []
         self._by_node: defaultdict[str, list[Visit]] = defaultdict(list)
@@ -64,7 +74,12 @@ class _Running:
         self._by_identity.setdefault(_identity(visit.first), deque()).append(visit)
         self._all.append(visit)
         self._by_node[visit.first.node].append(visit)
-        self._count += 1
+        self._working += 1
+        if parent := visit.parent:
+            # Code inside a subgraph knows its node by the name that it has there.
+            self._by_node[visit.first.node.removeprefix(f"{parent.first.node}/")].append(visit)
+            self._working -= _is_working(parent)
+            parent.running_children += 1
 
     def end(self, ending: TraceEvent, index: int) -> bool:
         """Close the visit that `ending` belongs to. False if none has started."""
@@ -75,14 +90,21 @@ class _Running:
         visit = started.popleft()
         if not started:
             del self._by_identity[identity]
+        self._working -= _is_working(visit)
         visit.ending, visit.index = ending, index
-        self._count -= 1
+        if parent := visit.parent:
+            parent.running_children -= 1
+            self._working += _is_working(parent)
         return True
 
     def owner_of(self, event: TraceEvent) -> Visit | None:
         if named := _latest_running(self._by_node[event.node.partition(":")[0]]):
             return named
-        return _latest_running(self._all) if self._count == 1 else None
+        return _latest_running(self._all) if self._working == 1 else None
+
+
+def _is_working(visit: Visit) -> bool:
+    return visit.ending is None and not visit.running_children
 
 
 def _identity(event: TraceEvent) -> object:

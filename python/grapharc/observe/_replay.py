@@ -44,6 +44,8 @@ class NodeExecution(BaseModel):
     completed: bool = False
     sub_events: list[TraceEvent] = Field(default_factory=list)
     interrupted: bool = Field(default=False, exclude_if=operator.not_)
+    # For a node of a subgraph, the step of the execution that ran the subgraph.
+    parent_step: int | None = Field(default=None, exclude_if=lambda step: step is None)
 
     @property
     def failed(self) -> bool:
@@ -81,8 +83,8 @@ class ReplayedRun(BaseModel):
 
     @property
     def node_ms(self) -> float:
-        """The time of the orphans, and of the executions that did not fail."""
-        durations = [each.duration_ms for each in self.executions if each.ok or each.interrupted]
+        """The time of the orphans, and of the executions that did not fail. A child's is in its parent's."""
+        durations = [each.duration_ms for each in _outermost(self.executions) if each.ok or each.interrupted]
         durations += [event.duration_ms for event in self.orphan_sub_events]
         return known_total(durations, 2) or 0.0
 
@@ -103,7 +105,17 @@ class ReplayedRun(BaseModel):
 
     @property
     def termination_reason(self) -> str | None:
-        return termination_reason(execution.state_delta for execution in reversed(self.executions))
+        return termination_reason(each.state_delta for each in reversed(_outermost(self.executions)))
+
+    def parent_positions(self) -> list[int | None]:
+        """For each of `executions`, the position of the one that ran it as part of a subgraph."""
+        latest: dict[object, int] = {}
+        positions: list[int | None] = []
+        for position, each in enumerate(self.executions):
+            thread = self.events[each.index].thread_id if 0 <= each.index < len(self.events) else None
+            positions.append(latest.get((thread, each.attempt, each.parent_step)))
+            latest[thread, each.attempt, each.step] = position
+        return positions
 
     def ending_of(self, execution: NodeExecution) -> TraceEvent | None:
         """The event that ended `execution`, which also names its graph, thread and model."""
@@ -118,11 +130,16 @@ class ReplayedRun(BaseModel):
     ) -> dict[str, Any]:
         """What `executions[:upto]` wrote. The run's input is not traced, so it is not part of this."""
         writes: defaultdict[str, list[Any]] = defaultdict(list)
-        for execution in self.executions[:upto]:
+        for execution in _outermost(self.executions[:upto]):
             if execution.ok:
                 for key, value in execution.state_delta.items():
                     writes[key].append(value)
         return {key: _fold(values, (reducers or {}).get(key)) for key, values in writes.items()}
+
+
+def _outermost(executions: list[NodeExecution]) -> list[NodeExecution]:
+    """A subgraph has a state of its own, and what comes back from it is its parent's write."""
+    return [execution for execution in executions if execution.parent_step is None]
 
 
 def _fold(values: list[Any], reducer: Reducer | None) -> Any:
@@ -203,5 +220,6 @@ def _execution(visit: Visit) -> NodeExecution:
         index=visit.index,
         started_at=first.ts,
         sub_events=visit.sub_events,
+        parent_step=visit.parent.first.step if visit.parent else None,
         **outcome,
     )

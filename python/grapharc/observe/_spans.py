@@ -73,8 +73,10 @@ class _SpanIds:
 
 def _descendants(run: ReplayedRun, root_id: str) -> Iterator[Span]:
     ids = _SpanIds(run.run_id)
-    for execution in run.executions:
-        if span := _execution_span(run, execution, root_id, ids):
+    span_ids: dict[int | None, str] = {}
+    for position, (execution, parent) in enumerate(zip(run.executions, run.parent_positions(), strict=True)):
+        if span := _execution_span(run, execution, span_ids.get(parent, root_id), ids):
+            span_ids[position] = span.span_id
             yield span
             yield from _event_spans(execution.sub_events, span.span_id, ids)
     yield from _event_spans(

@@ -31,6 +31,21 @@ def latest_topologies(events: Iterable[TraceEvent]) -> list[tuple[str, dict[str,
     return list(merged.items())
 
 
+def subgraph_hosts(topologies: Mapping[str, Mapping[str, Any]]) -> dict[str, tuple[str, str]]:
+    """The graph and the node that run each subgraph."""
+    nodes = {graph: set(read_topology(delta).nodes) for graph, delta in topologies.items()}
+    hosts = {}
+    for graph, delta in topologies.items():
+        if isinstance(node := delta.get("parent"), str):
+            # A subgraph is named `graph/node`, and either name may hold a slash of its own.
+            host = graph
+            while host := host.rpartition("/")[0]:
+                if node in nodes.get(host, ()):
+                    hosts[graph] = host, node
+                    break
+    return hosts
+
+
 def read_topology(delta: Mapping[str, Any]) -> Topology:
     edges: list[Edge] = []
     for entry in _items(delta.get("edges")):

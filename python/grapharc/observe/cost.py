@@ -41,11 +41,17 @@ def attribute(
     outside_nodes: list[NodeCost] = []
     for event in run.orphan_sub_events:
         (in_nodes if event.phase == "late" else outside_nodes).append(_orphan_cost(event, rates))
+    totals = _totals(in_nodes + outside_nodes, duration_places=2)
+    # A subgraph's time is part of its parent's.
+    if any(each.parent_step is not None for each in run.executions):
+        outermost = [each.duration_ms for each in run.executions if each.parent_step is None]
+        orphans = [event.duration_ms for event in run.orphan_sub_events]
+        totals["duration_ms"] = known_total(outermost + orphans, 2) or 0.0
     return RunCost(
         run_id=run.run_id,
         graph=run.graph,
         thread_id=run.thread_id,
-        **_totals(in_nodes + outside_nodes, duration_places=2),
+        **totals,
         per_node=_merge_by_node(in_nodes, duration_places=2),
         model_calls=_model_calls(run, rates),
         tokens_before_error=sum(

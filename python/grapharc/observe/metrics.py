@@ -37,6 +37,8 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
         return None
     visits, orphans = pair_events(events)
     spending = [visit.ending for visit in visits if visit.ending is not None] + orphans
+    # A subgraph's time is part of its parent's, and its reason to stop is not the run's.
+    nested = {id(visit.ending) for visit in visits if visit.parent}
     per_phase = Counter(event.phase for event in events)
     return RunMetrics(
         run_id=run_id,
@@ -44,9 +46,12 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
         nodes_executed=per_phase["end"],
         errors=per_phase["error"],
         tokens=sum(event.tokens or 0 for event in spending),
-        duration_ms=known_total((event.duration_ms for event in spending), 2) or 0.0,
+        duration_ms=known_total((event.duration_ms for event in spending if id(event) not in nested), 2)
+        or 0.0,
         attempts=max(event.attempt for event in events),
-        termination_reason=termination_reason(event.state_delta for event in reversed(events)),
+        termination_reason=termination_reason(
+            event.state_delta for event in reversed(events) if id(event) not in nested
+        ),
         per_node=Counter(event.node for event in events if event.phase == "end"),
         events=len(events),
         per_phase=per_phase,

@@ -7,7 +7,8 @@ from grapharc.observe._topology import START
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.report._graphs import Graph, graphs_of
 from grapharc.observe.report._layout import draw
-from grapharc.observe.report._timeline import Bar, finite, place_bars
+from grapharc.observe.report._recovery import recovery
+from grapharc.observe.report._timeline import Bar, finite, most_at_once, place_bars
 from grapharc.observe.trace import TraceEvent
 
 Json = dict[str, Any]
@@ -29,6 +30,8 @@ def page_data(run: ReplayedRun) -> Json:
             if status != "terminal":
                 node_ids[graph.name, name] = len(nodes)
                 nodes.append({"name": name, "graph": position, "status": status})
+    bars = place_bars(run)
+    bar_ids = {id(bar): position for position, bar in enumerate(bars)}
 
     return {
         "run": run.run_id,
@@ -40,7 +43,9 @@ def page_data(run: ReplayedRun) -> Json:
         "cost": finite(run.recorded_cost_usd),
         "graphs": [_drawn(graph, node_ids) for graph in graphs],
         "nodes": nodes,
-        "bars": [_bar(bar, node_ids) for bar in place_bars(run)],
+        "bars": [_bar(bar, node_ids, bar_ids) for bar in bars],
+        "atOnce": most_at_once(bars),
+        "recovery": recovery(run),
     }
 
 
@@ -51,6 +56,7 @@ def _drawn(graph: Graph, node_ids: dict[tuple[str, str], int]) -> Json:
     drawing = draw(sizes, links)
     return {
         "title": graph.title,
+        "host": node_ids.get(graph.host) if graph.host else None,
         "width": round(drawing.width),
         "height": round(drawing.height),
         "boxes": [
@@ -74,7 +80,7 @@ def _size(name: str) -> tuple[int, int]:
     return min(max(48 + 8 * len(name), narrowest), widest), _NODE_HEIGHT
 
 
-def _bar(bar: Bar, node_ids: dict[tuple[str, str], int]) -> Json:
+def _bar(bar: Bar, node_ids: dict[tuple[str, str], int], bar_ids: dict[int, int]) -> Json:
     event, execution = bar.event, bar.execution
     fields = _event(event) | {
         "status": _STATUS_BY_PHASE[event.phase] if execution else "event",
@@ -82,6 +88,10 @@ def _bar(bar: Bar, node_ids: dict[tuple[str, str], int]) -> Json:
         "end": round(bar.end, 4),
         "lane": bar.lane,
     }
+    if bar.parent:
+        fields["parent"] = bar_ids[id(bar.parent)]
+        if event.phase == "start":
+            fields.pop("writes", None)  # only the link
     if (execution or event.phase == "late") and (event.graph, event.node) in node_ids:
         fields["node"] = node_ids[event.graph, event.node]
     if execution and (inner := [_event(sub) for sub in execution.sub_events if sub.phase != "topology"]):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from grapharc.observe._topology import END, START, latest_topologies, read_topology
+from grapharc.observe._topology import END, START, latest_topologies, read_topology, subgraph_hosts
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.status import node_states
 from grapharc.observe.trace import TraceEvent
@@ -23,6 +23,7 @@ class Graph:
     title: str
     statuses: dict[str, str]  # of every node; START and END have the status "terminal"
     edges: list[Edge]
+    host: tuple[str, str] | None  # the graph and the node that run a subgraph
 
 
 def graphs_of(run: ReplayedRun) -> list[Graph]:
@@ -30,11 +31,14 @@ def graphs_of(run: ReplayedRun) -> list[Graph]:
     for event in run.events:
         events.setdefault(event.graph, []).append(event)
     topologies = dict(latest_topologies(run.events))
-    graphs = (_graph(name, topologies.get(name, {}), own) for name, own in events.items())
+    hosts = subgraph_hosts(topologies)
+    graphs = (_graph(name, topologies.get(name, {}), own, hosts.get(name)) for name, own in events.items())
     return [graph for graph in graphs if graph.statuses]
 
 
-def _graph(name: str, topology: dict[str, Any], events: list[TraceEvent]) -> Graph:
+def _graph(
+    name: str, topology: dict[str, Any], events: list[TraceEvent], host: tuple[str, str] | None
+) -> Graph:
     states = node_states(events)
     declared = read_topology(topology)
     if topology:
@@ -54,7 +58,7 @@ def _graph(name: str, topology: dict[str, Any], events: list[TraceEvent]) -> Gra
     statuses |= {node: "terminal" for node in (START, END) if node in statuses}
 
     title = f"round {topology['round']}" if topology.get("round") else name
-    return Graph(name, title, statuses, list(dict.fromkeys(edges)))
+    return Graph(name, title, statuses, list(dict.fromkeys(edges)), host)
 
 
 def _declared_edges(delta: dict[str, Any]) -> Iterator[Edge]:

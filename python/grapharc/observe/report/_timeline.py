@@ -2,8 +2,11 @@
 
 import heapq
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import accumulate
 
 from grapharc.observe.replay import NodeExecution, ReplayedRun
 from grapharc.observe.trace import TraceEvent
@@ -20,6 +23,9 @@ class Bar:
     start: float
     end: float
     lane: int = 0
+    parent: "Bar | None" = None
+    children: "list[Bar]" = field(default_factory=list)
+    height: int = 1  # in lanes, with its children's
 
 
 def finite(number: float | None) -> float | None:
@@ -27,7 +33,7 @@ def finite(number: float | None) -> float | None:
 
 
 def place_bars(run: ReplayedRun) -> list[Bar]:
-    """Bars in order of their start. Those that overlap are in different lanes.
+    """Bars in order of their start. Those that overlap are in different lanes, and children below parents.
 
     Timestamps are cut to the millisecond, which would make quick consecutive nodes look parallel. So
     within its millisecond, a node starts after every node whose ending was recorded before its start.
@@ -58,7 +64,7 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
 
     horizon = max([last_end, *times, *(bar.start for bar in bars)])
     bars.sort(key=lambda bar: (bar.start, bar.event.step))
-    _assign_lanes(bars)
+    _stack(bars, _link(run, bars))
     # An event that is stamped when it ends can have begun before the run's first timestamp.
     origin = min(bars[0].start, 0.0) if bars else 0.0
     for bar in bars:
@@ -86,11 +92,50 @@ def _parse(stamp: str) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _assign_lanes(bars: list[Bar]) -> None:
+def most_at_once(bars: list[Bar]) -> int:
+    """A parent that waits for its subgraph is not counted beside it."""
+    return max(_free_lanes([bar for bar in bars if not bar.children]), default=0) + 1
+
+
+def _link(run: ReplayedRun, bars: list[Bar]) -> list[Bar]:
+    """Tie children to their parents, and return the parents, the outer before the inner."""
+    by_index = {bar.execution.index: bar for bar in bars if bar.execution}
+    in_order = [by_index[execution.index] for execution in run.executions]
+    for bar, position in zip(in_order, run.parent_positions(), strict=True):
+        bar.parent = None if position is None else in_order[position]
+    for bar in bars:
+        if bar.parent:
+            bar.parent.children.append(bar)
+    return [bar for bar in in_order if bar.children]
+
+
+def _stack(bars: list[Bar], parents: list[Bar]) -> None:
+    for parent in reversed(parents):
+        parent.height += _place_siblings(parent.children)
+    _place_siblings([bar for bar in bars if not bar.parent])
+    for parent in parents:
+        for child in parent.children:
+            child.lane += parent.lane + 1
+
+
+def _place_siblings(bars: list[Bar]) -> int:
+    """Give each bar a lane, counted from the first of them. Returns how many lanes they take."""
+    rows = list(_free_lanes(bars))
+    heights: defaultdict[int, int] = defaultdict(int)
+    for bar, row in zip(bars, rows, strict=True):
+        heights[row] = max(heights[row], bar.height)
+    tops = [0, *accumulate(heights.values())]
+    for bar, row in zip(bars, rows, strict=True):
+        bar.lane = tops[row]
+    return tops[-1]
+
+
+def _free_lanes(bars: list[Bar]) -> Iterator[int]:
     busy: list[tuple[float, int]] = []
     free: list[int] = []
     for bar in bars:
         while busy and busy[0][0] <= bar.start:
             heapq.heappush(free, heapq.heappop(busy)[1])
-        bar.lane = heapq.heappop(free) if free else len(busy)
-        heapq.heappush(busy, (bar.end, bar.lane))
+        lane = heapq.heappop(free) if free else len(busy)
+        heapq.heappush(busy, (bar.end, lane))
+        yield lane

@@ -20,6 +20,8 @@ function fill(parent, children) {
 const STATUS = {
   done: { sign: "✓", word: "done" },
   errored: { sign: "✕", word: "failed" },
+  recovered: { sign: "✓", word: "done after failures" },
+  unsure: { sign: "!", word: "had failures" },
   running: { sign: "▸", word: "running" },
   paused: { sign: "‖", word: "interrupted" },
   pending: { sign: "○", word: "not run" },

@@ -1,4 +1,4 @@
-const INNER_EVENTS_PER_PAGE = 100;
+const ITEMS_PER_PAGE = 100;
 
 /** Indents JSON without parsing it, which would round large integers. A string is shown bare. */
 function readable(json) {
@@ -34,6 +34,8 @@ function eventBody(event) {
     ["Time", event.ms == null ? null : duration(event.ms)],
     ["Tokens", event.tokens && count(event.tokens)],
     ["Cost", event.cost == null ? null : money(event.cost)],
+    ["Subgraph tokens", event.below?.tokens && count(event.below.tokens)],
+    ["Subgraph cost", event.below?.cost == null ? null : money(event.below.cost)],
     ["Model", event.model],
   ]));
   if (event.error != null) body.append(element("h3", "", "Error"), element("pre", "error", event.error));
@@ -43,31 +45,40 @@ function eventBody(event) {
   return body;
 }
 
-function appendInnerEvents(parent, events) {
-  for (const event of events.slice(0, INNER_EVENTS_PER_PAGE)) {
-    const fold = element("details", "", element("summary", "", `${event.phase} · ${event.name}`));
-    fold.addEventListener("toggle", () => fold.append(eventBody(event)), { once: true });
-    parent.append(fold);
-  }
-  const rest = events.slice(INNER_EVENTS_PER_PAGE);
+function innerEvent(event) {
+  const fold = element("details", "", element("summary", "", `${event.phase} · ${event.name}`));
+  fold.addEventListener("toggle", () => fold.append(eventBody(event)), { once: true });
+  return fold;
+}
+
+function appendPaged(parent, items, render) {
+  parent.append(...items.slice(0, ITEMS_PER_PAGE).map(render));
+  const rest = items.slice(ITEMS_PER_PAGE);
   if (!rest.length) return;
   const more = parent.appendChild(element("button", "", `${count(rest.length)} more`));
   more.onclick = () => {
     more.remove();
-    appendInnerEvents(parent, rest);
+    appendPaged(parent, rest, render);
   };
 }
 
-function showDetails(bar, node) {
+function showDetails(bar, node, linkTo) {
   const panel = byId("details");
   const heading = (name, badge) => element("h2", "", element("bdi", "", name), badge);
   panel.scrollTop = 0;
   if (bar) {
     const badge = bar.status === "event" ? element("span", "badge event", bar.phase) : statusBadge(bar.status);
     panel.replaceChildren(heading(bar.name, badge), eventBody(bar));
+    const links = (id, title, linked) => {
+      const list = Object.assign(element("div", "", element("h3", "", title)), { id });
+      appendPaged(list, linked, linkTo);
+      panel.querySelector("dl").after(list);
+    };
+    if (bar.children) links("children", "Its subgraph ran", bar.children);
+    if (bar.parent) links("parent", "Run by", [bar.parent]);
     if (bar.inner) {
       panel.append(element("h3", "", "Inside this node"));
-      appendInnerEvents(panel, bar.inner);
+      appendPaged(panel.appendChild(element("div")), bar.inner, innerEvent);
     }
   } else if (node && !node.bars.length) {
     panel.replaceChildren(heading(node.name, statusBadge(node.status)), element("p", "note", "This node did not run."));

@@ -14,6 +14,7 @@ function nodeCaption(node) {
     node.failures > 0 && node.runs > 1 && `${count(node.failures)} failed`,
     node.ms == null ? STATUS[node.status].word : duration(node.ms),
     node.tokens > 0 && `${count(node.tokens)} tok`,
+    node.below?.tokens > 0 && `+${count(node.below.tokens)} tok`,
   ];
   return parts.filter(Boolean).slice(0, 3).join(" · ");
 }
@@ -37,7 +38,7 @@ function stackGraphs(graphs) {
   for (const graph of graphs) {
     const left = Math.round((width - graph.width) / 2);
     if (graphs.length > 1) {
-      boxes.push({ heading: graph.title, rect: [0, height, width, HEADING_HEIGHT] });
+      boxes.push({ heading: graph.title, host: graph.host, rect: [0, height, width, HEADING_HEIGHT] });
       height += HEADING_HEIGHT;
     }
     const own = graph.boxes.map(({ rect: [x, y, ...size], ...box }) => {
@@ -70,9 +71,21 @@ function createGraph({ graphs, nodes }, onChoose) {
   let scale = 1;
   let chosen;
 
+  function subgraphHeading(host) {
+    const heading = element("button", "heading", `↳ inside ${host.name}`);
+    heading.onclick = () => onChoose(host);
+    return heading;
+  }
+
+  const hostOf = (node) => nodes[graphs[node?.graph]?.host];
+  const areRelated = (a, b) => Boolean(a && b) && (hostOf(a) === b || hostOf(b) === a);
+
   function boxElement(box) {
     const node = nodes[box.node];
-    const made = element("div", box.terminal ? "terminal" : "heading", box.terminal ?? box.heading ?? "");
+    const made =
+      box.host != null
+        ? subgraphHeading(nodes[box.host])
+        : element("div", box.terminal ? "terminal" : "heading", box.terminal ?? box.heading ?? "");
     if (node) {
       made.append(statusSign(node.status), nodeName(node.name), element("small", "", nodeCaption(node)));
       Object.assign(made, { id: `node-${box.node}`, className: `node ${node.status}`, role: "option" });
@@ -102,7 +115,9 @@ function createGraph({ graphs, nodes }, onChoose) {
     for (const box of boxes) {
       const [x, y, boxWidth] = box.rect;
       setShown(box, y >= top && y <= bottom && x + boxWidth >= left && x <= right, sheet, boxElement);
-      if (box.element && box.node != null) box.element.ariaSelected = box === chosen;
+      if (!box.element || box.node == null) continue;
+      box.element.ariaSelected = box === chosen;
+      box.element.classList.toggle("related", areRelated(nodes[box.node], nodes[chosen?.node]));
     }
     scroller.setAttribute("aria-activedescendant", chosen?.element?.id ?? "");
   }

@@ -18,9 +18,33 @@ function tally() {
   return outside.bars.length ? [...nodes, outside] : nodes;
 }
 
+/** Ties a subgraph's executions to those that ran them, and adds up what was spent below each. */
+function linkSubgraphs() {
+  for (const bar of bars) {
+    bar.parent = bars[bar.parent];
+    if (bar.parent) (bar.parent.children ??= []).push(bar);
+  }
+  for (const bar of bars) {
+    for (let above = bar.parent; above; above = above.parent) {
+      for (const holder of [above, above.owner]) {
+        holder.below ??= {};
+        for (const key of ["tokens", "cost"]) if (bar[key] != null) holder.below[key] = (holder.below[key] ?? 0) + bar[key];
+      }
+    }
+  }
+}
+
+function runOutcome() {
+  if (!report.recovery) {
+    return ["errored", "running", "paused", "done"].find((status) => nodes.some((n) => n.status === status));
+  }
+  if (executions.some((bar) => bar.status === "running" && !bar.parent)) return "running";
+  const isPaused = (node) => node.status === "paused" || node.bars.at(-1)?.status === "paused";
+  return nodes.some(isPaused) ? "paused" : report.recovery;
+}
+
 function showHeader() {
   const failures = executions.filter((bar) => bar.status === "errored").length;
-  const outcome = ["errored", "running", "paused", "done"].find((status) => nodes.some((n) => n.status === status));
   const about = [
     `run ${report.run}`,
     report.thread && report.thread !== report.run && `thread ${report.thread}`,
@@ -28,7 +52,7 @@ function showHeader() {
     report.stopped && `stopped: ${report.stopped}`,
   ];
   byId("title").textContent = report.graph;
-  byId("outcome").append(statusBadge(outcome ?? "pending"));
+  byId("outcome").append(statusBadge(runOutcome() ?? "pending"));
   byId("subtitle").textContent = byId("subtitle").title = about.filter(Boolean).join(" · ");
   facts(byId("totals"), [
     ["Wall time", duration(span)],
@@ -40,12 +64,15 @@ function showHeader() {
 }
 
 const tableRows = tally();
+linkSubgraphs();
 const mostTokens = tableRows.reduce((most, node) => Math.max(most, node.tokens), 1);
 const cell = (text) => element("span", "number", text);
 
 function nodeRow(node) {
   const label = element("span", "label", statusSign(node.status), nodeName(node.name));
-  if (report.graphs.length > 1 && node.graph != null) label.append(element("small", "", report.graphs[node.graph].title));
+  const graph = report.graphs[node.graph];
+  if (node.below?.tokens) label.append(element("small", "", `+ ${count(node.below.tokens)} tok in its subgraph`));
+  else if (report.graphs.length > 1 && graph && graph.host == null) label.append(element("small", "", graph.title));
   const tokens = element("span", "number share", node.tokens ? count(node.tokens) : "–");
   tokens.style.setProperty("--share", `${(100 * node.tokens) / mostTokens}%`);
   const runs = cell(node.runs ? count(node.runs) : "–");
@@ -54,6 +81,7 @@ function nodeRow(node) {
 
 function executionRow(bar) {
   const label = element("span", "label", statusSign(bar.status), nodeName(bar.name));
+  if (bar.parent) label.append(element("small", "", `in #${bar.parent.step}`));
   const measure = bar.status === "event" ? bar.phase : duration(bar.ms);
   return element("div", "execution-row", label, cell(`#${bar.step}`), cell(measure));
 }
@@ -84,7 +112,16 @@ function chooseBar(bar) {
   nodeList.select(node);
   executionList.select(bar);
   timeline.select(bar, scope);
-  showDetails(bar, node);
+  showDetails(bar, node, executionLink);
+}
+
+function executionLink(bar) {
+  const link = element("button", "execution-row", ...executionRow(bar).children);
+  link.onclick = () => {
+    narrowTo(undefined, bar);
+    byId("details").focus();
+  };
+  return link;
 }
 
 function refresh() {
@@ -117,7 +154,7 @@ function showColumns() {
 showHeader();
 showColumns();
 const graph = createGraph(report, narrowTo);
-const timeline = createTimeline(bars, span, (bar) => narrowTo(undefined, bar));
+const timeline = createTimeline(bars, span, report.atOnce, (bar) => narrowTo(undefined, bar));
 const nodeList = createList(byId("nodes"), nodeRow, narrowTo);
 const executionList = createList(byId("executions"), executionRow, chooseBar);
 const widen = () => narrowTo(undefined, current);

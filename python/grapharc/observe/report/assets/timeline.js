@@ -6,7 +6,7 @@ const SMALLEST_MARK = 3;
 const MAX_ZOOM = 4096;
 
 /** Bars on a canvas the size of the viewport. Zooming stretches time, and thin lanes up to full height. */
-function createTimeline(bars, span, onChoose) {
+function createTimeline(bars, span, atOnce, onChoose) {
   const scroller = byId("timeline");
   const content = scroller.firstElementChild;
   const canvas = content.firstElementChild;
@@ -46,6 +46,14 @@ function createTimeline(bars, span, onChoose) {
     pen.fillText(label, x + 5, y + height / 2 + 1);
   }
 
+  /** A tint from a parent's bar down over its children's lanes. */
+  function paintSubgraphBand(bar, color) {
+    const [x, y, width] = rectOf(bar);
+    bar.lastLane ??= bar.children.reduce((last, child) => Math.max(last, child.lane), bar.lane);
+    Object.assign(pen, { globalAlpha: 0.22, fillStyle: color });
+    pen.fillRect(x, y, width, (bar.lastLane - bar.lane + 1) * laneHeight - 1);
+  }
+
   function paint() {
     const { clientWidth: width, clientHeight: height, scrollLeft, scrollTop } = scroller;
     const style = getComputedStyle(scroller);
@@ -62,12 +70,13 @@ function createTimeline(bars, span, onChoose) {
     pen.rect(0, AXIS_HEIGHT, width, height);
     pen.clip();
     pen.translate(-scrollLeft, -scrollTop);
+    for (const bar of bars) if (bar.children) paintSubgraphBand(bar, colors[bar.status]);
     for (const bar of drawOrder) {
       const [x, y, barWidth, barHeight] = rectOf(bar);
       const left = Math.max(x, scrollLeft);
       const visible = Math.min(x + barWidth, scrollLeft + width) - left;
       if (visible <= 0 || y > scrollTop + height || y + barHeight < scrollTop) continue;
-      pen.globalAlpha = scope && bar.owner !== scope ? 0.4 : 1;
+      pen.globalAlpha = scope && bar.owner !== scope && bar.parent?.owner !== scope ? 0.4 : 1;
       pen.fillStyle = colors[bar.status];
       pen.fillRect(left, y, visible, barHeight);
       pen.fillStyle = colors.panel;
@@ -145,7 +154,7 @@ function createTimeline(bars, span, onChoose) {
     measure();
     paint();
   }).observe(scroller);
-  byId("parallelism").textContent = lanes > 1 ? `up to ${count(lanes)} at once` : "";
+  byId("parallelism").textContent = atOnce > 1 ? `up to ${count(atOnce)} at once` : "";
   measure();
 
   return {
