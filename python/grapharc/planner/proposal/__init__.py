@@ -1,5 +1,6 @@
 """Proposals, and the node that asks a model for one."""
 
+from grapharc.planner.proposal.node import PlannerConfigError, PlannerNode
 from grapharc.planner.proposal.outcome import PlanningOutcome
 from grapharc.planner.proposal.prompts import (
     DEFAULT_PLANNER_SYSTEM_PROMPT,
@@ -22,6 +23,8 @@ __all__ = [
     "PROPOSAL_EXAMPLE",
     "TEXT_FORMAT_INSTRUCTIONS",
     "PlanProposal",
+    "PlannerConfigError",
+    "PlannerNode",
     "PlanningOutcome",
     "ProposedEdge",
     "ProposedNode",
