@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from langgraph.constants import END, START
 
@@ -53,6 +53,7 @@ Reply with a single JSON object and nothing else. It has the keys "nodes", "edge
 {PROPOSAL_EXAMPLE}"""
 
 
+@runtime_checkable
 class Disclosing(Protocol):
     """A policy that can tell the model what it denies."""
 
@@ -67,8 +68,8 @@ def catalog_section(catalog: Mapping[str, str] | Iterable[str] | None) -> str:
 
 def policy_section(*policies: Disclosing | None) -> str:
     """What the policies deny, or an empty string if they disclose nothing."""
-    disclosures = (policy.disclosure() for policy in policies if policy is not None)
-    lines = dict.fromkeys(f"- {line}" for disclosure in disclosures for line in disclosure)
+    disclosing = (policy for policy in policies if isinstance(policy, Disclosing))
+    lines = dict.fromkeys(f"- {line}" for policy in disclosing for line in policy.disclosure())
     return "\n".join(["A plan that breaks one of these rules is refused:", *lines]) if lines else ""
 
 

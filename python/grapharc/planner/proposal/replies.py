@@ -64,12 +64,16 @@ class Reply:
         for key in _ENDING_KEYS:
             if str(metadata.get(key)).lower() in _EARLY_ENDINGS:
                 raise UnusableReply(f"the reply was cut off ({key}: {metadata[key]}); send a shorter plan")
+        calls = getattr(self.message, "tool_calls", None)
+        if calls and not calls[0]["args"]:
+            # Clients report a call that broke off before its arguments just as they report `{}`.
+            raise UnusableReply('the tool call has no arguments; if no work is left, send "nodes": []')
         text = self.text
         if self.parsed is None:
             if self.parsing_error and not text:
                 raise UnusableReply(f"the structured reply could not be parsed: {self.parsing_error}")
             return _validated(_json_in(text))
-        if "{" in text and not getattr(self.message, "tool_calls", None):
+        if "{" in text and not calls:
             # LangChain's parser closes the brackets of unfinished JSON, which makes a plan of a fragment.
             _json_in(text)
         return _validated(self.parsed)
