@@ -130,6 +130,16 @@ SPEED_ROWS = [
         (Target(1, ours=ON_LANGGRAPH),),
         rounds=9,
     ),
+    # 0.1.7 needs a minute or more for one run.
+    Row(
+        "planned_chain",
+        "Admit, build and run a 5,000-node plan",
+        (DIRECT, BASELINE),
+        (Target(10),),
+        rounds=1,
+        warm_up=False,
+        copy_probes=0,
+    ),
     Row(
         "copy_dicts",
         "Copy 200 small nested dicts",

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
@@ -221,6 +222,34 @@ def concurrent_runs(setting: Setting) -> Job:
     return Job(lambda: run_async(run_all()), lambda results: results == expected, graph)
 
 
+def planned_chain(setting: Setting, nodes: int) -> Job:
+    """Admitting and building are timed along with the run."""
+    # Imported here, so that the planner adds nothing to the other workloads' processes.
+    from grapharc.planner.admission import AdmissionChecker, EdgePolicy, NodeRegistry, NodeSpec
+    from grapharc.planner.materialize import Materializer
+    from grapharc.planner.proposal import Subgraph
+
+    names = [f"step{number}" for number in range(nodes)]
+    proposal = Subgraph(
+        nodes=[{"name": name, "kind": "turn"} for name in names],
+        edges=[{"source": source, "target": target} for source, target in pairwise([START, *names, END])],
+    )
+    registry = NodeRegistry([NodeSpec(name="turn", factory=lambda build: _take_turn)])
+    checker = AdmissionChecker(registry=registry, edge_policy=EdgePolicy(default="allow"))
+    materializer = Materializer(registry=registry, state_schema=Turns, writes={"turn": {"turns"}})
+    # Stands in for the graph, which each run builds anew.
+    latest = SimpleNamespace(last_run=None)
+
+    def run() -> Any:
+        verdict = checker.check(proposal)
+        graph = materializer.materialize(verdict, proposal)
+        result = graph.invoke({"turns": 0})
+        latest.last_run = graph.last_run
+        return verdict.worst_case.iterations, result
+
+    return Job(run, lambda outcome: outcome == (nodes, {"turns": nodes}), latest)
+
+
 WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "fan_out_200": partial(dict_fan_out, workers=200),
     "fan_out_traced": partial(traced_fan_out, workers=200),
@@ -233,4 +262,5 @@ WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "model_wait": partial(chat_loop, turns=5, history=20, wait=0.05),
     "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=True),
     "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=True),
+    "planned_chain": partial(planned_chain, nodes=5000),
 }

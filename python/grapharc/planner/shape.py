@@ -13,14 +13,16 @@ _CYCLE_VISITS = 500_000
 
 
 class Shape:
-    """One scope's own nodes and the distinct edges between them.
+    """One scope's nodes and distinct edges. A path may lead through a node that is not the scope's own.
 
     The entries are the nodes with an edge from START, or from a node that is already `running`.
     """
 
     def __init__(self, scope: Subgraph, running: Container[str] = ()) -> None:
         # Dicts serve as sets that keep the proposal's order.
-        self.successors: dict[str, dict[str, None]] = {node.name: {} for node in scope.nodes}
+        self._own = dict.fromkeys(node.name for node in scope.nodes)
+        passed_through = {edge.source for edge in scope.edges} & {edge.target for edge in scope.edges}
+        self.successors: dict[str, dict[str, None]] = {name: {} for name in (*self._own, *passed_through)}
         self.entries: dict[str, None] = {}
         for edge in scope.edges:
             if edge.target not in self.successors:
@@ -41,7 +43,7 @@ class Shape:
         return seen
 
     def unreachable(self) -> list[str]:
-        return [name for name in self.successors if name not in self.reachable]
+        return [name for name in self._own if name not in self.reachable]
 
     @cached_property
     def steps(self) -> dict[str, int] | None:
@@ -59,9 +61,9 @@ class Shape:
         return steps if len(steps) == len(self.reachable) else None
 
     def first_cycle(self) -> list[str] | None:
-        """A closed path: the first that a depth-first search in sorted order meets."""
-        cleared: set[str] = set()
-        for root in sorted(self.successors):
+        """The first closed path of own nodes that a depth-first search in sorted order meets."""
+        cleared = self.successors.keys() - self._own.keys()
+        for root in sorted(self._own):
             if root in cleared:
                 continue
             path, on_path, ahead = [root], {root}, [iter(sorted(self.successors[root]))]
@@ -105,7 +107,7 @@ class Shape:
 
     def _cyclic_walk_lengths(self) -> dict[str, int]:
         counts: Counter[str] = Counter()
-        unexplored = len(self.successors) + 1
+        unexplored = len(self._own) + 1
         for wave in self.waves():
             counts.update(wave)
             if not (unexplored := unexplored - 1):

@@ -157,7 +157,8 @@ class AdmissionChecker:
                 if (spec := self.registry.get(node.kind)) is None:
                     complete = False
                 else:
-                    total += spec.worst_case * executions.get(node.name, 1)
+                    already_running = node.name in self.known_nodes
+                    total += spec.worst_case * max(executions.get(node.name, 0) + already_running, 1)
         return total, complete
 
     def _excess_depth(self, proposal: Subgraph, depth: int) -> Iterator[Rejection]:

@@ -9,6 +9,7 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Command, Send
 
 from grapharc.planner.materialize.errors import UnadmittedTransition
+from grapharc.planner.materialize.names import engine_name
 from grapharc.runtime.callables import is_async, takes_two_arguments
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.errors import listing
@@ -51,4 +52,9 @@ def _checked(name: str, returned: object, successors: Collection[str]) -> object
                 f"its successors are {listing(successors)}"
             )
     # The plan's own edge leads to a named successor. Going there as well would start a join early.
-    return replace(returned, goto=[route for route in routes if isinstance(route, Send)])
+    return replace(returned, goto=[_addressed(route) for route in routes if isinstance(route, Send)])
+
+
+def _addressed(send: Send) -> Send:
+    name = engine_name(send.node)
+    return send if name == send.node else Send(name, send.arg, timeout=send.timeout)

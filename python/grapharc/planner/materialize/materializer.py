@@ -11,6 +11,7 @@ from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult, NodeRegistry, NodeSpec
 from grapharc.planner.materialize.confinement import confined
 from grapharc.planner.materialize.errors import MaterializationError, NotAdmitted
+from grapharc.planner.materialize.names import engine_name
 from grapharc.planner.materialize.wiring import wire
 from grapharc.planner.proposal import ProposedNode, Subgraph
 from grapharc.planner.shape import Shape
@@ -65,7 +66,7 @@ class Materializer:
     def materialize(
         self, admitted: AdmissionResult, proposal: Subgraph, *, checkpointer: Checkpointer = None
     ) -> CompiledGraphARC:
-        """Build `proposal`. No factory is called for a plan that was not admitted or has no runnable shape."""
+        """Build `proposal`. No factory is called for a plan that was not admitted or cannot run."""
         _require_admission(admitted, proposal)
         shape = _runnable_shape(proposal)
         self._check_writes_table(proposal)
@@ -80,7 +81,7 @@ class Materializer:
             for node in proposal.nodes:
                 body = self._body(node, admitted)
                 guarded = confined(node.name, body, shape.successors[node.name])
-                graph.add_node(node.name, guarded, writes=self._writes_of(node, body))
+                graph.add_node(engine_name(node.name), guarded, writes=self._writes_of(node, body))
             wire(graph, proposal, shape)
             return graph.compile(checkpointer)
         except MaterializationError:

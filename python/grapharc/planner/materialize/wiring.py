@@ -5,6 +5,7 @@ from typing import Any
 
 from langgraph.constants import START
 
+from grapharc.planner.materialize.names import engine_name
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.shape import Shape
 from grapharc.runtime.blueprint import Blueprint
@@ -32,13 +33,18 @@ def wire(graph: GraphARC, proposal: Subgraph, shape: Shape) -> None:
     }
     for source, target in dict.fromkeys(edges):
         if target not in joins:
-            graph.add_edge(source, target)
+            graph.add_edge(engine_name(source), engine_name(target))
         elif source != START:
-            joins[target].append(source)
+            joins[target].append(engine_name(source))
     for target, sources in joins.items():
-        graph.add_edge(sources, target)
+        graph.add_edge(sources, engine_name(target))
+    _trace_as_proposed(graph, proposal, edges)
 
+
+def _trace_as_proposed(graph: GraphARC, proposal: Subgraph, edges: list[tuple[str, str]]) -> None:
     built = graph._blueprint
+    for node in proposal.nodes:
+        built.nodes[engine_name(node.name)].name = node.name
     graph._blueprint = _PlanBlueprint(
         built.schema, built.nodes, built.edges, views=built.views, channels=built.channels, proposed=edges
     )
