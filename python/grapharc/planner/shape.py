@@ -13,16 +13,15 @@ _CYCLE_VISITS = 500_000
 
 
 class Shape:
-    """One scope's nodes and distinct edges. A path may lead through a node that is not the scope's own.
+    """One scope's nodes and distinct edges. A path may also lead `through` nodes outside the scope.
 
     The entries are the nodes with an edge from START, or from a node that is already `running`.
     """
 
-    def __init__(self, scope: Subgraph, running: Container[str] = ()) -> None:
+    def __init__(self, scope: Subgraph, *, running: Container[str] = (), through: Iterable[str] = ()) -> None:
         # Dicts serve as sets that keep the proposal's order.
         self._own = dict.fromkeys(node.name for node in scope.nodes)
-        passed_through = {edge.source for edge in scope.edges} & {edge.target for edge in scope.edges}
-        self.successors: dict[str, dict[str, None]] = {name: {} for name in (*self._own, *passed_through)}
+        self.successors: dict[str, dict[str, None]] = {name: {} for name in (*self._own, *through)}
         self.entries: dict[str, None] = {}
         for edge in scope.edges:
             if edge.target not in self.successors:

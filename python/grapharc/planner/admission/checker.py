@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from langgraph.constants import START
 from pydantic import BaseModel, ConfigDict
 
 from grapharc.observe.trace import TraceRecorder
@@ -149,7 +150,9 @@ class AdmissionChecker:
     def _worst_case(self, proposal: Subgraph) -> tuple[CostEstimate, bool]:
         total, complete = CostEstimate(), True
         for _, _, scope in proposal.scopes():
-            shape = Shape(scope, self.known_nodes)
+            targets = {edge.target for edge in scope.edges}
+            entered = [name for name in targets if name == START or name in self.known_nodes]
+            shape = Shape(scope, running=self.known_nodes, through=entered)
             # Nothing but the budget ends a cycle.
             complete &= shape.steps is not None
             executions = shape.walk_lengths()

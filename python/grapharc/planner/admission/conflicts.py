@@ -44,7 +44,7 @@ def _clashes(scope: Subgraph, writes: Mapping[str, list[str]]) -> Iterator[tuple
     for group in Shape(scope).concurrent_groups():
         writers: dict[str, list[str]] = {}
         for name in sorted(group):
-            for field in fields.get(name, ()):
+            for field in fields[name]:
                 writers.setdefault(field, []).append(name)
         for field, names in writers.items():
             if len(names) > 1 and not any((field, name) in reported for name in names):

@@ -26,7 +26,7 @@ class ScopeChecks:
         self._known_nodes = known_nodes
         self._known_kinds = known_kinds
         self._kinds = {START: START, END: END} | {node.name: node.kind for node in scope.nodes}
-        self._shape = Shape(scope)
+        self._shape = Shape(scope, through={edge.source for edge in scope.edges}.difference(_SENTINELS))
 
     def _reject(self, check: Check, code: str, subject: str, detail: str, remedy: str) -> Rejection:
         return Rejection(check=check, code=code, subject=self._prefix + subject, detail=detail, remedy=remedy)
