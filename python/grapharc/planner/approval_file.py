@@ -1,0 +1,138 @@
+"""Approval through two files in a directory, so that another process can answer a waiting run."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from grapharc.planner.admission import AdmissionResult
+    from grapharc.planner.proposal import Subgraph
+
+__all__ = [
+    "DECISION_FILENAME",
+    "DEFAULT_TIMEOUT_SECONDS",
+    "POLL_SECONDS",
+    "REQUEST_FILENAME",
+    "describe_request",
+    "file_approval",
+    "read_request",
+    "write_decision",
+    "write_request",
+]
+
+REQUEST_FILENAME = "approval-request.json"
+DECISION_FILENAME = "approval-decision.json"
+DEFAULT_TIMEOUT_SECONDS = 300.0
+POLL_SECONDS = 0.5
+
+
+def write_request(directory: str | os.PathLike[str], request: Mapping[str, Any]) -> Path:
+    return _write(Path(directory, REQUEST_FILENAME), request)
+
+
+def write_decision(directory: str | os.PathLike[str], *, fingerprint: str, decision: str) -> Path:
+    return _write(Path(directory, DECISION_FILENAME), {"fingerprint": fingerprint, "decision": decision})
+
+
+def read_request(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
+    """The waiting request, or `None` if there is no readable one."""
+    return _read(Path(directory, REQUEST_FILENAME))
+
+
+def describe_request(request: Mapping[str, Any], directory: str | os.PathLike[str]) -> str:
+    """What is waiting and how to answer it, for a person at a terminal."""
+    names = request.get("nodes") or []
+    kinds = dict(zip(names, request.get("kinds") or (), strict=False))
+    nodes = ", ".join(name if kinds.get(name, name) == name else f"{name} ({kinds[name]})" for name in names)
+    timeout = request.get("timeout_seconds", DEFAULT_TIMEOUT_SECONDS)
+    command = f"grapharc approve {shlex.quote(os.fspath(directory))}"
+    return (
+        f"A plan of {len(names)} node{'' if len(names) == 1 else 's'} needs approval: {nodes}\n"
+        f"Its fingerprint is {request.get('fingerprint', '')}. After {timeout:g}s the run stops unapproved.\n"
+        f"  {command} --show\n"
+        f"  {command}\n"
+        f"  {command} --deny"
+    )
+
+
+def file_approval(
+    directory: str | os.PathLike[str],
+    *,
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
+    poll_seconds: float = POLL_SECONDS,
+    announce: Callable[[str], object] | None = None,
+) -> Callable[..., str]:
+    """An `approval` for a `GovernedLoop`. It writes a request and waits for a decision on that very plan."""
+    decision_path = Path(directory, DECISION_FILENAME)
+
+    def decision_on(fingerprint: str) -> dict[str, Any] | None:
+        decision = _read(decision_path)
+        return decision if decision and decision.get("fingerprint") == fingerprint else None
+
+    def discard_decision(fingerprint: str) -> None:
+        if decision_on(fingerprint):
+            decision_path.unlink(missing_ok=True)
+
+    def wait(fingerprint: str, should_stop: Callable[[], bool] | None) -> str:
+        deadline = time.monotonic() + timeout_seconds
+        while not (decision := decision_on(fingerprint)):
+            left = deadline - time.monotonic()
+            if not left > 0 or (should_stop is not None and should_stop()):
+                return "timeout"
+            time.sleep(min(poll_seconds, left))
+        return "approved" if decision.get("decision") == "approved" else "denied"
+
+    def gate(
+        proposal: Subgraph, verdict: AdmissionResult, should_stop: Callable[[], bool] | None = None
+    ) -> str:
+        fingerprint = proposal.fingerprint()
+        request = {
+            "proposal_id": proposal.proposal_id,
+            "fingerprint": fingerprint,
+            "nodes": [node.name for node in proposal.nodes],
+            "kinds": [node.kind for node in proposal.nodes],
+            "edges": [[edge.source, edge.target] for edge in proposal.edges],
+            "rationale": proposal.rationale,
+            "timeout_seconds": timeout_seconds,
+        }
+        # An answer that is older than the question is no answer.
+        discard_decision(fingerprint)
+        try:
+            write_request(directory, request)
+            if announce is not None:
+                with suppress(Exception):
+                    announce(describe_request(request, directory))
+            return wait(fingerprint, should_stop)
+        finally:
+            Path(directory, REQUEST_FILENAME).unlink(missing_ok=True)
+            discard_decision(fingerprint)
+
+    return gate
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    try:
+        # From bytes, `json` finds the encoding and drops a BOM.
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) else None
+
+
+def _write(path: Path, document: Mapping[str, Any]) -> Path:
+    """Readers poll, so the file appears whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        draft.write_text(json.dumps(dict(document), indent=2) + "\n", encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path

@@ -1,0 +1,64 @@
+"""What the loop tells its planner."""
+
+from collections.abc import Sequence
+
+from grapharc.planner.admission import RemainingBudget
+from grapharc.planner.loop.records import RoundRecord
+from grapharc.planner.proposal import PROPOSAL_EXAMPLE, PlanningOutcome
+
+_QUOTED_CHARACTERS = 400
+_REMEMBERED_REFUSALS = 3
+
+NUDGE = (
+    "Your last proposal was empty, but the goal check is not yet satisfied. Propose the work that is "
+    "left. If there is none, a second empty proposal confirms it and ends the run."
+)
+
+
+def task(goal: str, observed: str, note: str, number: int, max_rounds: int, left: RemainingBudget) -> str:
+    amounts = ", ".join(
+        f"{name}: {'unlimited' if amount is None else format(amount, 'g')}"
+        for name, amount in (
+            ("tokens", left.tokens),
+            ("iterations", left.iterations),
+            ("seconds", left.seconds),
+        )
+    )
+    parts = (
+        f"Goal: {goal}",
+        observed and f"State so far:\n{observed}",
+        note,
+        f"This is round {number} of {max_rounds}. The budget that remains is {amounts}.",
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+def unusable_reply(outcome: PlanningOutcome) -> str:
+    reply = outcome.raw.strip()
+    if len(reply) > _QUOTED_CHARACTERS:
+        reply = f"{reply[:_QUOTED_CHARACTERS]} …[truncated]"
+    parts = (
+        f"Your last reply could not be used as a proposal: {outcome.error}",
+        reply and f"It read:\n{reply}",
+        f"Answer with one JSON object of this shape:\n{PROPOSAL_EXAMPLE}",
+    )
+    return _encodable("\n".join(filter(None, parts)))
+
+
+def failed_plan(failure: str) -> str:
+    return _encodable(f"Your last plan was admitted but did not run to its end: {failure}")
+
+
+def feedback(rounds: Sequence[RoundRecord]) -> str:
+    """The latest refusals, if the last round was one. A planner shown only one swings between two."""
+    if not rounds or rounds[-1].admission is None or rounds[-1].admitted:
+        return ""
+    refusals = [(r.round, r.admission) for r in rounds if r.admission is not None and not r.admitted]
+    return "\n\n".join(
+        f"Round {number}: {verdict.feedback()}" for number, verdict in refusals[-_REMEMBERED_REFUSALS:]
+    )
+
+
+def _encodable(text: str) -> str:
+    """A lone surrogate, quoted back, would fail the next request to the model too."""
+    return text.encode(errors="backslashreplace").decode()

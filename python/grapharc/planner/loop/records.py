@@ -1,0 +1,95 @@
+"""What a loop is allowed, and what it reports."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from grapharc.planner.admission import AdmissionResult, Rejection
+from grapharc.planner.proposal import Subgraph
+
+
+class LoopStop(StrEnum):
+    """Why a run ended."""
+
+    GOAL_MET = "goal_met"
+    NO_FURTHER_WORK = "no_further_work"
+    PLANNED = "planned"
+    MAX_ROUNDS = "max_rounds"
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    NO_PROGRESS = "no_progress"
+    ADMISSION_REFUSED = "admission_refused"
+    PLANNING_FAILED = "planning_failed"
+    EXECUTION_FAILED = "execution_failed"
+    HUMAN_STOPPED = "human_stopped"
+    APPROVAL_DENIED = "approval_denied"
+    APPROVAL_TIMEOUT = "approval_timeout"
+
+
+class LoopLimits(BaseModel):
+    """When a loop gives up. A limit trips at `count >= limit`, and only its own success resets a count."""
+
+    model_config = ConfigDict(frozen=True)
+
+    max_rounds: int = 8
+    max_consecutive_rejections: int = 3
+    max_consecutive_planning_failures: int = 3
+    max_consecutive_execution_failures: int = 2
+    max_stalled_rounds: int = 2
+
+
+class RoundRecord(BaseModel):
+    """One round, however far it got. `tokens` is the planner's spend, and `iterations` counts node runs."""
+
+    model_config = ConfigDict(frozen=True)
+
+    round: int
+    task: str = ""
+    proposal: Subgraph | None = None
+    admission: AdmissionResult | None = None
+    planner_error: str = ""
+    materialization_error: str = ""
+    execution_error: str = ""
+    executed: bool = False
+    progressed: bool = False
+    tokens: int = 0
+    iterations: int = 0
+    duration_ms: float = 0.0
+
+    @property
+    def admitted(self) -> bool:
+        return self.admission is not None and self.admission.admitted
+
+    @property
+    def rejections(self) -> tuple[Rejection, ...]:
+        return () if self.admission is None else self.admission.rejections
+
+
+class LoopResult(BaseModel):
+    """A finished run. `state` is an instance of the state schema."""
+
+    model_config = ConfigDict(frozen=True)
+
+    stop: LoopStop
+    detail: str = ""
+    goal: str = ""
+    run_id: str = ""
+    rounds: tuple[RoundRecord, ...] = ()
+    state: Any = None
+    usage: dict[str, float] = {}
+
+    @property
+    def succeeded(self) -> bool:
+        return self.stop is LoopStop.GOAL_MET
+
+    @property
+    def executed_rounds(self) -> tuple[RoundRecord, ...]:
+        return tuple(record for record in self.rounds if record.executed)
+
+    @property
+    def admitted_rounds(self) -> tuple[RoundRecord, ...]:
+        return tuple(record for record in self.rounds if record.admitted)
+
+    def rejections(self) -> tuple[Rejection, ...]:
+        """Every rejection of the run, oldest first."""
+        return tuple(rejection for record in self.rounds for rejection in record.rejections)
