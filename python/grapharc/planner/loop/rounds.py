@@ -167,11 +167,10 @@ class Rounds:
             self._draft["materialization_error"] = str(error)
             return self._failed(str(error))
         self._events.topology(self._number, compiled.arc.name, proposal, verdict)
-        if ending := (yield from self._withheld_approval(proposal, verdict)):
+        withheld = yield from self._withheld_approval(proposal, verdict)
+        if ending := withheld or (_PLANNED if loop.plan_only else None):
+            self._draft["execution_error"] = ending.detail
             return ending
-        if loop.plan_only:
-            self._draft["execution_error"] = _PLANNED.detail
-            return _PLANNED
 
         before = self._progress_mark()
         try:
@@ -188,8 +187,9 @@ class Rounds:
         self._draft.update(executed=True, progressed=progressed)
         if progressed:
             del self._streaks[LoopStop.NO_PROGRESS]
-            return self._goal_met()
-        return self._goal_met() or self._setback(
+        else:
+            self._streaks[LoopStop.NO_PROGRESS] += 1
+        return self._goal_met() or self._tripped(
             LoopStop.NO_PROGRESS, loop.limits.max_stalled_rounds, "executed rounds changed nothing"
         )
 
@@ -258,6 +258,9 @@ class Rounds:
 
     def _setback(self, stop: LoopStop, limit: int, what: str) -> Ending | None:
         self._streaks[stop] += 1
+        return self._tripped(stop, limit, what)
+
+    def _tripped(self, stop: LoopStop, limit: int, what: str) -> Ending | None:
         count = self._streaks[stop]
         return Ending(stop, f"{count} consecutive {what}") if count >= limit else None
 

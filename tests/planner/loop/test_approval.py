@@ -1,0 +1,166 @@
+"""The approval callback, and the one that works through files."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+
+from grapharc.planner import approval_file
+from grapharc.planner.approval_file import file_approval, read_request, write_decision
+from grapharc.runtime.budget import Budget
+from tests.planner.loop.support import (
+    EMPTY,
+    NOTE,
+    make_loop,
+)
+
+
+async def approve_later(proposal, verdict):
+    return "approved"
+
+
+@pytest.mark.parametrize(
+    ("approval", "stop", "decision", "detail"),
+    [
+        (lambda proposal, verdict: "approved", "no_further_work", "approved", ""),
+        (approve_later, "no_further_work", "approved", ""),
+        (lambda proposal, verdict: "timeout", "approval_timeout", "timeout", ""),
+        (lambda proposal, verdict: "no", "approval_denied", "denied", "no"),
+        (lambda proposal, verdict: True, "approval_denied", "denied", "True"),
+        (lambda proposal, verdict: 1 / 0, "approval_denied", "denied", "division by zero"),
+    ],
+)
+def test_only_approved_runs_a_plan(play, trace, approval, stop, decision, detail):
+    result = play(make_loop(NOTE, EMPTY, approval=approval, trace=trace))
+    assert result.stop == stop
+    assert result.rounds[0].executed == (decision == "approved") == ("not approved" not in result.detail)
+    topology, request, response, *_ = trace.read_events()
+    assert (topology.phase, request.phase, response.phase) == (
+        "topology",
+        "approval_request",
+        "approval_response",
+    )
+    assert request.node == response.node == "governed_loop:approval"
+    assert request.state_delta == {
+        "round": 1,
+        "proposal_id": NOTE.proposal_id,
+        "fingerprint": NOTE.fingerprint(),
+        "nodes": ["note0"],
+        "kinds": ["note"],
+        "edges": [["__start__", "note0"], ["note0", "__end__"]],
+        "rationale": "",
+        "worst_case_tokens": 0,
+        "worst_case_seconds": 0.0,
+        "worst_case_complete": True,
+        "goal": "the goal",
+    }
+    assert response.state_delta["decision"] == decision
+    assert detail in response.state_delta["detail"]
+
+
+def test_a_halt_beats_the_answer(play):
+    def approval(proposal, verdict, **options):
+        seen.append(options["should_stop"]())
+        loop.request_halt()
+        seen.append(options["should_stop"]())
+        return "approved"
+
+    seen, loop = [], make_loop(NOTE, approval=approval)
+    result = play(loop)
+    assert (result.stop, result.executed_rounds, seen) == ("human_stopped", (), [False, True])
+
+
+def test_the_wait_is_not_charged(play):
+    def approval(proposal, verdict):
+        time.sleep(0.6)
+        return "approved"
+
+    result = play(make_loop(NOTE, EMPTY, approval=approval, budget=Budget(max_seconds=0.5)))
+    assert result.rounds[0].executed
+
+
+def test_the_event_loop_runs_during_a_wait(run_async, tmp_path):
+    async def main():
+        gate = file_approval(tmp_path, timeout_seconds=10, poll_seconds=0.005)
+        run = asyncio.create_task(make_loop(NOTE, EMPTY, approval=gate).arun("goal"))
+        while not run.done() and not read_request(tmp_path):
+            await asyncio.sleep(0.005)
+        assert read_request(tmp_path)["kinds"] == ["note"]
+        write_decision(tmp_path, fingerprint=NOTE.fingerprint(), decision="approved")
+        return await run
+
+    assert run_async(main()).state.notes == ["noted"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_cancelling_a_run_ends_its_wait(run_async, tmp_path):
+    asked, left = threading.Event(), threading.Event()
+    gate = file_approval(tmp_path, timeout_seconds=30, poll_seconds=0.005, announce=lambda text: asked.set())
+
+    def approval(proposal, verdict, should_stop):
+        gate(proposal, verdict, should_stop)
+        left.set()
+
+    async def main():
+        run = asyncio.create_task(make_loop(NOTE, approval=approval).arun("goal"))
+        await asyncio.to_thread(asked.wait, 10)
+        run.cancel()
+        await asyncio.wait([run])
+
+    run_async(main())
+    assert left.wait(10)
+    assert read_request(tmp_path) is None
+
+
+def ask(directory, announce=None):
+    verdict = make_loop().checker.check(NOTE)
+    return file_approval(directory, timeout_seconds=0, poll_seconds=600, announce=announce)(NOTE, verdict)
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"), [("approved", "approved"), ("denied", "denied"), ("Yes", "denied")]
+)
+def test_a_decision_is_used_up(tmp_path, said, answer):
+    def decide(text):
+        write_decision(tmp_path, fingerprint=NOTE.fingerprint(), decision=said)
+        raise OSError("the terminal has gone")
+
+    assert ask(tmp_path, decide) == answer
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_decision_saved_by_an_editor_counts(tmp_path):
+    text = f'{{"fingerprint": "{NOTE.fingerprint()}",\r\n"decision": "approved"}}\r\n'
+    path = tmp_path / approval_file.DECISION_FILENAME
+    assert ask(tmp_path, lambda _: path.write_bytes(text.encode("utf-8-sig"))) == "approved"
+
+
+def test_an_earlier_decision_does_not_count(tmp_path):
+    write_decision(tmp_path, fingerprint=NOTE.fingerprint(), decision="approved")
+    assert ask(tmp_path) == "timeout"
+
+
+@pytest.mark.parametrize(
+    "content", [b'{"fingerprint": "other", "decision": "approved"}', b"{", b"[]", b"\xff"]
+)
+def test_a_foreign_decision_is_left_alone(tmp_path, content):
+    path = tmp_path / approval_file.DECISION_FILENAME
+    path.write_bytes(content)
+    assert ask(tmp_path) == "timeout"
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], content)
+
+
+def test_only_an_object_is_a_request(tmp_path):
+    assert read_request(tmp_path) is None
+    path = approval_file.write_request(tmp_path, {"nodes": []})
+    assert read_request(tmp_path) == {"nodes": []}
+    path.write_text("[]")
+    assert read_request(tmp_path) is None
+
+
+def test_the_description_shows_the_kind_behind_a_name():
+    request = {"nodes": ["tidy"], "kinds": ["deploy"], "fingerprint": "f00d", "timeout_seconds": 300.0}
+    text = approval_file.describe_request(request, "runs")
+    for part in ("1 node ", "tidy (deploy)", "f00d", "300s", "unapproved", "grapharc approve runs", "--deny"):
+        assert part in text
