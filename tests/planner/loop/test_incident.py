@@ -31,7 +31,7 @@ def incident(*replies, **options):
 def shape(path):
     """A trace without its ids, times and the token counts that follow from a prompt's wording."""
     varying = {"ts", "duration_ms", "round_duration_ms", "elapsed_seconds", "round_tokens", "tokens"}
-    lines = re.sub(r"\b[0-9a-f]{12,16}\b", "id", path.read_text()).splitlines()
+    lines = re.sub(r'(?<=[":])[0-9a-f]{12,16}(?=")', "id", path.read_text()).splitlines()
     return [
         json.loads(line, object_pairs_hook=lambda pairs: [(k, k in varying or v) for k, v in pairs])
         for line in lines

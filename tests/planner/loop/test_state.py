@@ -8,6 +8,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import add_messages
 from pydantic import BaseModel, Field, ValidationError
 
+from grapharc.planner import Subgraph
+from grapharc.runtime.graph import START
 from tests.planner.loop.support import (
     EMPTY,
     IDLE,
@@ -48,6 +50,26 @@ def test_a_used_thread_fills_no_empty_field(play):
     saver, bodies = InMemorySaver(), {"set": lambda state: {"verdict": "old", "extras": ["old"]}}
     play(make_loop(chain("set"), EMPTY, schema=Odd, bodies=bodies, checkpointer=saver), thread_id="t")
     assert play(make_loop(IDLE, EMPTY, schema=Odd, checkpointer=saver), thread_id="t").state == Odd()
+    again = play(make_loop(chain("set"), EMPTY, schema=Odd, bodies=bodies, checkpointer=saver), thread_id="t")
+    assert again.state.extras == ["old"]
+
+
+def diamond(short_arm, long_arm, last_kind):
+    kinds = {short_arm: "idle", "first": "idle", long_arm: last_kind, "join": "peek"}
+    edges = [(START, short_arm), (START, "first"), ("first", long_arm), ("a", "join"), ("b", "join")]
+    return Subgraph(
+        nodes=[{"name": name, "kind": kind} for name, kind in kinds.items()],
+        edges=[{"source": source, "target": target} for source, target in edges],
+    )
+
+
+def test_a_join_forgets_who_arrived_in_a_failed_run(saver):
+    options = {"bodies": {"peek": lambda state: {"notes": [f"saw {state.count}"]}}, "checkpointer": saver}
+    make_loop(diamond("a", "b", "fail"), EMPTY, **options).run("goal", thread_id="t")
+    history = list(saver.list({"configurable": {"thread_id": "t/r1"}}))
+    result = make_loop(diamond("b", "a", "tally"), EMPTY, **options).run("goal", thread_id="t")
+    assert result.state.notes == ["saw 1"]
+    assert list(saver.list({"configurable": {"thread_id": "t/r1"}}))[-len(history) :] == history
 
 
 def test_a_failed_round_changes_nothing(play):

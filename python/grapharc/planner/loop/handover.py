@@ -1,6 +1,5 @@
 """What passes between the loop and a round's graph: the state, both ways, and the budget."""
 
-from collections.abc import Container
 from typing import Any, TypeVar
 
 from langgraph.types import Overwrite
@@ -18,7 +17,7 @@ class RoundInterrupted(Exception):
     """A body called `interrupt()`, and a loop has nobody to resume it."""
 
 
-def never_given(state: BaseModel) -> set[str]:
+def _never_given(state: BaseModel) -> set[str]:
     """The fields whose `None` only stands for 'no value yet'. A reducer must not be handed that."""
     return {
         name
@@ -27,8 +26,9 @@ def never_given(state: BaseModel) -> set[str]:
     }
 
 
-def graph_input(schema: type[BaseModel], state: BaseModel, left_out: Container[str]) -> dict[str, Any]:
-    """The input that sets each field to the state's value, whatever its reducer or the thread holds."""
+def graph_input(schema: type[BaseModel], state: BaseModel) -> dict[str, Any]:
+    """The input that sets each field to the state's value, without a pass through its reducer."""
+    left_out = _never_given(state)
     return {
         name: Overwrite(getattr(state, name)) if isinstance(field, ReducedField) else getattr(state, name)
         for name, field in StateSchema(schema).fields.items()

@@ -7,10 +7,12 @@ from os import urandom
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
 
 from grapharc.planner.admission import AdmissionResult, RemainingBudget
 from grapharc.planner.loop import briefing, handover, waits
+from grapharc.planner.loop.blank_thread import blank_thread
 from grapharc.planner.loop.events import Events
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.loop.waits import Steps
@@ -218,16 +220,13 @@ class Rounds:
 
     def _execute(self, compiled: CompiledGraphARC) -> Steps[BaseModel]:
         schema, thread = self._loop.state_schema, f"{self._ctx.thread_id}/r{self._number}"
-        left_out = handover.never_given(self._state)
-        if left_out and self._loop.checkpointer:
-            # What an earlier run left in such a field has to be cleared.
-            snapshot = yield waits.for_call(compiled.get_state, thread)
-            left_out.difference_update(snapshot.values)
+        if isinstance(self._loop.checkpointer, BaseCheckpointSaver):
+            yield from blank_thread(self._loop.checkpointer, thread)
         started: list[RunContext] = []
         try:
             output = yield waits.for_graph(
                 compiled,
-                handover.graph_input(schema, self._state, left_out),
+                handover.graph_input(schema, self._state),
                 run_id=self._ctx.run_id,
                 thread_id=thread,
                 budget=handover.budget_left(self._meter),
