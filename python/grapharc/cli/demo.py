@@ -3,8 +3,6 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from datetime import UTC, datetime
-from os import urandom
 from pathlib import Path
 
 import grapharc
@@ -30,10 +28,11 @@ def _demo(arguments: Namespace) -> Answer:
     else:
         from uvloop import run
 
+    from grapharc.cli.run_trace import new_trace_path
     from grapharc.examples import word_count
     from grapharc.observe.trace import TraceRecorder
 
-    path = arguments.trace or _new_trace_path()
+    path = arguments.trace or new_trace_path()
     try:
         graph = word_count.build(TraceRecorder(path))
         survey = word_count.Survey(**run(graph.ainvoke({"folder": str(arguments.folder)})))
@@ -74,7 +73,3 @@ def _write_report(trace: Path, run_id: str) -> str | None:
     # An earlier run's torn line is no reason to go without.
     write_report(replay(TailRecorder(trace), run_id), page)
     return str(page)
-
-
-def _new_trace_path() -> Path:
-    return Path(".grapharc", "runs", f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{urandom(3).hex()}", "trace.jsonl")

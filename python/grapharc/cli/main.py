@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from grapharc import __version__
-from grapharc.cli import demo, traces
+from grapharc.cli import approve, demo, init_cmd, planning, traces
 from grapharc.cli.output import CommandError, show, show_error
 
 # What a shell reports for SIGINT and SIGPIPE.
@@ -35,7 +35,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="grapharc", description="Run agent graphs and read their traces.")
+    parser = argparse.ArgumentParser(prog="grapharc", description="Plan and run agent graphs, and read their traces.")
     parser.add_argument("--version", action="version", version=f"grapharc {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -45,6 +45,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--no-color", action="store_true", help="print no colours")
         return command
 
+    init_cmd.register(add_command)
+    planning.register(add_command)
+    approve.register(add_command)
     demo.register(add_command)
     traces.register(add_command)
     return parser

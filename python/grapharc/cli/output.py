@@ -78,12 +78,16 @@ def _print_json(document: dict[str, Any]) -> None:
 def _finite(value: object) -> object:
     """`value` with NaN and the infinities as strings, the way a trace holds them."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {_json_key(key): _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
     return value
+
+
+def _json_key(key: object) -> object:
+    return key if isinstance(key, str | int | float | None) else repr(key)
 
 
 def _encodable(text: str) -> str:

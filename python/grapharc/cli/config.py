@@ -1,0 +1,108 @@
+"""Settings. A flag beats a `GRAPHARC_<KEY>` variable, which beats `grapharc.toml`, which beats the default."""
+
+import os
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from grapharc.cli.output import CommandError
+
+__all__ = ["CONFIG_NAME", "ConfigError", "Settings", "load"]
+
+CONFIG_NAME = "grapharc.toml"
+
+_TABLE = "grapharc"
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(["model", "reviewer_model", "registry", "policy", "tenant", "memory"], str),
+    **dict.fromkeys(["max_rounds", "max_tokens", "max_planning_failures"], int),
+    **dict.fromkeys(["max_iterations", "max_concurrency"], int),
+    "max_seconds": float,
+}
+
+
+class ConfigError(CommandError):
+    """A settings file or variable cannot be used."""
+
+
+@dataclass
+class Settings:
+    """The file's values, and for each key resolved so far, the layer that gave it."""
+
+    path: Path | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+
+    def resolve(self, key: str, flag_value: Any, default: Any = None) -> Any:
+        variable = f"GRAPHARC_{key.upper()}"
+        if flag_value is not None:
+            source, value = "flag", flag_value
+        elif text := os.environ.get(variable):
+            source, value = "env", _parsed(variable, text, _TYPES.get(key, str))
+        elif key in self.values:
+            source, value = "config", self.values[key]
+        else:
+            source, value = "default", default
+        self.sources[key] = source
+        return value
+
+    def resolve_path(self, key: str, flag_value: Path | None) -> Path | None:
+        """As `resolve`. A relative path in the file is relative to the file."""
+        value = self.resolve(key, flag_value)
+        if value is None:
+            return None
+        if self.path is not None and self.sources[key] == "config":
+            return self.path.parent / Path(value)
+        return Path(value)
+
+    def provenance(self, *, policy_source: str | None = None) -> dict[str, Any]:
+        sources = dict(self.sources)
+        if policy_source and sources.get("policy") == "default":
+            sources["policy"] = policy_source
+        return {"config_file": None if self.path is None else str(self.path), "sources": sources}
+
+    def describe(self) -> str:
+        if self.path is None:
+            return f"no {CONFIG_NAME}"
+        return f"{self.path} sets {', '.join(sorted(self.values)) or 'nothing'}"
+
+
+def load(explicit: str | Path | None = None, *, cwd: str | Path | None = None) -> Settings:
+    """Read `explicit`, or else `grapharc.toml` in `cwd` if there is one. Parents are not searched."""
+    path = Path(cwd or Path.cwd(), CONFIG_NAME) if explicit is None else Path(explicit)
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError as error:
+        if explicit is None:
+            return Settings()
+        raise ConfigError(f"--config {path}: no such file") from error
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"cannot read {path}: {error}") from error
+    return Settings(path, {key: _checked(path, key, value) for key, value in _table(path, document).items()})
+
+
+def _table(path: Path, document: dict[str, Any]) -> dict[str, Any]:
+    table = document.get(_TABLE)
+    if not isinstance(table, dict):
+        return document
+    if strays := sorted(document.keys() - {_TABLE}):
+        raise ConfigError(f"{path}: {strays[0]!r} sits beside the [{_TABLE}] table; move it inside")
+    return table
+
+
+def _checked(path: Path, key: str, value: object) -> object:
+    if key not in _TYPES:
+        raise ConfigError(f"{path}: unknown key {key!r}; the keys are {', '.join(sorted(_TYPES))}")
+    expected = _TYPES[key]
+    if expected is float and type(value) is int:
+        return float(str(value))
+    if type(value) is not expected:
+        raise ConfigError(f"{path}: {key} must be {expected.__name__}, got {type(value).__name__}")
+    return value
+
+
+def _parsed(variable: str, text: str, expected: type) -> object:
+    try:
+        return expected(text)
+    except ValueError as error:
+        raise ConfigError(f"{variable} must be {expected.__name__}, got {text!r}") from error

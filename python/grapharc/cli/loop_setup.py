@@ -1,0 +1,96 @@
+"""What `plan` and `go` share: the model, the project's loop, and the account of its rounds."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from grapharc.cli.output import CommandError, harmless, one_line
+from grapharc.cli.policy import Policy
+from grapharc.cli.project import Project
+from grapharc.cli.run_trace import RunTrace
+from grapharc.planner.admission import AdmissionResult, NodeRegistry
+from grapharc.planner.approval_file import file_approval
+from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult, RoundRecord
+from grapharc.planner.models import ModelUnavailable, load_model
+from grapharc.planner.proposal import Subgraph
+from grapharc.runtime.budget import Budget
+
+DEFAULT_MAX_TOKENS = 100_000
+
+
+def real_model(spec: str | None, arguments: Namespace) -> Any:
+    if not spec:
+        if arguments.model_arg:
+            raise CommandError("--model-arg needs a model: add --model")
+        return None
+    try:
+        return load_model(spec, arguments.model_arg)
+    except ModelUnavailable as error:
+        raise CommandError(str(error)) from error
+
+
+def build_loop(
+    project: Project,
+    arguments: Namespace,
+    *,
+    model: Any,
+    registry: NodeRegistry,
+    policy: Policy,
+    trace: RunTrace,
+    max_tokens: int,
+    limits: LoopLimits,
+) -> GovernedLoop:
+    loop = project.own_or_example("build_loop")(
+        model,
+        edge_policy=policy.edges,
+        node_policy=None,
+        trace=trace,
+        budget=Budget(max_tokens=max_tokens),
+        limits=limits,
+        registry=registry,
+        state_schema=project.state_schema,
+        writes=project.writes,
+        approval=_approval_gate(trace, arguments) if arguments.approve else None,
+    )
+    if not isinstance(loop, GovernedLoop):
+        raise CommandError(
+            f"--registry {project.target}: build_loop must return a GovernedLoop, got {type(loop).__name__}"
+        )
+    if arguments.approve and loop.approval is None:
+        raise CommandError(f"--registry {project.target}: build_loop drops `approval`, which --approve needs")
+    return loop
+
+
+def _approval_gate(trace: RunTrace, arguments: Namespace) -> Callable[..., str]:
+    timeout = arguments.approval_timeout
+    if not timeout >= 0:
+        raise CommandError(f"--approval-timeout must be 0 or more, got {timeout}")
+
+    def announce(text: str) -> None:
+        if not arguments.json:
+            print(harmless(text), flush=True)
+
+    def gate(proposal: Subgraph, verdict: AdmissionResult, should_stop: Callable[[], bool] | None = None) -> str:
+        # The run directory is settled only once the trace has been created.
+        ask = file_approval(trace.path.parent, timeout_seconds=timeout, announce=announce)
+        return ask(proposal, verdict, should_stop=should_stop)
+
+    return gate
+
+
+def failure_of(record: RoundRecord) -> str:
+    """The error that ended a round, if one did."""
+    return record.planner_error or record.materialization_error or record.execution_error or ""
+
+
+def stopped_row(result: LoopResult) -> tuple[str, str]:
+    return "stopped", f"{result.stop}  ({result.detail})"
+
+
+def trace_rows(trace: RunTrace) -> list[tuple[str, object]]:
+    return [("trace", trace.path), ("watch", shlex.join(["grapharc", "report", str(trace.path), trace.run_id]))]
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"   {one_line(line)}" for line in lines]
