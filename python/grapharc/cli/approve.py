@@ -58,7 +58,9 @@ def _answer(path: Path, deny: bool, show: bool, expected: str | None) -> Answer:
         data["kinds"] = kinds
     labels = nodes
     if len(kinds) == len(nodes):
-        labels = [name if name == kind else f"{name} ({kind})" for name, kind in zip(nodes, kinds, strict=True)]
+        labels = [
+            name if name == kind else f"{name} ({kind})" for name, kind in zip(nodes, kinds, strict=True)
+        ]
     plan = [
         ("proposal", f"{data['proposal_id']}, fingerprint {fingerprint}"),
         ("nodes", ", ".join(map(str, labels))),
@@ -68,10 +70,14 @@ def _answer(path: Path, deny: bool, show: bool, expected: str | None) -> Answer:
     if show:
         command = shlex.join(["grapharc", "approve", str(directory), "--fingerprint", fingerprint])
         text = rows([*plan, ("approve", command), ("deny", f"{command} --deny")])
-        return Answer(text, {"decision": None, **data, "edges": edges, "rationale": request.get("rationale", "")})
+        return Answer(
+            text, {"decision": None, **data, "edges": edges, "rationale": request.get("rationale", "")}
+        )
 
     if expected is not None and expected != fingerprint:
-        raise CommandError(f"the waiting plan has fingerprint {fingerprint}, not {expected}; nothing was decided")
+        raise CommandError(
+            f"the waiting plan has fingerprint {fingerprint}, not {expected}; nothing was decided"
+        )
     decision = "denied" if deny else "approved"
     try:
         write_decision(directory, fingerprint=fingerprint, decision=decision)

@@ -1,4 +1,4 @@
-"""Settings. A flag beats a `GRAPHARC_<KEY>` variable, which beats `grapharc.toml`, which beats the default."""
+"""Settings. A flag beats a `GRAPHARC_<KEY>` variable, then come `grapharc.toml` and the default."""
 
 import os
 import tomllib

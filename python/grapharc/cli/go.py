@@ -126,7 +126,10 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
     elif rejections := result.rejections():
         data["error"] = "the plan is no longer admitted"
         data["rejections"] = [each.model_dump(exclude={"check"}) for each in rejections]
-        answer.notes += [f"error: {data['error']}", *loop_setup.indented([each.render() for each in rejections])]
+        answer.notes += [
+            f"error: {data['error']}",
+            *loop_setup.indented([each.render() for each in rejections]),
+        ]
     else:
         data["error"] = "".join(map(loop_setup.failure_of, result.rounds)) or result.detail
         answer.notes.append(f"error: {data['error']}")

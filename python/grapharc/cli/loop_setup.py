@@ -71,7 +71,9 @@ def _approval_gate(trace: RunTrace, arguments: Namespace) -> Callable[..., str]:
         if not arguments.json:
             print(harmless(text), flush=True)
 
-    def gate(proposal: Subgraph, verdict: AdmissionResult, should_stop: Callable[[], bool] | None = None) -> str:
+    def gate(
+        proposal: Subgraph, verdict: AdmissionResult, should_stop: Callable[[], bool] | None = None
+    ) -> str:
         # The run directory is settled only once the trace has been created.
         ask = file_approval(trace.path.parent, timeout_seconds=timeout, announce=announce)
         return ask(proposal, verdict, should_stop=should_stop)
@@ -89,7 +91,10 @@ def stopped_row(result: LoopResult) -> tuple[str, str]:
 
 
 def trace_rows(trace: RunTrace) -> list[tuple[str, object]]:
-    return [("trace", trace.path), ("watch", shlex.join(["grapharc", "report", str(trace.path), trace.run_id]))]
+    return [
+        ("trace", trace.path),
+        ("watch", shlex.join(["grapharc", "report", str(trace.path), trace.run_id])),
+    ]
 
 
 def indented(lines: list[str]) -> list[str]:

@@ -35,7 +35,9 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="grapharc", description="Plan and run agent graphs, and read their traces.")
+    parser = argparse.ArgumentParser(
+        prog="grapharc", description="Plan and run agent graphs, and read their traces."
+    )
     parser.add_argument("--version", action="version", version=f"grapharc {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 

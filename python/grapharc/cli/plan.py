@@ -111,7 +111,7 @@ def _model_spec(settings: config.Settings, arguments: Namespace) -> str | None:
         raise CommandError(f"give --scripted or --model, not both: the model {spec} is set (from {source})")
     if not spec and not arguments.scripted:
         raise CommandError(
-            "planning needs a model: pass --model, such as ollama/qwen3:8b, or try `grapharc plan --scripted`. "
+            "planning needs a model: pass --model PROVIDER/NAME, or try `grapharc plan --scripted`. "
             "There is no `models --check` step: the first call tests the model"
         )
     return spec
@@ -154,4 +154,7 @@ def _proposal_data(proposal: Subgraph | None) -> dict[str, Any]:
     if proposal is None:
         return {}
     hidden: Any = {"proposal_id": True, "origin": True, "nodes": {"__all__": {"subgraph"}}}
-    return {"fingerprint": proposal.fingerprint(), "proposal": proposal.model_dump(mode="json", exclude=hidden)}
+    return {
+        "fingerprint": proposal.fingerprint(),
+        "proposal": proposal.model_dump(mode="json", exclude=hidden),
+    }

@@ -124,11 +124,15 @@ def _with_stable_ids(graph: Subgraph) -> Subgraph:
     """Derive each missing id from the content, so that one file always has one fingerprint."""
     has_id = "proposal_id" in graph.model_fields_set
     nodes = tuple(
-        node if node.subgraph is None else node.model_copy(update={"subgraph": _with_stable_ids(node.subgraph)})
+        node
+        if node.subgraph is None
+        else node.model_copy(update={"subgraph": _with_stable_ids(node.subgraph)})
         for node in graph.nodes
     )
     content_id = graph.model_copy(update={"nodes": nodes, "proposal_id": ""}).fingerprint()[:12]
-    return graph.model_copy(update={"nodes": nodes, "proposal_id": graph.proposal_id if has_id else content_id})
+    return graph.model_copy(
+        update={"nodes": nodes, "proposal_id": graph.proposal_id if has_id else content_id}
+    )
 
 
 def _first_problem(error: Exception) -> str:

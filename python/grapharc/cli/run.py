@@ -88,7 +88,9 @@ def run(arguments: Namespace) -> Answer:
         return answer("ADMITTED, BUT CANNOT BE BUILT", reason, ok=False, buildable=False, error=str(error))
     if state is None:
         fingerprint = f"fingerprint: {verdict.fingerprint}"
-        return answer("ADMITTED. Nothing was executed.", fingerprint, ok=True, checked_only=True, buildable=True)
+        return answer(
+            "ADMITTED. Nothing was executed.", fingerprint, ok=True, checked_only=True, buildable=True
+        )
 
     try:
         with executing(**data, checked_only=False):

@@ -74,7 +74,9 @@ def reporter(model: Any) -> Callable[[State], Update]:
         text = "\n".join([f"Goal: {state.goal}", *state.notes])
         # A scripted model holds the planner's replies and has none to spare.
         if model is not None and "Scripted" not in type(model).__name__:
-            text = model.invoke(f"Write a short report on this goal, from these notes.\n\n{text}").text or text
+            text = (
+                model.invoke(f"Write a short report on this goal, from these notes.\n\n{text}").text or text
+            )
         return {"report": text, "notes": [f"report: written from {len(state.notes)} note(s)"]}
 
     return report

@@ -1,0 +1,1 @@
+from tests.cli.planning_support import cli, scratch_project, text  # noqa: F401
