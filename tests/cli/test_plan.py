@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from grapharc.cli.init_cmd import REGISTRY_TEMPLATE
+from grapharc.testing import ScriptedChatModel
 from tests.cli.planning_support import chain, script, side_by_side, write_graph, write_project
 
 PLAN = ("plan", "look around", "--scripted")
@@ -116,8 +117,6 @@ def test_a_model_that_cannot_be_loaded_is_one_line(text):
 
 
 def test_the_model_and_its_arguments_reach_the_planner_and_the_saved_plan(cli, monkeypatch):
-    from grapharc.testing import ScriptedChatModel
-
     loaded = []
 
     def load_model(spec, arguments):
@@ -131,7 +130,19 @@ def test_the_model_and_its_arguments_reach_the_planner_and_the_saved_plan(cli, m
     assert cli("go")[1]["model"] == "ollama/x"
     assert cli("go", "a goal", "--model", "ollama/y")[1]["stop"] == "goal_met"
     assert [spec for spec, _ in loaded[1:]] == ["ollama/x", "ollama/x", "ollama/y"]
-    assert "temperature" in str(loaded[1][1])
+    assert loaded[1][1] == {"temperature": 0}
+    assert "KEY=VALUE" in cli("plan", "g", "--model", "ollama/x", "--model-arg", "hot")[1]["error"]
+
+
+def test_a_model_that_cannot_be_reached_gets_advice(text, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(ScriptedChatModel, "_generate", refuse)
+    monkeypatch.setattr("grapharc.cli.loop_setup.load_model", lambda spec, arguments: ScriptedChatModel())
+    text("init")
+    code, _, err = text("plan", "g", "--model", "ollama/x")
+    assert (code, err.count("\n"), "ollama serve" in err) == (1, 1, True)
 
 
 @pytest.mark.parametrize("command", [PLAN, ("go",), ("run", "graph.json")])

@@ -1,5 +1,6 @@
 """What `plan` and `go` share: the model, the project's loop, and the account of its rounds."""
 
+import json
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
@@ -25,9 +26,21 @@ def real_model(spec: str | None, arguments: Namespace) -> Any:
             raise CommandError("--model-arg needs a model: add --model")
         return None
     try:
-        return load_model(spec, arguments.model_arg)
+        return load_model(spec, dict(map(_model_argument, arguments.model_arg)))
     except ModelUnavailable as error:
         raise CommandError(str(error)) from error
+
+
+def _model_argument(pair: str) -> tuple[str, object]:
+    """The value is JSON where it can be, so that `temperature=0` is a number."""
+    key, equals, text = pair.partition("=")
+    if not key or not equals:
+        # The argument is not quoted, as it may be an API key.
+        raise CommandError("--model-arg takes KEY=VALUE, such as temperature=0")
+    try:
+        return key, json.loads(text)
+    except ValueError:
+        return key, text
 
 
 def build_loop(

@@ -129,8 +129,9 @@ def _cause(result: LoopResult, spec: str | None) -> str:
     if not result.rounds:
         return ""
     last = result.rounds[-1]
-    advice = advice_for(spec, last.planner_error) if spec and last.planner_error else None
-    return advice or loop_setup.failure_of(last)
+    if spec and "planner model call failed" in last.planner_error:
+        return advice_for(spec, last.planner_error)
+    return loop_setup.failure_of(last)
 
 
 def _round_data(record: RoundRecord) -> dict[str, Any]:
