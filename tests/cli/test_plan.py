@@ -111,9 +111,9 @@ def test_a_goal_needs_a_model(cli, command):
 
 
 def test_a_model_that_cannot_be_loaded_is_one_line(text):
-    code, out, err = text("plan", "g", "--model", "no-such-provider/x")
+    code, out, err = text("plan", "g", "--model", "nonesuch/x")
     assert (code, out, err.count("\n")) == (2, "", 1)
-    assert "no-such-provider" in err
+    assert "nonesuch" in err
 
 
 def test_the_model_and_its_arguments_reach_the_planner_and_the_saved_plan(cli, monkeypatch):
