@@ -5,6 +5,7 @@ import pytest
 
 from grapharc.cli.plan_files import MAX_FILE_BYTES
 from grapharc.observe.trace import load_events
+from grapharc.planner.proposal import MAX_PLAN_NODES
 from tests.cli.planning_support import chain, side_by_side, write_graph, write_project
 
 TOML = '[[nodes]]\nname = "note"\n\n[[edges]]\nsource = "__start__"\ntarget = "note"\n'
@@ -121,3 +122,13 @@ def test_a_bare_registry_file_is_not_picked_up(cli):
     Path("grapharc.toml").unlink()
     assert cli("run", write_graph(chain("triage")))[1]["state"]["notes"] == ["triage ran"]
     assert "grapharc demo stage3" in cli("run", "stage3")[1]["error"]
+
+
+@pytest.mark.parametrize("command", ["run", "go"])
+def test_too_many_nodes_are_refused_before_any_is_validated(cli, command):
+    graph = {"nodes": [None] * (MAX_PLAN_NODES + 1)}
+    Path("plan.json").write_text(
+        json.dumps(graph if command == "run" else {"registry": "a:b", "proposal": graph})
+    )
+    code, result = cli(command, "plan.json")
+    assert (code, f"the limit is {MAX_PLAN_NODES}" in result["error"]) == (2, True)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from grapharc.cli.output import CommandError
 from grapharc.cli.run_trace import RUNS
-from grapharc.planner.proposal import Subgraph
+from grapharc.planner.proposal import MAX_PLAN_EDGES, MAX_PLAN_NODES, Subgraph
 
 PLAN_NAME = "plan.json"
 MAX_FILE_BYTES = 16 * 2**20
@@ -29,7 +29,7 @@ def read_topology(path: Path) -> Subgraph:
     except _UNREADABLE as error:
         raise CommandError(f"cannot read {path}: {error}") from error
     try:
-        return _with_stable_ids(Subgraph.model_validate(document))
+        return _proposal(document)
     except _UNREADABLE as error:
         raise CommandError(f"{path} is not a valid topology: {_first_problem(error)}") from error
 
@@ -50,7 +50,7 @@ class SavedPlan:
                 raise ValueError("`model` must be a string or null")
             if not isinstance(document.get("proposal"), dict):
                 raise ValueError("`proposal` must be an object")
-            return cls(path, document, _with_stable_ids(Subgraph.model_validate(document["proposal"])))
+            return cls(path, document, _proposal(document["proposal"]))
         except _UNREADABLE as error:
             problem = _first_problem(error)
             raise CommandError(f"unreadable plan file {path}: {problem}", plan=str(path)) from error
@@ -118,6 +118,15 @@ def _write_document(path: Path, document: dict[str, Any]) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _proposal(document: object) -> Subgraph:
+    # Admission would refuse it too, but only after every item had been validated and hashed.
+    for key, limit in (("nodes", MAX_PLAN_NODES), ("edges", MAX_PLAN_EDGES)):
+        items = document.get(key) if isinstance(document, dict) else None
+        if isinstance(items, list) and len(items) > limit:
+            raise ValueError(f"it has {len(items)} {key}, and the limit is {limit}")
+    return _with_stable_ids(Subgraph.model_validate(document))
 
 
 def _with_stable_ids(graph: Subgraph) -> Subgraph:
