@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 def run_graph(compiled: CompiledGraphARC, input: Any, **options: Any) -> Any:
     """`compiled.invoke(input, **options)`, on an event loop of its own if the graph needs one."""
-    if compiled._needs_a_loop:
+    if compiled.is_async:
         return run_to_end(partial(compiled.ainvoke, input, **options))
     return compiled.invoke(input, **options)
 

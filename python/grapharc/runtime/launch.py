@@ -64,10 +64,11 @@ class Launcher(StoredThreads):
         self._obstacle = choice.obstacle_in_graph(blueprint)
         self._async_nodes = [name for name, node in blueprint.nodes.items() if node.is_async]
         self._async_branches = [branch.source for branch in blueprint.branches.values() if branch.is_async]
-        self._needs_a_loop = bool(self._async_nodes or self._async_branches)
+        # Whether only the async entry points can run it.
+        self.is_async = bool(self._async_nodes or self._async_branches)
 
     def _open(self, call: Call, given: Any) -> Opened:
-        if self._needs_a_loop:
+        if self.is_async:
             raise self._async_error(call.entry)
         thread, history = call.named_thread(), _NEW_THREAD
         rivals = self._rival_savers(thread, given) if thread else None

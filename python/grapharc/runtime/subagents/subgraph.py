@@ -61,7 +61,7 @@ class Subgraph:
 
     def body(self) -> Body:
         child = self._child
-        needs_a_loop = isinstance(child, CompiledGraphARC) and child._needs_a_loop
+        needs_a_loop = isinstance(child, CompiledGraphARC) and child.is_async
         return Body(None if needs_a_loop else self._call, self._acall)
 
     def inner(self) -> Any:

@@ -31,7 +31,7 @@ class Station:
         self.name = name
         self.node = node
         self.successors: list[str] = []
-        self.joins: list[Join] = []
+        self.joins: set[Join] = set()
         self.branches: list[tuple[Branch, View, list[str]]] = []
         # Whether a thread can perform the node and its branches with no event loop.
         self.is_sync = node is not None and not node.can_await
@@ -57,8 +57,7 @@ class Network:
                 continue
             join = frozenset(sources), target
             for source in join[0]:
-                if join not in (joins := self.stations[source].joins):
-                    joins.append(join)
+                self.stations[source].joins.add(join)
         for branch in blueprint.branches.values():
             station = self.stations[branch.source]
             station.branches.append((branch, blueprint.view_for(branch), extras_for(branch.fn)))
@@ -172,6 +171,7 @@ class Steps:
     def advance(self) -> list[Task]:
         """The next step's tasks, in the order in which they start: `Send`s, then nodes by name."""
         names: set[str] = set()
+        full: set[Join] = set()
         sent: list[Task] = []
         for task in self.tasks:
             station = task.station
@@ -183,9 +183,12 @@ class Steps:
                 else:
                     self._sort_routes(task, names, sent)
             for join in station.joins:
-                self._arrivals.setdefault(join, set()).add(station.name)
-        if self._arrivals:
-            names.update(self._pass_joins())
+                (arrived := self._arrivals.setdefault(join, set())).add(station.name)
+                if len(arrived) == len(join[0]):
+                    full.add(join)
+        for join in full:
+            del self._arrivals[join]
+            names.add(join[1])
         names.discard(END)
 
         named = self._named_tasks(names) if names else []
@@ -205,12 +208,6 @@ class Steps:
             else:
                 sent.append(worker := Task(stations[route.node], route.arg, len(sent), unshared))
                 worker.timeout = route.timeout
-
-    def _pass_joins(self) -> list[str]:
-        full = [join for join, arrived in self._arrivals.items() if len(arrived) == len(join[0])]
-        for join in full:
-            del self._arrivals[join]
-        return [target for _, target in full]
 
     def _named_tasks(self, names: set[str]) -> list[Task]:
         states: dict[View, Any] = {}
