@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test lint bench bench-publish
+.PHONY: build demo test test-versions test-oldest lint bench bench-publish
 
 build: $(VENV)/.built
 
@@ -12,6 +12,21 @@ demo: build
 
 test: build $(VENV)/.group-test
 	$(BIN)/pytest -q -rfEs
+
+# Every supported CPython that can be found, then the oldest supported libraries.
+PYTHONS ?= $(foreach minor,11 12 13 14,$(firstword \
+	$(wildcard $(shell pyenv root 2>/dev/null)/versions/3.$(minor).*/bin/python) $(shell command -v python3.$(minor))))
+
+test-versions:
+	set -e; for python in $(PYTHONS); do \
+		$(MAKE) test PYTHON=$$python VENV=.venv-$$($$python -c 'import sys; print(sys.implementation.cache_tag)'); \
+	done
+
+test-oldest:
+	$(MAKE) VENV=.venv-oldest build .venv-oldest/.group-test
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-oldest/oldest.txt
+	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/oldest.txt
+	.venv-oldest/bin/pytest -q tests/core tests/runtime tests/observe
 
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .

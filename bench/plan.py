@@ -115,6 +115,9 @@ SPEED_ROWS = [
     *on_each_loop(WIDE),
     Row("tiny_loop", "1,000 steps, tiny state", (*GRAPHS, PYDANTIC_GRAPH), (Target(12, 25),)),
     Row("chat_loop", "50 steps over 1,000 messages", GRAPHS, (Target(6, 20), Target(3, ours=ON_LANGGRAPH))),
+    Row("fan_out_200_strict", "200 workers, small dicts, strict", GOVERNED),
+    Row("tiny_loop_strict", "1,000 steps, tiny state, strict", GOVERNED, rounds=3),
+    Row("chat_loop_strict", "50 steps over 1,000 messages, strict", GOVERNED, rounds=3),
     *on_each_loop(CONCURRENT),
     *on_each_loop(MODEL_WAIT),
     Row(

@@ -1,12 +1,13 @@
 """The graphs that are timed. They use only the API of 0.1.7, so that both products run the same code."""
 
 import asyncio
+import inspect
 import json
 import operator
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -250,6 +251,17 @@ def planned_chain(setting: Setting, nodes: int) -> Job:
     return Job(run, lambda outcome: outcome == (nodes, {"turns": nodes}), latest)
 
 
+def strictly(workload: Callable[[Setting], Job]) -> Callable[[Setting], Job]:
+    """`workload` on strict state. 0.1.7 has none, and runs it as it is."""
+
+    def job(setting: Setting) -> Job:
+        if "strict" in inspect.signature(setting.builder).parameters:
+            setting = replace(setting, builder=partial(setting.builder, strict=True))
+        return workload(setting)
+
+    return job
+
+
 WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "fan_out_200": partial(dict_fan_out, workers=200),
     "fan_out_traced": partial(traced_fan_out, workers=200),
@@ -263,4 +275,7 @@ WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=True),
     "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=True),
     "planned_chain": partial(planned_chain, nodes=5000),
+}
+WORKLOADS |= {
+    f"{name}_strict": strictly(WORKLOADS[name]) for name in ("fan_out_200", "tiny_loop", "chat_loop")
 }

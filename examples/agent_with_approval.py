@@ -50,7 +50,7 @@ def think(chat: Chat) -> dict:
     return {"messages": [model.invoke(chat.messages)]}
 
 
-agent = GraphARC(Chat, name="support", budget=Budget(max_iterations=10))
+agent = GraphARC(Chat, name="support", strict=True, budget=Budget(max_iterations=10))
 agent.add_node("think", think, writes={"messages"})
 agent.add_node("tools", ToolNode(TOOLS), writes={"messages"})
 agent.add_edge(START, "think").add_edge("tools", "think")

@@ -48,7 +48,7 @@ def count(corpus: Corpus) -> dict:
     return {"totals": Counter(corpus.topics)}
 
 
-graph = GraphARC(Corpus, name="classify", budget=Budget(max_concurrency=32))
+graph = GraphARC(Corpus, name="classify", strict=True, budget=Budget(max_concurrency=32))
 graph.add_node(
     "classify",
     classify,

@@ -42,12 +42,12 @@ def confirm(review: FileReview) -> dict:
     return {"findings": [f"{review.file}: {review.suspicion}"]}
 
 
-finder = GraphARC(FileReview, name="finder")
+finder = GraphARC(FileReview, name="finder", strict=True)
 finder.add_node("read", read, writes={"suspicion"})
 finder.add_node("confirm", confirm, writes={"findings"})
 finder.add_edge(START, "read").add_edge("read", "confirm")
 
-reviewer = GraphARC(Review, name="reviewer", budget=Budget(max_tokens=1_000))
+reviewer = GraphARC(Review, name="reviewer", strict=True, budget=Budget(max_tokens=1_000))
 reviewer.add_subgraph("find", finder.compile(), writes={"findings"}, input=lambda file: {"file": file})
 reviewer.add_fanout_edge(START, lambda review: [("find", file) for file in review.files])
 

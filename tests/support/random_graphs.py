@@ -68,6 +68,7 @@ class GraphSpec:
     asynchronous: bool
     stream_mode: Any
     recursion_limit: int
+    strict: bool
 
 
 def rarely(strategy, otherwise, one_in):
@@ -111,6 +112,7 @@ def graph_specs(draw):
             max_concurrency=draw(st.sampled_from([None, 1, 2])),
         ),
         asynchronous=asynchronous,
+        strict=draw(rarely(st.just(True), False, 3)),
         stream_mode=draw(st.sampled_from([None, "updates", "values", ["updates", "values", "custom"]])),
         recursion_limit=draw(st.integers(3, 14)),
     )
@@ -183,7 +185,7 @@ class Observed:
 
 def observe(spec, engine):
     trace = MemoryTrace()
-    graph = GraphARC(State, name="g", budget=spec.budget, trace=trace)
+    graph = GraphARC(State, name="g", strict=spec.strict, budget=spec.budget, trace=trace)
     for name, node in spec.nodes.items():
         if name != START:
             graph.add_node(name, _body(name, node), writes=State.model_fields)

@@ -72,7 +72,7 @@ def combine(survey: Survey) -> dict[str, Any]:
 
 
 def build(trace: TraceRecorder | None = None) -> CompiledGraphARC:
-    graph = GraphARC(Survey, name="word_count", budget=BUDGET, trace=trace)
+    graph = GraphARC(Survey, name="word_count", strict=True, budget=BUDGET, trace=trace)
     graph.add_node("find", find, writes={"documents"})
     graph.add_node("count", count, writes={"tallies", "skipped"}, input_schema=Document)
     graph.add_node("combine", combine, writes={"total_words", "top_words"})

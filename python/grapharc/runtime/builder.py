@@ -20,6 +20,7 @@ from grapharc.runtime.contract.branch import Branch, Dispatcher, Router
 from grapharc.runtime.contract.node import Node
 from grapharc.runtime.contract.policies import ErrorHandler, ResilientNode, Retry
 from grapharc.runtime.contract.schema import StateSchema
+from grapharc.runtime.contract.strict import StrictSchema
 from grapharc.runtime.contract.views import has_fields
 from grapharc.runtime.engines.choice import EngineName
 from grapharc.runtime.errors import GraphCycleError, WritePermissionError, listing
@@ -31,6 +32,7 @@ class GraphARC:
     """Builds a graph over `state_schema`. Every `add_*` method returns the builder.
 
     With `dag=True` the static edges may form no cycle, and there are no other edges.
+    With `strict=True` the state is a valid instance of its class after every step, defaults included.
     """
 
     def __init__(
@@ -41,13 +43,15 @@ class GraphARC:
         dag: bool = False,
         budget: Budget | None = None,
         trace: TraceRecorder | None = None,
+        strict: bool = False,
     ) -> None:
         self.state_schema = state_schema
         self.name = name
         self.dag = dag
         self.budget = budget
         self.trace = trace
-        self._blueprint = Blueprint(StateSchema(state_schema))
+        self.strict = strict
+        self._blueprint = Blueprint((StrictSchema if strict else StateSchema)(state_schema))
         self._blueprint.schema.warn_of_surprises()
 
     def add_node(

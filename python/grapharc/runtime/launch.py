@@ -17,7 +17,7 @@ from langgraph.types import Command
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime import enclosure, internals
 from grapharc.runtime.context import RunContext
-from grapharc.runtime.contract.inputs import Input, InputCheck
+from grapharc.runtime.contract.inputs import Input, InputCheck, Validated
 from grapharc.runtime.contract.run import Execution, Run, SubgraphRun
 from grapharc.runtime.engines import choice
 from grapharc.runtime.engines.direct import DirectEngine, Network, Surroundings
@@ -135,7 +135,7 @@ class Launcher(StoredThreads):
             call.on_start(ctx)
         if run.trace is not None:
             run.emit("topology", "topology", 0, self._blueprint.topology())
-        return engine, run, checked
+        return engine, run, _noting_trust(run, checked)
 
     def _open_within(self, parent: RunContext, node: str, given: Any) -> Opened:
         """Open a run as the subgraph `node` of the run `parent`, from inside that node."""
@@ -165,7 +165,7 @@ class Launcher(StoredThreads):
             if run.trace is not None:
                 run.emit("topology", "topology", 0, blueprint.topology())
         run.stop_with_parent()
-        return engine, run, checked
+        return engine, run, _noting_trust(run, checked)
 
     def _direct_engine(
         self, requested: str, obstacle: str | None, entry: str, config: RunnableConfig | None, store: Any
@@ -197,6 +197,12 @@ class Launcher(StoredThreads):
         if self._async_branches:
             parts.append(f"async routers on {listing(self._async_branches)}")
         return AsyncNodeError(f"graph {self.arc.name!r} has {' and '.join(parts)}; use a{entry}()")
+
+
+def _noting_trust(run: Run, checked: Input) -> Input:
+    if isinstance(checked, Validated):
+        run.trusted = checked = dict(checked)
+    return checked
 
 
 def _usable(budget: Budget) -> Budget:

@@ -61,6 +61,13 @@ class Field:
             return TypeAdapter(self._constrained, config=config)
 
     @cached_property
+    def validate_type(self) -> Callable[[Any], Any]:
+        """Like `validate`, but by the annotation alone."""
+        return Field(
+            self.name, FieldInfo(annotation=self.annotation), arbitrary_types=self._arbitrary_types
+        ).validate
+
+    @cached_property
     def is_flat(self) -> bool:
         """Whether it holds scalars, or a container of them. Accepting a write then leaves nothing shared."""
         schema: Any = self._adapter.core_schema

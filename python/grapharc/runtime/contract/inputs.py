@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from langgraph.errors import InvalidUpdateError
@@ -9,11 +10,17 @@ from langgraph.types import Command, StateSnapshot
 from pydantic import BaseModel, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.routes import Destinations
 from grapharc.runtime.contract.schema import StateSchema
+from grapharc.runtime.contract.strict import InvalidState, StrictSchema
 from grapharc.runtime.errors import WritePermissionError, quote
 
 Input = dict[str, Any] | Command[Any] | None
+
+
+class Validated(dict[str, Any]):
+    """The fields of an instance of a strict state class, which its validators have transformed already."""
 
 
 class ThreadNeeded(BaseException):
@@ -78,13 +85,37 @@ class InputCheck:
             raise WritePermissionError(f"{entry} takes a dict of state fields, got {type(values).__name__}")
         who = entry if as_node is None else f"{entry}(as_node={as_node!r})"
         allowed = schema.names if writes is None else writes
-        return schema.storable(schema.checked(schema.known(values, entry), who, allowed, self.stored))
+        checked = schema.storable(schema.checked(schema.known(values, entry), who, allowed, self.stored))
+        if isinstance(schema, StrictSchema):
+            self._settle(schema, checked, as_validation_error=False)
+        return checked
+
+    def _settle(self, schema: StrictSchema, values: dict[str, Any], *, as_validation_error: bool) -> None:
+        """Try `values` on the stored thread. The run applies them again, so a validator gets copies."""
+        snapshot, trial = self._thread(), detach_fields(values)
+        writes = {name: [value] for name, value in trial.items()}
+        try:
+            schema.settle(
+                snapshot.values if snapshot else {}, writes, trial if isinstance(values, Validated) else None
+            )
+        except InvalidState as invalid:
+            cause = invalid.__cause__
+            if as_validation_error and isinstance(cause, ValidationError):
+                raise cause from None
+            raise invalid.blaming(self._entry) from cause
 
     def _values(self, given: object) -> dict[str, Any]:
         schema = self._schema
         values = dict(
             schema.known(given if isinstance(given, dict) else self._attributes(given), self._entry)
         )
+        if isinstance(schema, StrictSchema):
+            values = schema.storable(
+                {name: list(v) if isinstance(v, Iterator) else v for name, v in values.items()}
+            )
+            values = Validated(values) if isinstance(given, schema.model) else values
+            self._settle(schema, values, as_validation_error=True)
+            return values
         failures: dict[str, ValidationError] = {}
         for name, value in values.items():
             try:

@@ -54,7 +54,7 @@ class Node:
         # Gives the LangGraph graph that this node runs, if it is a subgraph.
         self.inner: Callable[[], Any] | None = None
         self._schema = schema
-        self._must_copy_writes = not all(schema.fields[field].is_flat for field in writes)
+        self._must_copy_writes = schema.is_strict or not all(schema.fields[field].is_flat for field in writes)
         self.who = f"node {name!r}"
 
     def _take(self, body: Body) -> None:

@@ -56,7 +56,7 @@ def merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
     if dict in kinds or not kinds <= _BUILT_IN:
         replacements = [value for value in map(overwritten, writes) if value is not EMPTY]
         if len(replacements) > 1:
-            raise concurrent_update_error("Can receive only one Overwrite value per super-step.")
+            raise _concurrent_update_error("Can receive only one Overwrite value per super-step.")
         if replacements:
             return replacements[0]
     if current is EMPTY:
@@ -72,7 +72,17 @@ def merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
     return fold(reducer, _expendable(current), [_expendable(write) for write in writes])
 
 
-def concurrent_update_error(message: str) -> InvalidUpdateError:
+def only_write(name: str, writes: Sequence[Any]) -> Any:
+    """The new value of a field that has no reducer."""
+    if len(writes) > 1:
+        raise _concurrent_update_error(
+            f"At key {name!r}: Can receive only one value per step. "
+            "Use an Annotated key to handle multiple values."
+        )
+    return writes[0]
+
+
+def _concurrent_update_error(message: str) -> InvalidUpdateError:
     code = ErrorCode.INVALID_CONCURRENT_GRAPH_UPDATE
     return InvalidUpdateError(create_error_message(message=message, error_code=code))
 

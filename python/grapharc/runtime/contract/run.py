@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from functools import cached_property
 from time import perf_counter
@@ -15,6 +15,7 @@ from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.isolation import Copies
 from grapharc.runtime.contract.routes import Destinations
 from grapharc.runtime.contract.stops import Stop
+from grapharc.runtime.contract.strict import InvalidState
 from grapharc.runtime.deadline import Deadline, TaskDeadlines
 from grapharc.runtime.enclosure import enclosing_threads, noted_threads
 from grapharc.runtime.errors import safe_repr
@@ -30,6 +31,9 @@ _current_stop: ContextVar[Stop] = ContextVar("grapharc_stop")
 class Run:
     progress: Progress | None = None
     _outer_stop: Stop | None = None
+    # For strict state: input that came from an instance of the state class, and the latest valid state.
+    trusted: dict[str, Any] | None = None
+    settled: dict[str, Any] | None = None
 
     def __init__(self, ctx: RunContext, trace: TraceRecorder | None, destinations: Destinations) -> None:
         self.ctx = ctx
@@ -57,6 +61,23 @@ class Run:
     def drawn(self) -> set[str]:
         """The subgraphs whose topology is on the trace. One of many workers writes it."""
         return set()
+
+    @cached_property
+    def writers(self) -> list[tuple[str, Collection[str]]]:
+        """For strict state: each node of the current step, with the fields that it wrote."""
+        return []
+
+    def refuse_step(self, invalid: InvalidState) -> Exception:
+        """Trace a step that would leave invalid state, and give the error for it."""
+        nodes = sorted({node for node, fields in self.writers if not set(fields).isdisjoint(invalid.fields)})
+        who = (
+            f"node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}"
+            if nodes
+            else "the step being resumed"
+        )
+        error = invalid.blaming(who)
+        self.emit(nodes[0] if nodes else START, "error", self.ctx.next_step(), error=str(error))
+        return error
 
     def label(self, node: str) -> str:
         return node

@@ -19,6 +19,8 @@ from grapharc.runtime.errors import WritePermissionError, listing
 
 
 class StateSchema:
+    is_strict = False
+
     def __init__(self, model: type[BaseModel]) -> None:
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise TypeError(f"the state schema must be a pydantic model class, got {model!r}")
@@ -70,6 +72,9 @@ class StateSchema:
             raise WritePermissionError(
                 f"{who} wrote undeclared fields {listing(undeclared)}; declared writes: {listing(allowed)}"
             )
+        return self.accept_all(update, who, stored)
+
+    def accept_all(self, update: dict[str, Any], who: str, stored: Stored) -> dict[str, Any]:
         accepted = {}
         for name, value in update.items():
             field = self.fields[name]

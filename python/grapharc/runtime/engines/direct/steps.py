@@ -13,7 +13,7 @@ from grapharc._core import unshared_items
 from grapharc.runtime.blueprint import Blueprint
 from grapharc.runtime.contract.branch import Branch
 from grapharc.runtime.contract.node import Node
-from grapharc.runtime.contract.reducers import EMPTY, concurrent_update_error, merge
+from grapharc.runtime.contract.reducers import EMPTY, merge, only_write
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.engines.direct.revalidation import Revalidator
@@ -142,7 +142,7 @@ class Steps:
         self.was_written |= written
         return written
 
-    def merged(self, tasks: Sequence[Task]) -> dict[str, Any]:
+    def _writes(self, tasks: Sequence[Task]) -> dict[str, list[Any]]:
         writes: dict[str, list[Any]] = {}
         for task in tasks:
             for name, value in task.pushed:
@@ -153,19 +153,17 @@ class Steps:
                         writes[name].append(value)
                     else:
                         writes[name] = [value]
-        if not writes:
+        return writes
+
+    def merged(self, tasks: Sequence[Task]) -> dict[str, Any]:
+        if not (writes := self._writes(tasks)):
             return self.values
         values, reducers = self.values.copy(), self.network.reducers
         for name, written in writes.items():
             if name in reducers:
                 values[name] = merge(reducers[name], values.get(name, EMPTY), written)
-            elif len(written) == 1:
-                values[name] = written[0]
             else:
-                raise concurrent_update_error(
-                    f"At key {name!r}: Can receive only one value per step. "
-                    "Use an Annotated key to handle multiple values."
-                )
+                values[name] = written[0] if len(written) == 1 else only_write(name, written)
         return values
 
     def advance(self) -> list[Task]:

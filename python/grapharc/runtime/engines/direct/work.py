@@ -18,10 +18,12 @@ from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.node import Outcome
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.strict import StrictSchema
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.deadline import Deadline
 from grapharc.runtime.engines.direct.calls import Calls
 from grapharc.runtime.engines.direct.steps import Network, Steps, Task
+from grapharc.runtime.engines.direct.strict_steps import StrictSteps
 from grapharc.runtime.engines.direct.surroundings import Surroundings
 from grapharc.runtime.engines.direct.task_config import LazyConfig, task_id
 from grapharc.runtime.internals import pick_extras
@@ -46,7 +48,12 @@ class Work:
             raise ValueError("recursion_limit must be at least 1")
         self.run = run
         self.surroundings = surroundings
-        self.steps = Steps(network, given, inherited["recursion_limit"])
+        schema, limit = network.schema, inherited["recursion_limit"]
+        self.steps = (
+            StrictSteps(network, given, limit, run, schema)
+            if isinstance(schema, StrictSchema)
+            else Steps(network, given, limit)
+        )
         self.max_concurrency = run.meter.budget.max_concurrency or inherited.get("max_concurrency")
         self.modes = modes
         self.stop = run.stop

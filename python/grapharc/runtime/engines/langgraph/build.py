@@ -9,7 +9,9 @@ from langgraph.graph.state import CompiledStateGraph
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.blueprint import Blueprint
 from grapharc.runtime.contract.branch import Router
+from grapharc.runtime.contract.strict import StrictSchema
 from grapharc.runtime.engines.langgraph.channel import with_native_merge
+from grapharc.runtime.engines.langgraph.strict_channels import Group, StrictChannel
 from grapharc.runtime.engines.langgraph.tasks import Tasks
 
 
@@ -38,6 +40,8 @@ def build_inner(
         )
 
     graph.channels.update({name: with_native_merge(channel) for name, channel in blueprint.channels.items()})
+    if isinstance(schema := blueprint.schema, StrictSchema):
+        graph.channels.update({name: StrictChannel(Group(schema, None), name) for name in schema.fields})
     inner = graph.compile(**options)
     for name, node in blueprint.nodes.items():
         inner.nodes[name].mapper = node.view.build

@@ -9,6 +9,7 @@ from grapharc.runtime.contract.inputs import Input
 from grapharc.runtime.contract.run import Run
 from grapharc.runtime.engines.langgraph.chunks import chunk_detacher, detach_event
 from grapharc.runtime.engines.langgraph.gate import Gate
+from grapharc.runtime.engines.langgraph.strict_channels import advancing
 from grapharc.runtime.engines.langgraph.tasks import RUN_KEY
 from grapharc.runtime.internals import CONTEXT_KEY, as_new_input
 
@@ -25,11 +26,12 @@ class LangGraphEngine:
 
     def invoke(self, run: Run, given: Input) -> Any:
         gate = Gate(run.stop)
-        with gate.hearing_sigint():
-            return self._inner.invoke(given, self._config(run, given, gate))
+        with gate.hearing_sigint(), advancing(run):
+            return _whole(run, self._inner.invoke(given, self._config(run, given, gate)))
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
-        return await self._inner.ainvoke(given, self._config(run, given, Gate(run.stop)))
+        with advancing(run):
+            return _whole(run, await self._inner.ainvoke(given, self._config(run, given, Gate(run.stop))))
 
     def stream(self, run: Run, given: Input, options: Mapping[str, Any]) -> Generator[Any, None, None]:
         detach_chunk = chunk_detacher(options)
@@ -38,7 +40,7 @@ class LangGraphEngine:
         try:
             while True:
                 # The handler is not left in place while the consumer's own code runs.
-                with gate.hearing_sigint():
+                with gate.hearing_sigint(), advancing(run):
                     chunk = next(chunks, _END)
                 if chunk is _END:
                     return
@@ -65,7 +67,11 @@ class LangGraphEngine:
         self, run: Run, items: AsyncGenerator[Any, None], detach: Callable[[Any], Any]
     ) -> AsyncGenerator[Any, None]:
         try:
-            async for item in items:
+            while True:
+                with advancing(run):
+                    item = await anext(items, _END)
+                if item is _END:
+                    return
                 yield detach(item)
         finally:
             run.stop.halt()
@@ -86,3 +92,8 @@ class LangGraphEngine:
         if (limit := run.meter.budget.max_concurrency) is not None:
             config["max_concurrency"] = limit
         return config
+
+
+def _whole(run: Run, result: Any) -> Any:
+    """LangGraph gives None if nothing was written, but strict state still has its defaults."""
+    return run.settled if result is None else result

@@ -20,6 +20,7 @@ from grapharc.runtime.contract.stops import Stop
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.enclosure import enclosing_threads, noted_threads
 from grapharc.runtime.engines.langgraph.gate import Gate
+from grapharc.runtime.engines.langgraph.strict_channels import current_run
 from grapharc.runtime.errors import MissingRunContextError
 from grapharc.runtime.internals import (
     CONTEXT_KEY,
@@ -53,20 +54,26 @@ class Tasks:
             stored = partial(read_state, config, self._blueprint.schema.view.channels)
             var_child_runnable_config.set(with_checked_send(config, partial(node.check_pushed, stored)))
             run.prepare_node_context()
+            current_run.set(None)
             noted_threads.set(enclosing_threads())
             return run, gate, stored
+
+        def as_result(run: Run, config: RunnableConfig, outcome: Outcome) -> Any:
+            if self._blueprint.schema.is_strict and outcome[0]:
+                run.writers.append((node.name, outcome[0]))
+            return _as_result(run, config, outcome)
 
         def call(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 run, gate, stored = enter(config, is_async=False)
                 with gate:
-                    return _as_result(run, config, node.call(run, given, stored))
+                    return as_result(run, config, node.call(run, given, stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 run, gate, stored = enter(config, is_async=True)
                 with gate:
-                    return _as_result(run, config, await node.acall(run, given, stored))
+                    return as_result(run, config, await node.acall(run, given, stored))
 
         if node.can_await and not node.is_async:
             return two_way_node(call, acall, node.name)
