@@ -72,7 +72,7 @@ pub fn blank_like<'py>(object: &Object<'py>) -> Option<Object<'py>> {
     // a zeroed one is valid. `tp_alloc` returns a new reference, or null with an error set.
     unsafe {
         let by_object_new = std::ptr::fn_addr_eq((*class).tp_new?, ffi::PyBaseObject_Type.tp_new?);
-        if !by_object_new || (*class).tp_flags & ffi::Py_TPFLAGS_IS_ABSTRACT != 0 {
+        if !by_object_new || ffi::PyType_GetFlags(class) & ffi::Py_TPFLAGS_IS_ABSTRACT != 0 {
             return None;
         }
         Bound::from_owned_ptr_or_err(object.py(), (*class).tp_alloc?(class, 0)).ok()

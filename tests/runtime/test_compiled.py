@@ -130,6 +130,18 @@ def test_events_cover_the_graph_its_nodes_and_their_model_calls(run_async):
         run_async(events(version="v9"))
 
 
+def test_a_routers_event_gives_the_key_that_it_returned(run_async):
+    async def outputs():
+        graph = chain(idle).add_conditional_edge("a", lambda state: "k", {"k": "__end__"}).compile()
+        return [
+            (e["name"], e["data"]["output"])
+            async for e in graph.astream_events({})
+            if e["event"].endswith("end")
+        ]
+
+    assert run_async(outputs())[0] == ("Unnamed", "k")
+
+
 def test_a_graph_without_nodes_returns_its_input():
     assert GraphARC(State, name="g").add_edge(START, "__end__").compile().invoke({"n": 1}) == {
         "n": 1,

@@ -33,7 +33,8 @@ def build_inner(
         graph.schemas[raw] = {**view.channels, **view.managed}
         graph.managed.update(view.managed)
         route = tasks.for_branch(branch, view)
-        route.__name__ = branch.name
+        # LangGraph calls the branch of a lambda "condition" by itself.
+        route.__name__ = "<lambda>" if branch.name == "condition" else branch.name
         route.__annotations__ = {"values": raw}
         graph.add_conditional_edges(
             branch.source, route, branch.mapping if isinstance(branch, Router) else None

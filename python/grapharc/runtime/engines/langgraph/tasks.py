@@ -84,9 +84,12 @@ class Tasks:
         # LangGraph wants the mapping's keys, because it labels the edges of its drawings with them.
         keys = {target: key for key, target in branch.mapping.items()} if isinstance(branch, Router) else {}
 
-        def as_choices(run: Run, routes: list[Route]) -> list[Any]:
+        def as_choices(run: Run, routes: list[Route]) -> Any:
             _announce(run, routes)
-            return [keys[route] if isinstance(route, str) else _as_send(route) for route in routes]
+            choices = [keys[route] if isinstance(route, str) else _as_send(route) for route in routes]
+            # Callbacks see this as the router's output.
+            is_one_key = len(routes) == 1 and isinstance(routes[0], str) and not isinstance(choices[0], tuple)
+            return choices[0] if is_one_key else choices
 
         def call(values: Any, config: RunnableConfig) -> Any:
             run, gate = self._run_in(config)
