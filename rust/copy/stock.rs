@@ -1,5 +1,6 @@
 //! The classes and hooks of the standard library and pydantic whose behaviour the copier knows.
 
+use pyo3::exceptions::{PyAttributeError, PyImportError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
@@ -37,8 +38,12 @@ impl Stock {
 
     fn load(py: Python<'_>) -> PyResult<Self> {
         let one = |path: &str| resolve(py, path).map(Bound::unbind);
-        // What a version of Python or pydantic lacks just gets no fast path.
-        let all = |paths: &[&str]| paths.iter().filter_map(|path| one(path).ok()).collect();
+        let all = |paths: &[&str]| {
+            paths
+                .iter()
+                .filter_map(|path| if_present(py, one(path)).transpose())
+                .collect::<PyResult<Vec<_>>>()
+        };
         Ok(Self {
             atoms: all(&[
                 "builtins:complex",
@@ -50,7 +55,7 @@ impl Stock {
                 "types:FunctionType",
                 "types:NotImplementedType",
                 "weakref:ref",
-            ]),
+            ])?,
             values: all(&[
                 "datetime:date",
                 "datetime:timedelta",
@@ -64,20 +69,20 @@ impl Stock {
                 "re:Pattern",
                 "uuid:UUID",
                 "zoneinfo:ZoneInfo",
-            ]),
-            clocks: all(&["datetime:datetime", "datetime:time"]),
+            ])?,
+            clocks: all(&["datetime:datetime", "datetime:time"])?,
             value_hooks: all(&[
                 "decimal:Decimal.__deepcopy__",
                 "pydantic_core:TzInfo.__deepcopy__",
                 "re:Pattern.__deepcopy__",
-            ]),
-            model_hook: unpatched(py, "pydantic.main", "BaseModel.__deepcopy__"),
-            root_model_hook: unpatched(py, "pydantic.root_model", "RootModel.__deepcopy__"),
-            enum_hook: unpatched(py, "enum", "Enum.__deepcopy__"),
+            ])?,
+            model_hook: unpatched(py, "pydantic.main", "BaseModel.__deepcopy__")?,
+            root_model_hook: unpatched(py, "pydantic.root_model", "RootModel.__deepcopy__")?,
+            enum_hook: unpatched(py, "enum", "Enum.__deepcopy__")?,
             frozen_dataclass_hooks: all(&[
                 "dataclasses:_dataclass_getstate",
                 "dataclasses:_dataclass_setstate",
-            ]),
+            ])?,
             method: one("types:MethodType")?,
             dict_descriptor: one("types:GetSetDescriptorType")?,
             undefined: one("pydantic_core:PydanticUndefined")?,
@@ -97,13 +102,28 @@ fn resolve<'py>(py: Python<'py>, path: &str) -> PyResult<Object<'py>> {
         .try_fold(module, |owner, name| owner.getattr(name))
 }
 
+/// What a version of Python or pydantic lacks just gets no fast path. Any other error may be
+/// Ctrl-C or a deadline that landed in an import, and must reach the caller.
+fn if_present<T>(py: Python<'_>, found: PyResult<T>) -> PyResult<Option<T>> {
+    match found {
+        Err(error)
+            if error.is_instance_of::<PyImportError>(py)
+                || error.is_instance_of::<PyAttributeError>(py) =>
+        {
+            Ok(None)
+        }
+        found => found.map(Some),
+    }
+}
+
 /// A library's own function, unless the program has put another in its place.
-fn unpatched(py: Python<'_>, module: &str, name: &str) -> Option<Py<PyAny>> {
-    let function = resolve(py, &format!("{module}:{name}")).ok()?;
-    let home = py.import(module).ok()?.dict();
-    function
-        .getattr("__globals__")
-        .ok()?
-        .is(home)
-        .then(|| function.unbind())
+fn unpatched(py: Python<'_>, module: &str, name: &str) -> PyResult<Option<Py<PyAny>>> {
+    let Some(function) = if_present(py, resolve(py, &format!("{module}:{name}")))? else {
+        return Ok(None);
+    };
+    let home = py.import(module)?.dict();
+    let globals = function.getattr_opt("__globals__")?;
+    Ok(globals
+        .is_some_and(|globals| globals.is(home))
+        .then(|| function.unbind()))
 }
