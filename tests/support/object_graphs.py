@@ -12,7 +12,6 @@ import types
 import uuid
 from typing import Any, Generic, TypeVar
 
-from langchain_core.messages import AIMessage
 from pydantic import BaseModel, ConfigDict, PrivateAttr, RootModel
 
 T = TypeVar("T")
@@ -46,6 +45,9 @@ class HookedModel(BaseModel):
 @dataclasses.dataclass(eq=False)
 class Record:
     first: Any = None
+
+    def __hash__(self):
+        return 1  # The order of a set must not depend on addresses.
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -108,6 +110,14 @@ LEAVES = [
     uuid.UUID(int=1),
 ]
 
+
+def message(first, _second):
+    # Imported late, since LangChain takes long to load under valgrind.
+    from langchain_core.messages import AIMessage
+
+    return AIMessage("hello", id="greeting", additional_kwargs={"first": first})
+
+
 # Each takes two earlier objects. Copying these runs no hook.
 PLAIN = [
     lambda a, b: [a, b],
@@ -120,7 +130,7 @@ PLAIN = [
     lambda a, b: Model(first=a, extra=b),
     lambda a, b: FrozenBox[Any](first=a),
     lambda a, b: RootModel[Any](a),
-    lambda a, b: AIMessage("hello", additional_kwargs={"first": a}),
+    message,
     lambda a, b: Record(a),
     Slotted,
     FrozenSlotted,
@@ -155,12 +165,12 @@ def build(makers, steps, links):
     for maker, first, second in steps:
         made.append(makers[maker % len(makers)](pick(first), pick(second)))
     for holder, member in links:
-        _link(pick(holder), pick(member))
+        link(pick(holder), pick(member))
     # Dropping `made` matters: the copier treats an object with one reference specially.
     return made[-3:]
 
 
-def _link(holder, member):
+def link(holder, member):
     if isinstance(holder, list | collections.deque):
         holder.append(member)
     elif isinstance(holder, dict):
@@ -208,10 +218,10 @@ def vandalize(root, edits):
         objects = list(reachable(root).values())
         victims = [value for value in objects if is_mutable(value)]
         members = [*objects, [], {"new": []}, Model(first=[])]
-        _edit(victims[victim % len(victims)], method, members[member % len(members)])
+        edit(victims[victim % len(victims)], method, members[member % len(members)])
 
 
-def _edit(victim, method, member):
+def edit(victim, method, member):
     if isinstance(victim, list):
         edits = [
             victim.clear,
@@ -233,7 +243,7 @@ def _edit(victim, method, member):
         names = ["__dict__", "__pydantic_extra__", "__pydantic_private__"]
         edits = [functools.partial(object.__setattr__, victim, name, {"first": member}) for name in names]
     else:
-        edits = [lambda: _link(victim, member)]
+        edits = [lambda: link(victim, member)]
     edits[method % len(edits)]()
 
 
