@@ -75,7 +75,8 @@ def _copy(originals: list[Any], count: int, copier: Copy) -> int:
 
 
 def _reading(watched: list[Any]) -> tuple[list[int], int, int]:
-
+    # The cache of attribute look-ups keeps up to 4,096 names alive.
+    getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()
     gc.collect()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak_kib = peak // 1024 if sys.platform == "darwin" else peak

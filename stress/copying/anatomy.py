@@ -7,7 +7,7 @@ import itertools
 import types
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -71,7 +71,7 @@ def dissect(root: Any) -> tuple[list[Any], list[Any]]:
     numbers: dict[int, int] = {}
     pending = [root]
     for value in pending:
-        kind = type(value)
+        kind: type = type(value)
         if kind in SCALARS:
             description += kind, value
         elif (address := id(value)) in numbers:
@@ -91,4 +91,4 @@ def is_editable(kind: type) -> bool:
 
 
 def editable_parts(root: Any) -> list[Any]:
-    return [part for part in dissect(root)[0] if is_editable(type(part))]
+    return [part for part in dissect(root)[0] if is_editable(cast(type, type(part)))]

@@ -54,7 +54,7 @@ _HOLDERS: list[Maker] = [
     lambda hooked, other: {"first": hooked, "second": other},
     lambda hooked, other: {hooked: other},
     lambda hooked, other: {hooked},
-    lambda hooked, other: graphs.Model(first=hooked, extra=other),
+    lambda hooked, other: graphs.Model.model_validate({"first": hooked, "extra": other}),
     lambda hooked, other: graphs.Record(hooked),
     graphs.Slotted,
 ]

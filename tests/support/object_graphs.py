@@ -155,7 +155,7 @@ ODD = [
 ]
 
 
-def build(makers, steps, links):
+def build(makers: list[Any], steps: list[Any], links: list[Any]) -> list[Any]:
     """The root of a graph. `steps` make objects from earlier ones, and `links` then close cycles."""
     made = []
 
@@ -170,7 +170,7 @@ def build(makers, steps, links):
     return made[-3:]
 
 
-def link(holder, member):
+def link(holder: Any, member: Any) -> None:
     if isinstance(holder, list | collections.deque):
         holder.append(member)
     elif isinstance(holder, dict):
@@ -221,7 +221,7 @@ def vandalize(root, edits):
         edit(victims[victim % len(victims)], method, members[member % len(members)])
 
 
-def edit(victim, method, member):
+def edit(victim: Any, method: int, member: Any) -> None:
     if isinstance(victim, list):
         edits = [
             victim.clear,
