@@ -3,6 +3,7 @@
 import os
 import tomllib
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ def _checked(path: Path, key: str, value: object) -> object:
         raise ConfigError(f"{path}: unknown key {key!r}; the keys are {', '.join(sorted(_TYPES))}")
     expected = _TYPES[key]
     if expected is float and type(value) is int:
-        return float(str(value))
+        return float(Decimal(value))  # Unlike `float(value)`, this overflows to infinity.
     if type(value) is not expected:
         raise ConfigError(f"{path}: {key} must be {expected.__name__}, got {type(value).__name__}")
     return value

@@ -50,6 +50,8 @@ class SavedPlan:
                 raise ValueError("`model` must be a string or null")
             if not isinstance(document.get("proposal"), dict):
                 raise ValueError("`proposal` must be an object")
+            # A document too deep to write back would be executed and then left unmarked.
+            _as_json(document)
             return cls(path, document, _proposal(document["proposal"]))
         except _UNREADABLE as error:
             problem = _first_problem(error)
@@ -108,10 +110,14 @@ def _read_document(path: Path) -> object:
     return tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
 
 
+def _as_json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
 def _write_document(path: Path, document: dict[str, Any]) -> None:
     """Replace the file in one step, so that an interrupted write cannot lose a plan."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    text = _as_json(document)
     try:
         # The escape of a lone surrogate is also its JSON form.
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")

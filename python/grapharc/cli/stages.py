@@ -42,4 +42,6 @@ def limit(settings: Settings, arguments: Namespace, key: str, default: int | Non
     # Written this way round to refuse NaN too.
     if value is not None and not value >= least:
         raise ConfigError(f"{key} must be {least} or more, got {value} (from {settings.sources[key]})")
+    if isinstance(value, int) and value >= 2**63:
+        raise ConfigError(f"{key} must be below 2**63 (from {settings.sources[key]})")
     return value

@@ -12,6 +12,8 @@ from grapharc import _core
 from grapharc.observe._event import TraceEvent
 
 _BLOCK_BYTES = 64 * 1024
+# Far beyond any real count, and small enough that totals can be priced and printed.
+_MAX_TOKEN_BITS = 256
 
 
 class TraceReadError(Exception):
@@ -126,7 +128,9 @@ def _events(
                 if not text:
                     continue
                 event = validate(text)
-            except (UnicodeDecodeError, ValidationError) as error:
+                if event.tokens and event.tokens.bit_length() > _MAX_TOKEN_BITS:
+                    raise OverflowError("the token count is too large")
+            except (UnicodeDecodeError, ValidationError, OverflowError) as error:
                 on_bad_line(TraceReadError(path, first_line + place, error))
                 continue
             if run_id is None or event.run_id == run_id:

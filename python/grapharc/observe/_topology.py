@@ -34,13 +34,15 @@ def latest_topologies(events: Iterable[TraceEvent]) -> list[tuple[str, dict[str,
 def subgraph_hosts(topologies: Mapping[str, Mapping[str, Any]]) -> dict[str, tuple[str, str]]:
     """The graph and the node that run each subgraph."""
     nodes = {graph: set(read_topology(delta).nodes) for graph, delta in topologies.items()}
+    name_lengths = set(map(len, topologies))
     hosts = {}
     for graph, delta in topologies.items():
         if isinstance(node := delta.get("parent"), str):
             # A subgraph is named `graph/node`, and either name may hold a slash of its own.
-            host = graph
-            while host := host.rpartition("/")[0]:
-                if node in nodes.get(host, ()):
+            cut = len(graph)
+            while (cut := graph.rfind("/", 0, cut)) > 0:
+                # Copying every prefix would be quadratic in a name with many slashes.
+                if cut in name_lengths and node in nodes.get(host := graph[:cut], ()):
                     hosts[graph] = host, node
                     break
     return hosts

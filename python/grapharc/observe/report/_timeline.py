@@ -12,6 +12,8 @@ from grapharc.observe.replay import NodeExecution, ReplayedRun
 from grapharc.observe.trace import TraceEvent
 
 _TIMESTAMP_RESOLUTION_MS = 1.0
+# Longer than any two timestamps can be apart, and short enough that sums stay finite.
+_LONGEST_BAR_MS = 1e15
 
 
 @dataclass(slots=True)
@@ -54,7 +56,7 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
             if execution:
                 bars.append(Bar(event, execution, now, math.inf))
         elif execution or id(event) in outside:
-            duration = max(finite(event.duration_ms) or 0.0, 0.0)
+            duration = min(max(finite(event.duration_ms) or 0.0, 0.0), _LONGEST_BAR_MS)
             start = starts.pop(key, None) if execution else None
             if start is None:
                 start = max(stamped - duration, min(last_end, now))
