@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from threading import get_ident, main_thread
 from time import monotonic
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from grapharc._core import Guard
 from grapharc.runtime.errors import NodeDeadlineExceeded
@@ -18,6 +18,8 @@ from grapharc.runtime.watchdog import watchdog
 REPEAT_SECONDS = 0.05
 # Timers overflow on far longer waits, and no process would see one fire.
 _LONGEST_WAIT_SECONDS = 1e8
+
+_T = TypeVar("_T")
 
 
 def deadline_guard(meter: BudgetMeter, *, what: str) -> AbstractContextManager[None]:
@@ -90,12 +92,23 @@ class ThreadDeadline(Guard):
         self._finished = False
         self._previous_handler: Any = None
 
+    def around(self, fn: Callable[..., _T], *args: Any) -> _T:
+        """Like `with`, but it also cleans up after an interrupt that lands in `_enter` or `_leave`."""
+        try:
+            with self:
+                return fn(*args)
+        finally:
+            if not self._finished:
+                self._release()
+
     def _enter(self) -> int:
         left = self._deadline.seconds_left()
         if left <= 0:
             raise self._deadline.error()
         if alarm_is_free():
-            self._previous_handler = signal.signal(signal.SIGALRM, self._on_signal)
+            # Noted first, because an interrupt would lose what `signal` returns.
+            self._previous_handler = signal.getsignal(signal.SIGALRM)
+            signal.signal(signal.SIGALRM, self._on_signal)
             signal.setitimer(signal.ITIMER_REAL, left, REPEAT_SECONDS)
         else:
             watchdog.watch(self._on_due, left)
@@ -118,13 +131,16 @@ class ThreadDeadline(Guard):
     def _settle(self) -> None:
         """Where an exception that is still on its way lands."""
 
-    def _leave(self, error: BaseException | None) -> None:
-        self._finished = True
+    def _release(self) -> None:
         if self._previous_handler is None:
             watchdog.forget(self._on_due)
         else:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, self._previous_handler)
+        self._finished = True
+
+    def _leave(self, error: BaseException | None) -> None:
+        self._release()
         if error is None:
             if self._fired or self._deadline.seconds_left() <= 0:
                 raise self._deadline.error()

@@ -43,11 +43,16 @@ class Scope:
     models: tuple[str, ...] = ()
     # The sources are kept, so that no other object can take over an `id()`.
     calls: dict[str | int, list[object]] | None = None
+    # The tokens and cost that are on the trace, once the execution has its ending there.
+    reported: tuple[int, float] | None = None
 
     def __init__(self, meter: BudgetMeter, reporter: object = None) -> None:
         self.meter = meter
         self.reporter = reporter
         self.outer = current_scope.get()
+
+    def report_late_spend(self) -> None:
+        """Called after a charge to a scope that has been `reported`."""
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("grapharc_scope", default=None)
@@ -55,6 +60,9 @@ current_scope: ContextVar[Scope | None] = ContextVar("grapharc_scope", default=N
 
 class BudgetMeter:
     """What a run has used. It is thread-safe, and charging never raises."""
+
+    # For a subgraph's meter, that of the whole run.
+    _outermost: BudgetMeter | None = None
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
@@ -110,7 +118,8 @@ class BudgetMeter:
         """Count `n` tokens, unless this repeats by hand an automatic charge for the call `source`."""
         scope = self.innermost_scope()
         call = _identity(source)
-        with self._lock:
+        whole = self._outermost or self
+        with whole._lock:
             if scope is not None:
                 if automatic and source is not None:
                     scope.calls = scope.calls or {}
@@ -119,11 +128,16 @@ class BudgetMeter:
                     unmatched.pop()
                     return
                 scope.tokens += n
-        self._count_tokens(n)
+            # No call lies between the two counts, so no interrupt can land there.
+            whole._tokens += n
+        if whole is not self:
+            self._count_nested_tokens(n)
+        # An automatic charge is reported by its handler, together with its cost.
+        if scope is not None and scope.reported and not automatic:
+            scope.report_late_spend()
 
-    def _count_tokens(self, n: int) -> None:
-        with self._lock:
-            self._tokens += n
+    def _count_nested_tokens(self, n: int) -> None:
+        """Count on each meter but the outermost."""
 
     def innermost_scope(self) -> Scope | None:
         """This meter's current scope. Those of a nested graph's meter are looked past."""

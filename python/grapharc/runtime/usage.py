@@ -60,6 +60,8 @@ class MeterCallbackHandler(BaseCallbackHandler):
                 self.models.append(model)
             if model and scope is not None and model not in scope.models:
                 scope.models += (model,)
+        if scope is not None and scope.reported:
+            scope.report_late_spend()
         self.meter.check_tokens()
 
 

@@ -45,8 +45,8 @@ class Branch(ABC):
             if not run.timed:
                 return self._routes(run, self.fn(state, **extras))
             # A dispatcher may be a generator, whose body runs while its routes are read.
-            with ThreadDeadline(Deadline(run.meter, self.who)):
-                return self._routes(run, self.fn(state, **extras))
+            guard = ThreadDeadline(Deadline(run.meter, self.who))
+            return guard.around(lambda: self._routes(run, self.fn(state, **extras)))
         except BaseException as error:
             if routing and not isinstance(error, GraphInterrupt):
                 routing.end("error", error=describe(error))

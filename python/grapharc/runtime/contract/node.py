@@ -85,8 +85,8 @@ class Node:
         execution, own = self._begin(run, given, unshared)
         try:
             if run.timed or self._timeout is not None:
-                with ThreadDeadline(self._deadline(run)):
-                    returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
+                around = ThreadDeadline(self._deadline(run)).around
+                returned = around(self._fn, own, run.ctx) if self._takes_context else around(self._fn, own)
             else:
                 returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
         except BaseException as error:

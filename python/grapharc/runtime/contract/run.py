@@ -10,19 +10,21 @@ from typing import Any
 
 from langgraph.constants import END, START
 
-from grapharc.observe.trace import TraceRecorder
+from grapharc.observe.trace import TailRecorder, TraceRecorder
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.isolation import Copies
 from grapharc.runtime.contract.routes import Destinations
 from grapharc.runtime.contract.stops import Stop
 from grapharc.runtime.deadline import Deadline, TaskDeadlines
 from grapharc.runtime.enclosure import enclosing_threads, noted_threads
-from grapharc.runtime.errors import safe_repr
+from grapharc.runtime.errors import NodeDeadlineExceeded, safe_repr
 from grapharc.runtime.meter import Scope
 from grapharc.runtime.progress import Progress
 from grapharc.runtime.usage import MeterCallbackHandler, current_handler
 
 _ABANDONED = "abandoned when the run stopped"
+# What can be raised into the runtime's own code: by a signal, or by an enclosing node's deadline.
+_INTERRUPTS = (KeyboardInterrupt, SystemExit, NodeDeadlineExceeded)
 
 _current_stop: ContextVar[Stop] = ContextVar("grapharc_stop")
 
@@ -101,6 +103,15 @@ class Run:
                 error=error,
             )
 
+    def lacks_ending(self, step: int) -> bool:
+        """After an interrupted write, only the file can say whether it went through. A pipe cannot."""
+        ctx, trace = self.ctx, self.trace
+        if not (isinstance(trace, TraceRecorder) and trace.path.is_file()):
+            return False
+        ours = (ctx.thread_id, ctx.attempt, step)
+        events = TailRecorder(trace.path).read_events(ctx.run_id)
+        return all(e.phase == "start" for e in events if (e.thread_id, e.attempt, e.step) == ours)
+
     def __enter__(self) -> None:
         pass
 
@@ -178,9 +189,6 @@ class Routing:
 class Execution(Scope):
     """A node of a traced run, between its `start` and its ending."""
 
-    # What its ending gave, if that was written while the node still ran.
-    _reported = (0, 0.0)
-
     def __init__(self, run: Run, node: str, step: int) -> None:
         Scope.__init__(self, run.meter, run.handler)
         self.run = run
@@ -195,21 +203,42 @@ class Execution(Scope):
         self, phase: str, delta: dict[str, Any] | None = None, left: float = 0, *, error: str | None = None
     ) -> None:
         """`left` is when the body returned, if that was before now."""
-        run, tokens, cost = self.run, self.tokens, self.cost_usd
-        model = self.models[0] if len(self.models) == 1 else None
-        if not run.unfinished.pop(self, False):
-            self._report_late_spend(model)
+        run = self.run
+        # No call lies between here and the second `try`, so no interrupt or other thread comes between.
+        try:
+            del run.unfinished[self]
+        except KeyError:
+            self.report_late_spend()
             return
+        tokens, cost = self.tokens, self.cost_usd
+        self.reported = (tokens, cost or 0.0)
         if run.closed:
-            self._reported = (tokens, cost or 0.0)
             phase, delta, error = "error", None, error or _ABANDONED
-        milliseconds = ((left or perf_counter()) - self._began) * 1000
-        run.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
+        try:
+            milliseconds = ((left or perf_counter()) - self._began) * 1000
+            model = self._model() if self.models else None
+            run.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
+        except _INTERRUPTS as interrupt:
+            if run.lacks_ending(self.step):
+                milliseconds, error = (perf_counter() - self._began) * 1000, safe_repr(interrupt)
+                run.emit(
+                    self.node, "error", self.step, None, milliseconds, tokens, cost, self._model(), error
+                )
+            raise
 
-    def _report_late_spend(self, model: str | None) -> None:
-        """An abandoned node has its ending, but a model call that was under way still costs."""
-        earlier_tokens, earlier_cost = self._reported
+    def _model(self) -> str | None:
+        return self.models[0] if len(self.models) == 1 else None
+
+    def report_late_spend(self) -> None:
+        """The node has its ending, but a model call that was under way still costs."""
+        earlier_tokens, earlier_cost = self.reported or (0, 0.0)
         if tokens := self.tokens - earlier_tokens:
             cost = None if self.cost_usd is None else self.cost_usd - earlier_cost
+            self.reported = (self.tokens, self.cost_usd or 0.0)
             step = self.run.ctx.next_step()
-            self.run.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=model)
+            try:
+                self.run.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model())
+            except _INTERRUPTS:
+                if self.run.lacks_ending(step):
+                    self.run.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model())
+                raise

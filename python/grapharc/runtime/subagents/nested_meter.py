@@ -10,6 +10,7 @@ class NestedMeter(BudgetMeter):
         super().__init__(budget)
         self._parent = parent
         self._account = parent._account
+        self._outermost = parent._outermost or parent
 
     def charge_iteration(self, n: int = 1) -> None:
         super().charge_iteration(n)
@@ -22,9 +23,10 @@ class NestedMeter(BudgetMeter):
             super().charge_iteration(-1)
         return reason
 
-    def _count_tokens(self, n: int) -> None:
-        super()._count_tokens(n)
-        self._parent._count_tokens(n)
+    def _count_nested_tokens(self, n: int) -> None:
+        with self._lock:
+            self._tokens += n
+        self._parent._count_nested_tokens(n)
 
     def credit_seconds(self, seconds: float) -> None:
         super().credit_seconds(seconds)

@@ -23,11 +23,14 @@ class Pool:
 
     def submit(self, job: Job) -> None:
         try:
-            inbox = self._idle.pop()
+            # An interrupt can land after a plain call of `pop`, and the thread would wait for ever.
+            for inbox in iter(self._idle.pop, None):
+                inbox.put(job)
+                return
         except IndexError:
             inbox = SimpleQueue()
+            inbox.put(job)
             Thread(target=self._serve, args=[inbox], name="grapharc-worker", daemon=True).start()
-        inbox.put(job)
 
     def _serve(self, inbox: SimpleQueue[Job]) -> None:
         while True:

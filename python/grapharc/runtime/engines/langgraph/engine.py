@@ -25,8 +25,7 @@ class LangGraphEngine:
 
     def invoke(self, run: Run, given: Input) -> Any:
         gate = Gate(run.stop)
-        with gate.hearing_sigint():
-            return self._inner.invoke(given, self._config(run, given, gate))
+        return gate.hearing_sigint(self._inner.invoke, given, self._config(run, given, gate))
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
         return await self._inner.ainvoke(given, self._config(run, given, Gate(run.stop)))
@@ -38,8 +37,7 @@ class LangGraphEngine:
         try:
             while True:
                 # The handler is not left in place while the consumer's own code runs.
-                with gate.hearing_sigint():
-                    chunk = next(chunks, _END)
+                chunk = gate.hearing_sigint(next, chunks, _END)
                 if chunk is _END:
                     return
                 yield detach_chunk(chunk)

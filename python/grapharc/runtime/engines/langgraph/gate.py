@@ -6,11 +6,11 @@ first, and one that is turned away stays pending in the checkpoint, for a resume
 
 import math
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from itertools import count
 from threading import current_thread, main_thread
 from types import FrameType
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
@@ -43,12 +43,11 @@ class Gate:
             # It was raised in this very code, which has dealt with it.
             self.stop.halted = self._heard_sigint = False
 
-    @contextmanager
-    def hearing_sigint(self) -> Iterator[None]:
+    def hearing_sigint(self, fn: Callable[..., Any], *args: Any) -> Any:
+        """Call `fn`. This is no context manager, because Ctrl-C can keep an `__exit__` from running."""
         previous = signal.getsignal(signal.SIGINT)
         if current_thread() is not main_thread() or not callable(previous):
-            yield
-            return
+            return fn(*args)
 
         def halt_if_it_raises(number: int, frame: FrameType | None) -> None:
             try:
@@ -58,9 +57,16 @@ class Gate:
                 self.stop.halt()
                 raise
 
-        signal.signal(signal.SIGINT, halt_if_it_raises)
-        try:
-            yield
-        finally:
+        def restore() -> None:
             if signal.getsignal(signal.SIGINT) is halt_if_it_raises:
                 signal.signal(signal.SIGINT, previous)
+
+        try:
+            signal.signal(signal.SIGINT, halt_if_it_raises)
+            return fn(*args)
+        finally:
+            try:
+                restore()
+            except BaseException:
+                restore()
+                raise
