@@ -1,0 +1,1 @@
+"""Long searches for faults. Each is a command, and the tests run a short form of it."""
