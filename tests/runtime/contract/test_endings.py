@@ -34,11 +34,14 @@ from grapharc.observe.trace import TraceRecorder
 
 def sync_node(state):
     print("started", flush=True)
-    time.sleep(60)
+    # Short waits, since Python sees a signal that comes just before one only when it ends.
+    while True:
+        time.sleep(0.01)
 
 async def async_node(state):
     print("started", flush=True)
-    await asyncio.sleep(60)
+    while True:
+        await asyncio.sleep(0.01)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 path, mode = sys.argv[1:]

@@ -26,8 +26,8 @@ class LangGraphEngine:
 
     def invoke(self, run: Run, given: Input) -> Any:
         gate = Gate(run.stop)
-        with gate.hearing_sigint(), advancing(run):
-            return _whole(run, self._inner.invoke(given, self._config(run, given, gate)))
+        with advancing(run):
+            return _whole(run, gate.hearing_sigint(self._inner.invoke, given, self._config(run, given, gate)))
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with advancing(run):
@@ -40,8 +40,8 @@ class LangGraphEngine:
         try:
             while True:
                 # The handler is not left in place while the consumer's own code runs.
-                with gate.hearing_sigint(), advancing(run):
-                    chunk = next(chunks, _END)
+                with advancing(run):
+                    chunk = gate.hearing_sigint(next, chunks, _END)
                 if chunk is _END:
                     return
                 yield detach_chunk(chunk)
