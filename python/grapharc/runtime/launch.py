@@ -17,8 +17,9 @@ from langgraph.types import Command
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime import enclosure, internals
 from grapharc.runtime.context import RunContext
+from grapharc.runtime.contract.execution import Execution
 from grapharc.runtime.contract.inputs import Input, InputCheck, Validated
-from grapharc.runtime.contract.run import Execution, Run, SubgraphRun
+from grapharc.runtime.contract.run import Run
 from grapharc.runtime.engines import choice
 from grapharc.runtime.engines.direct import DirectEngine, Network, Surroundings
 from grapharc.runtime.engines.langgraph import LangGraphEngine
@@ -26,6 +27,7 @@ from grapharc.runtime.errors import AsyncNodeError, listing
 from grapharc.runtime.meter import Budget, BudgetMeter, current_scope
 from grapharc.runtime.progress import Progress
 from grapharc.runtime.subagents.nested_meter import NestedMeter
+from grapharc.runtime.subagents.subgraph_run import SubgraphRun
 from grapharc.runtime.threads import Inner, StoredThreads
 
 if TYPE_CHECKING:

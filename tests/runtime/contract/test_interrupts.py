@@ -57,7 +57,9 @@ def charge(state, ctx):
 
 
 @pytest.mark.parametrize("engine", ["direct", "langgraph"])
-@pytest.mark.parametrize("file", ["contract/run.py", "contract/node.py", "meter.py", "_recorder.py"])
+@pytest.mark.parametrize(
+    "file", ["contract/run.py", "contract/execution.py", "contract/node.py", "meter.py", "_recorder.py"]
+)
 def test_the_trace_adds_up(trace, engine, file):
     graph = chain(charge, trace=trace).compile(engine=engine)
     for _ in at_every_place(lambda: graph.invoke({}), file):

@@ -11,10 +11,11 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Send
 
 from grapharc.runtime.callables import is_async, return_annotation
+from grapharc.runtime.contract.execution import Routing
 from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.node import describe
 from grapharc.runtime.contract.routes import Route, destinations_hint
-from grapharc.runtime.contract.run import Routing, Run
+from grapharc.runtime.contract.run import Run
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.deadline import Deadline, TaskDeadline, ThreadDeadline
 from grapharc.runtime.errors import GraphRoutingError, StateTypeError, quote

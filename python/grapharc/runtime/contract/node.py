@@ -11,9 +11,10 @@ from langgraph.types import Command
 
 from grapharc.runtime.bodies import Body, body_of
 from grapharc.runtime.callables import takes_two_arguments
+from grapharc.runtime.contract.execution import Execution
 from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.routes import Route
-from grapharc.runtime.contract.run import Execution, Run
+from grapharc.runtime.contract.run import Run
 from grapharc.runtime.contract.schema import StateSchema
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline, Timeout
