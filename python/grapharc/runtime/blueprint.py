@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -29,6 +29,8 @@ class Blueprint:
     views: dict[type[Any], View] = field(default_factory=dict)
     # The state's fields, then those that only a node's or a router's own class names.
     channels: dict[str, BaseChannel[Any, Any, Any]] = field(default_factory=dict)
+    # What the trace shows in place of `edges`, if anything.
+    shown_edges: list[Edge] | None = None
 
     def __post_init__(self) -> None:
         self.adopt(self.schema.view)
@@ -102,10 +104,16 @@ class Blueprint:
                     path[ahead] = iter(successors.get(ahead, ()))
         return None
 
+    def show_as(self, names: Mapping[str, str], edges: Iterable[Edge]) -> None:
+        """Have the trace show these names and edges, however the graph is wired."""
+        for key, name in names.items():
+            self.nodes[key].name = name
+        self.shown_edges = list(edges)
+
     def topology(self) -> dict[str, Any]:
         edges = [
             [source if isinstance(source, str) else list(source), target, "static"]
-            for source, target in self.edges
+            for source, target in (self.edges if self.shown_edges is None else self.shown_edges)
         ]
         edges += [
             [branch.source, target, "conditional"]
@@ -113,7 +121,7 @@ class Blueprint:
             if isinstance(branch, Router)
             for target in dict.fromkeys(branch.mapping.values())
         ]
-        topology: dict[str, Any] = {"nodes": list(self.nodes), "edges": edges}
+        topology: dict[str, Any] = {"nodes": [node.name for node in self.nodes.values()], "edges": edges}
         if sources := [branch.source for branch in self.branches.values() if isinstance(branch, Dispatcher)]:
             topology["fanout_sources"] = sources
         return topology

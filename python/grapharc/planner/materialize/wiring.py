@@ -1,26 +1,11 @@
 """Lays a plan's edges into a graph, so that a join runs once."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
 from langgraph.constants import START
 
 from grapharc.planner.materialize.names import engine_name
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.shape import Shape
-from grapharc.runtime.blueprint import Blueprint
 from grapharc.runtime.builder import GraphARC
-
-
-@dataclass
-class _PlanBlueprint(Blueprint):
-    """Its trace shows the edges as they were admitted, one source each, however the joins are wired."""
-
-    proposed: list[tuple[str, str]] = field(default_factory=list)
-
-    def topology(self) -> dict[str, Any]:
-        edges = [[source, target, "static"] for source, target in self.proposed]
-        return {"nodes": [node.name for node in self.nodes.values()], "edges": edges}
 
 
 def wire(graph: GraphARC, proposal: Subgraph, shape: Shape) -> None:
@@ -38,13 +23,5 @@ def wire(graph: GraphARC, proposal: Subgraph, shape: Shape) -> None:
             joins[target].append(engine_name(source))
     for target, sources in joins.items():
         graph.add_edge(sources, engine_name(target))
-    _trace_as_proposed(graph, proposal, edges)
-
-
-def _trace_as_proposed(graph: GraphARC, proposal: Subgraph, edges: list[tuple[str, str]]) -> None:
-    built = graph._blueprint
-    for node in proposal.nodes:
-        built.nodes[engine_name(node.name)].name = node.name
-    graph._blueprint = _PlanBlueprint(
-        built.schema, built.nodes, built.edges, views=built.views, channels=built.channels, proposed=edges
-    )
+    # The trace shows the plan as it was admitted, with one source per edge.
+    graph._blueprint.show_as({engine_name(node.name): node.name for node in proposal.nodes}, edges)
