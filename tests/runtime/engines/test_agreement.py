@@ -3,10 +3,13 @@
 import os
 from collections import Counter
 
+import pytest
 from hypothesis import event, given, settings
 
 from grapharc import BudgetExceeded
 from tests.support.random_graphs import graph_specs, observe, without_ids
+
+GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "400"))
 
 
 def unordered(items):
@@ -59,7 +62,8 @@ def failed_in_a_race(seen):
     )
 
 
-@settings(max_examples=int(os.environ.get("GRAPHARC_TEST_GRAPHS", "400")))
+@pytest.mark.timeout(max(120, 0.3 * GRAPHS))
+@settings(max_examples=GRAPHS)
 @given(graph_specs())
 def test_the_engines_agree(spec):
     direct, langgraph = observe(spec, "direct"), observe(spec, "langgraph")
