@@ -5,6 +5,7 @@ import pytest
 from langchain_core.messages import AnyMessage
 from langgraph.channels import Topic
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import InvalidUpdateError
 from langgraph.graph.message import add_messages
 from langgraph.types import Command, Overwrite, interrupt
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -184,3 +185,13 @@ def test_a_custom_channel_is_refused():
 
     with pytest.raises(ValueError, match="'news'"):
         strict(None, schema=Topical)
+
+
+def test_a_step_that_writes_every_field_fails_at_its_own_end(compiled):
+    class Single(GraphARCState):
+        n: int = 0
+
+    graph = fan_out(lambda n: {"n": n}, [1, 2], schema=Single, strict=True)
+    with pytest.raises(InvalidUpdateError) as raised:
+        list(compiled(graph.add_node("next", idle, writes=()).add_edge("w", "next")).stream({}))
+    assert not hasattr(raised.value, "__notes__")

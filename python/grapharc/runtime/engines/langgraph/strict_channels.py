@@ -111,6 +111,9 @@ class StrictChannel(BaseChannel[Any, Any, Any]):
             if self.key in group.writes:
                 group.settle()
             group.writes[self.key] = values
+            if len(group.writes) == len(group.schema.fields) and not group.is_preview:
+                # No channel is left to be told that the step did not write it.
+                group.settle()
             return True
         if group.is_preview:
             return False
