@@ -35,6 +35,15 @@ def fan_out(worker, payloads, *, schema=State, input_schema=None, **options):
     return graph.add_fanout_edge("s", lambda state: [("w", payload) for payload in payloads])
 
 
+def remote(body, executor, payloads=None, *, writes=State.model_fields, budget=None, trace=None, **options):
+    """A builder whose node w runs on `executor`: once on the state, or once for each payload."""
+    graph = GraphARC(State, name="g", budget=budget, trace=trace)
+    graph.add_node("w", body, writes=writes, executor=executor, **options)
+    if payloads is None:
+        return graph.add_edge(START, "w")
+    return graph.add_fanout_edge(START, lambda state: [("w", payload) for payload in payloads])
+
+
 def fail(error):
     def node(state):
         raise error

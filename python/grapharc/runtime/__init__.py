@@ -9,6 +9,7 @@ from grapharc.runtime.errors import (
     GraphRoutingError,
     MissingRunContextError,
     NodeDeadlineExceeded,
+    RemoteNodeError,
     StateTypeError,
     WritePermissionError,
 )
@@ -26,8 +27,10 @@ __all__ = [
     "MeterCallbackHandler",
     "MissingRunContextError",
     "NodeDeadlineExceeded",
+    "RemoteNodeError",
     "StateTypeError",
     "StopReason",
+    "WorkerDied",
     "WritePermissionError",
     "charging",
     "deadline_guard",
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from grapharc.runtime.convergence import StopReason
     from grapharc.runtime.deadline import deadline_guard
     from grapharc.runtime.meter import Budget, BudgetMeter
+    from grapharc.runtime.remote.pools import WorkerDied
     from grapharc.runtime.state import GraphARCState
     from grapharc.runtime.subagents.isolated import isolated
     from grapharc.runtime.usage import MeterCallbackHandler, charging
@@ -57,6 +61,7 @@ else:
             "GraphARCState": "grapharc.runtime.state",
             "MeterCallbackHandler": "grapharc.runtime.usage",
             "StopReason": "grapharc.runtime.convergence",
+            "WorkerDied": "grapharc.runtime.remote.pools",
             "charging": "grapharc.runtime.usage",
             "deadline_guard": "grapharc.runtime.deadline",
             "isolated": "grapharc.runtime.subagents.isolated",

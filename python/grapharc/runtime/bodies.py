@@ -1,6 +1,7 @@
 """What a node calls: a function, or a pair of them for something that can run both ways."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import Runnable
@@ -24,11 +25,16 @@ def body_of(name: str, fn: object) -> Body:
         return Body(None, fn) if is_async(fn) else Body(fn, None)
     if not isinstance(fn, Runnable):
         raise TypeError(f"node {name!r} must be a callable or a Runnable, got {type(fn).__name__}")
+    # Partials, because an executor may have to pickle them.
+    return Body(partial(_invoke, fn), partial(_ainvoke, fn))
 
-    async def acall(state: Any) -> Any:
-        return _as_one_result(await fn.ainvoke(state))
 
-    return Body(lambda state: _as_one_result(fn.invoke(state)), acall)
+def _invoke(runnable: Runnable[Any, Any], state: Any) -> Any:
+    return _as_one_result(runnable.invoke(state))
+
+
+async def _ainvoke(runnable: Runnable[Any, Any], state: Any) -> Any:
+    return _as_one_result(await runnable.ainvoke(state))
 
 
 def _as_one_result(result: Any) -> Any:

@@ -1,6 +1,7 @@
 """Declaring a graph. A call that is refused changes nothing."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from datetime import timedelta
 from functools import partial
 from typing import Any, Self
@@ -64,12 +65,14 @@ class GraphARC:
         retry_policy: Retry = None,
         timeout: float | timedelta | None = None,
         error_handler: ErrorHandler | None = None,
+        executor: Executor | None = None,
     ) -> Self:
         """Add `fn(state)` or `fn(state, ctx)`, sync or async, or a Runnable, which may write `writes`.
 
         A fan-out payload for this node must be an instance of `input_schema`, if that is given.
         An attempt that takes over `timeout` seconds fails with `NodeTimeoutError`. A failure that
         `retry_policy` does not retry goes to `error_handler(state, error)`, whose update is the node's.
+        With an `executor`, `fn` runs there, and all else stays with the run.
         """
         blueprint, schema = self._blueprint, self._blueprint.schema
         declared = frozenset(writes)
@@ -86,8 +89,14 @@ class GraphARC:
             raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
 
         make: Callable[..., Node] = Node
-        if retry_policy is not None or error_handler is not None:
-            make = partial(ResilientNode, retry_policy=retry_policy, error_handler=error_handler)
+        policies: dict[str, Any] = {"retry_policy": retry_policy, "error_handler": error_handler}
+        if executor is not None:
+            # Only a program that has an executor pays for importing `multiprocessing` and the picklers.
+            from grapharc.runtime.remote.node import RemoteNode
+
+            make = partial(RemoteNode, executor=executor, **policies)
+        elif retry_policy is not None or error_handler is not None:
+            make = partial(ResilientNode, **policies)
         view = blueprint.view_of(input_schema) if has_fields(input_schema) else schema.view
         node = make(
             name,

@@ -5,7 +5,6 @@ import signal
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from threading import get_ident, main_thread
-from time import monotonic
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -16,6 +15,8 @@ from grapharc.runtime.watchdog import watchdog
 
 # Code that swallows an interrupt gets another.
 REPEAT_SECONDS = 0.05
+# After the deadline, a node that can be interrupted gets this long to end by itself.
+GRACE_SECONDS = 0.05
 # Timers overflow on far longer waits, and no process would see one fire.
 _LONGEST_WAIT_SECONDS = 1e8
 
@@ -59,26 +60,6 @@ class Deadline:
     def error(self) -> Exception:
         reading = self._meter.clock_reading()
         return NodeDeadlineExceeded(f"max_seconds reached while {self._what} was running {reading}")
-
-
-class Timeout(Deadline):
-    """The end of one attempt's time, or of the meter's if that comes first."""
-
-    __slots__ = ("_began", "_expired", "_seconds")
-
-    def __init__(
-        self, meter: BudgetMeter, what: str, seconds: float, expired: Callable[[float], Exception]
-    ) -> None:
-        super().__init__(meter, what)
-        self._seconds = seconds
-        self._expired = expired
-        self._began = monotonic()
-
-    def seconds_left(self) -> float:
-        return min(super().seconds_left(), self._began + self._seconds - monotonic())
-
-    def error(self) -> Exception:
-        return super().error() if super().seconds_left() <= 0 else self._expired(monotonic() - self._began)
 
 
 class ThreadDeadline(Guard):

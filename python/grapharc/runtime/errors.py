@@ -25,6 +25,10 @@ class GraphRoutingError(Exception):
     """A mapping, a router, a `goto` or a `Send` points at something that is no destination."""
 
 
+class RemoteNodeError(Exception):
+    """A node's body, input or result cannot reach or leave its executor, or the body needs the run itself."""
+
+
 class AsyncNodeError(Exception):
     """A graph with async nodes or routers was run through `invoke` or `stream`."""
 

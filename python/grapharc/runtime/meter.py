@@ -139,6 +139,10 @@ class BudgetMeter:
     def _count_nested_tokens(self, n: int) -> None:
         """Count on each meter but the outermost."""
 
+    def lineage(self) -> Iterator[BudgetMeter]:
+        """This meter, and then those of the graphs that it is a subgraph of."""
+        yield self
+
     def innermost_scope(self) -> Scope | None:
         """This meter's current scope. Those of a nested graph's meter are looked past."""
         scope = current_scope.get()

@@ -1,6 +1,6 @@
 """Charges LangChain model calls to a meter, with no config passed by hand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
@@ -50,19 +50,25 @@ class MeterCallbackHandler(BaseCallbackHandler):
         if cost is None:
             cost = output.get("cost_usd")
         model = output.get("model_name")
+        self.tally(charged, None if cost is None else float(cost), [model] if model else ())
+        self.meter.check_tokens()
+
+    def tally(self, calls: int, cost_usd: float | None, models: Iterable[str]) -> None:
+        """Note calls whose tokens have been charged, here and on the current scope."""
+        scope = self.meter.innermost_scope()
         with _tally_lock:
-            self.calls += charged
-            if cost is not None:
-                self.cost_usd = (self.cost_usd or 0.0) + float(cost)
+            self.calls += calls
+            if cost_usd is not None:
+                self.cost_usd = (self.cost_usd or 0.0) + cost_usd
                 if scope is not None:
-                    scope.cost_usd = (scope.cost_usd or 0.0) + float(cost)
-            if model and model not in self.models:
-                self.models.append(model)
-            if model and scope is not None and model not in scope.models:
-                scope.models += (model,)
+                    scope.cost_usd = (scope.cost_usd or 0.0) + cost_usd
+            for model in models:
+                if model not in self.models:
+                    self.models.append(model)
+                if scope is not None and model not in scope.models:
+                    scope.models += (model,)
         if scope is not None and scope.reported:
             scope.report_late_spend()
-        self.meter.check_tokens()
 
 
 current_handler: ContextVar[MeterCallbackHandler | None] = ContextVar("grapharc_handler", default=None)

@@ -2,25 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from time import perf_counter
 from typing import Any, cast
 
-from langgraph.errors import GraphInterrupt, NodeTimeoutError, ParentCommand
+from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
 from grapharc.runtime.bodies import Body, body_of
 from grapharc.runtime.callables import takes_two_arguments
-from grapharc.runtime.contract.execution import Execution
+from grapharc.runtime.contract.execution import ABANDONED, Execution
 from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Run
 from grapharc.runtime.contract.schema import StateSchema
+from grapharc.runtime.contract.stops import Withdrawn
+from grapharc.runtime.contract.timeout import Timeout
 from grapharc.runtime.contract.views import View
-from grapharc.runtime.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline, Timeout
+from grapharc.runtime.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
 from grapharc.runtime.errors import (
     BudgetExceeded,
     GraphRoutingError,
+    RemoteNodeError,
     StateTypeError,
     WritePermissionError,
     safe_repr,
@@ -30,7 +32,7 @@ from grapharc.runtime.meter import Scope, current_scope
 # A node's checked writes, which nothing else refers to, and where it routed besides its edges.
 Outcome = tuple[dict[str, Any] | None, Sequence[Route]]
 
-CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError)
+CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError, RemoteNodeError)
 
 
 class Node:
@@ -114,10 +116,9 @@ class Node:
         return self._finish(run, execution, returned, stored)
 
     def _deadline(self, run: Run) -> Deadline:
-        if (seconds := self._timeout) is None:
+        if self._timeout is None:
             return Deadline(run.meter, self.who)
-        expired = partial(NodeTimeoutError, self.name, kind="run", run_timeout=seconds)
-        return Timeout(run.meter, self.who, seconds, expired)
+        return Timeout(run.meter, self.name, self._timeout)
 
     def _task_deadline(self, run: Run) -> TaskDeadline:
         deadline = self._deadline(run)
@@ -146,7 +147,9 @@ class Node:
         """Record the ending, unless `error` only carries a child graph's command for this graph."""
         if isinstance(error, ParentCommand):
             return replace(error.args[0], graph=None)
-        if execution and isinstance(error, GraphInterrupt):
+        if execution and isinstance(error, Withdrawn):
+            execution.end("error", error=ABANDONED)
+        elif execution and isinstance(error, GraphInterrupt):
             execution.end("interrupt")
         elif execution:
             execution.end("error", error=safe_repr(error))

@@ -13,6 +13,7 @@ from grapharc.runtime.callables import is_async
 from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.node import CONTRACT_ERRORS, Node, Outcome
 from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.stops import NAP_SECONDS
 from grapharc.runtime.errors import AsyncNodeError, BudgetExceeded, MissingRunContextError
 from grapharc.runtime.internals import ask_interrupts_again
 
@@ -20,8 +21,6 @@ Retry = RetryPolicy | Sequence[RetryPolicy] | None
 ErrorHandler = Callable[[Any, Exception], Any]
 
 _NOT_ORDINARY = (BudgetExceeded, GraphBubbleUp, AsyncNodeError, MissingRunContextError, *CONTRACT_ERRORS)
-# How often a wait for the next attempt looks whether the run has stopped.
-_NAP_SECONDS = 0.02
 
 
 class ResilientNode(Node):
@@ -115,8 +114,8 @@ def _naps(run: Run, wait: float, error: Exception) -> Iterator[float]:
         if run.is_stopping():
             raise error
         left = until - time.monotonic()
-        yield max(0.0, min(left, _NAP_SECONDS))
-        if left <= _NAP_SECONDS or run.meter.exceeded():
+        yield max(0.0, min(left, NAP_SECONDS))
+        if left <= NAP_SECONDS or run.meter.exceeded():
             break
     if run.is_stopping():
         raise error

@@ -59,6 +59,13 @@ class Run:
         """The subgraphs whose topology is on the trace. One of many workers writes it."""
         return set()
 
+    @property
+    def seats(self) -> dict[int, Any]:
+        """A semaphore for each pool that the run's nodes use, by its `id`."""
+        # Not a `cached_property`, which two threads could each fill.
+        seats: dict[int, Any] = vars(self).setdefault("_seats", {})
+        return seats
+
     @cached_property
     def writers(self) -> list[tuple[str, Collection[str]]]:
         """For strict state: each node of the current step, with the fields that it wrote."""

@@ -3,12 +3,23 @@
 import os
 from asyncio import CancelledError
 
+from langgraph.errors import GraphInterrupt
+
+# How often a thread that waits for something else looks whether the run has stopped.
+NAP_SECONDS = 0.02
 _DEFAULT_THREADS = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
 
 
 def thread_width(max_concurrency: int | None) -> int:
     """How many sync tasks run at once. The default is that of Python's thread pools."""
     return max_concurrency or _DEFAULT_THREADS
+
+
+class Withdrawn(GraphInterrupt):
+    """A task steps back because its run is stopping. In a checkpoint it stays pending, for a resume.
+
+    To LangGraph it is an interrupt with nothing in it, which stores nothing and any real error outranks.
+    """
 
 
 class Stop:

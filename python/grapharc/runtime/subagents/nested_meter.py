@@ -1,5 +1,7 @@
 """The meter of a subgraph that has a budget of its own."""
 
+from collections.abc import Iterator
+
 from grapharc.runtime.meter import Budget, BudgetMeter
 
 
@@ -11,6 +13,10 @@ class NestedMeter(BudgetMeter):
         self._parent = parent
         self._account = parent._account
         self._outermost = parent._outermost or parent
+
+    def lineage(self) -> Iterator[BudgetMeter]:
+        yield self
+        yield from self._parent.lineage()
 
     def charge_iteration(self, n: int = 1) -> None:
         super().charge_iteration(n)

@@ -18,9 +18,10 @@ from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.node import Outcome
 from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.stops import Withdrawn
 from grapharc.runtime.contract.strict import StrictSchema
 from grapharc.runtime.contract.views import View
-from grapharc.runtime.deadline import Deadline
+from grapharc.runtime.deadline import GRACE_SECONDS, Deadline
 from grapharc.runtime.engines.direct.calls import Calls
 from grapharc.runtime.engines.direct.steps import Network, Steps, Task
 from grapharc.runtime.engines.direct.strict_steps import StrictSteps
@@ -29,8 +30,6 @@ from grapharc.runtime.engines.direct.task_config import LazyConfig, task_id
 from grapharc.runtime.internals import pick_extras
 
 _INTERRUPT = "__interrupt__"
-# After the deadline, a node that can be interrupted gets this long to end by itself.
-_GRACE_SECONDS = 0.05
 
 
 class Work:
@@ -134,6 +133,8 @@ class Work:
 
     def on_raised(self, task: Task, error: BaseException) -> None:
         name, task.busy = task.station.name, None
+        if isinstance(error, Withdrawn):
+            return
         if isinstance(error, GraphInterrupt):
             self._pause(tuple(error.args[0]))
             return
@@ -207,7 +208,7 @@ class Work:
 
     def patience(self) -> float:
         """How much longer to wait for threads, which no deadline can pull out of a blocking call."""
-        return Deadline(self.run.meter, "").seconds_left() + _GRACE_SECONDS
+        return Deadline(self.run.meter, "").seconds_left() + GRACE_SECONDS
 
     def give_up(self) -> None:
         blocked = next((task.busy for task in self.steps.tasks if task.busy), "a node")

@@ -13,9 +13,9 @@ from types import FrameType
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphBubbleUp
 
-from grapharc.runtime.contract.stops import Stop, thread_width
+from grapharc.runtime.contract.stops import Stop, Withdrawn, thread_width
 
 
 class Gate:
@@ -29,8 +29,7 @@ class Gate:
         width = (limit or math.inf) if is_async else thread_width(limit)
         position = next(self._positions.setdefault(config["metadata"]["langgraph_step"], count()))
         if not self.stop.lets_start(position, width):
-            # An interrupt with nothing in it stores nothing, and any real error outranks it.
-            raise GraphInterrupt(())
+            raise Withdrawn
 
     def __enter__(self) -> None:
         pass

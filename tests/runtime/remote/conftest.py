@@ -1,0 +1,89 @@
+import asyncio
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+from distributed import Client
+
+from tests.support import remote_bodies
+from tests.support.drivers import Driver
+
+
+def warm_up(executor, folder):
+    """Both workers have done their imports once each has seen the other's mark."""
+    waits = [executor.submit(remote_bodies.lingers, order) for order in remote_bodies.orders(folder, 2)]
+    remote_bodies.until(lambda: len(remote_bodies.marks(folder)) == 2)
+    remote_bodies.Order(0, folder).mark("go")
+    for wait in waits:
+        wait.result()
+
+
+@pytest.fixture(params=["sync", "asyncio"])
+def driver(request):
+    """A second kind of loop would add time here, and nothing else."""
+    with asyncio.Runner() as runner:
+        yield Driver(runner if request.param == "asyncio" else None)
+
+
+@pytest.fixture(scope="package")
+def _threads():
+    with ThreadPoolExecutor(2) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="package")
+def process_context():
+    method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    # A pool that is renewed then starts in no time.
+    multiprocessing.set_forkserver_preload([remote_bodies.__name__, "grapharc.runtime.remote.parcel"])
+    return multiprocessing.get_context(method)
+
+
+@pytest.fixture(scope="package")
+def _processes(process_context):
+    with ProcessPoolExecutor(2, process_context) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="package")
+def dask_client():
+    with Client(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        scheduler_port=0,
+        dashboard_address=None,
+        preload=[remote_bodies.__name__, "grapharc.runtime.remote.parcel"],
+        # Dask would otherwise hide a death by running the task again itself.
+        scheduler_kwargs={"allowed_failures": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as client:
+        yield client
+
+
+@pytest.fixture
+def _dask(dask_client):
+    dask_client.wait_for_workers(2)
+    return dask_client.get_executor()
+
+
+def _ready(request, tmp_path_factory):
+    executor = request.getfixturevalue(f"_{request.param}")
+    warm_up(executor, tmp_path_factory.mktemp("warm-up"))
+    return executor
+
+
+@pytest.fixture(params=["threads", "processes", "dask"])
+def executor(request, tmp_path_factory):
+    """An executor with two idle workers."""
+    return _ready(request, tmp_path_factory)
+
+
+@pytest.fixture(params=["processes", "dask"])
+def far_executor(request, tmp_path_factory):
+    return _ready(request, tmp_path_factory)
+
+
+@pytest.fixture(params=["threads", "processes"])
+def pool(request, tmp_path_factory):
+    return _ready(request, tmp_path_factory)
