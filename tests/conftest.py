@@ -11,6 +11,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from grapharc.observe.trace import TraceRecorder
 from tests.support.drivers import Driver
 
+pytest_plugins = ["tests.support.postgres"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
