@@ -13,6 +13,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
 from grapharc.runtime.internals import stored_thread
+from grapharc.runtime.outages import explaining_outage, is_outage
 
 Saver = BaseCheckpointSaver[Any]
 Threads = tuple[tuple[Saver, str], ...]
@@ -37,7 +38,10 @@ def savers_holding(thread_id: str) -> list[Saver]:
 
 def shares_storage(saver: Saver, others: list[Saver], thread_id: str) -> bool:
     """Whether `saver` sees what one of `others` stores. It may block. When in doubt, it does."""
-    return any(other is saver for other in others) or any(_sees(saver, other, thread_id) for other in others)
+    if any(other is saver for other in others):
+        return True
+    with explaining_outage(thread_id):
+        return any(_sees(saver, other, thread_id) for other in others)
 
 
 def _sees(saver: Saver, other: Saver, thread_id: str) -> bool:
@@ -51,7 +55,10 @@ def _sees(saver: Saver, other: Saver, thread_id: str) -> bool:
                 return True
             time.sleep(0.002)
         return saver.get_tuple(latest.config) is not None
-    except Exception:
+    except Exception as error:
+        # A graph with a database of its own would otherwise forget its thread without a word.
+        if is_outage(error):
+            raise
         return True
 
 

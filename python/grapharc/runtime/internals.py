@@ -24,6 +24,7 @@ _CALL = "__pregel_call"
 _CHECKPOINTER = "__pregel_checkpointer"
 _READ = "__pregel_read"
 _RESUMING = "__pregel_resuming"
+_RUNNER_SUBMIT = "__pregel_runner_submit"
 _RUNTIME = "__pregel_runtime"
 _SCRATCHPAD = "__pregel_scratchpad"
 _SEND = "__pregel_send"
@@ -37,6 +38,10 @@ _EXTRAS = {
     "runtime": ("",),
     "previous": ("",),
 }
+
+
+def is_tested_series() -> bool:
+    return ".".join(LANGGRAPH_VERSION.split(".")[:2]) in TESTED_SERIES
 
 
 def extras_for(router: Callable[..., Any]) -> list[str]:
@@ -125,6 +130,35 @@ def stored_thread(config: RunnableConfig) -> tuple[BaseCheckpointSaver[Any], str
     configurable = config.get("configurable") or {}
     saver = configurable.get(_CHECKPOINTER)
     return (saver, str(configurable.get("thread_id"))) if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def with_saver(config: RunnableConfig, saver: object) -> RunnableConfig:
+    """`config`, under which a graph uses `saver` in place of its own."""
+    return {**config, "configurable": {**config["configurable"], _CHECKPOINTER: saver}}
+
+
+def lent_saver(config: RunnableConfig | None) -> Any:
+    """What a task hands on to its subgraphs to store in, if anything."""
+    return config.get("configurable", {}).get(_CHECKPOINTER) if config else None
+
+
+def with_task_submit(config: RunnableConfig, submit: Callable[..., Any]) -> RunnableConfig:
+    """`config`, under which a graph starts its tasks through `submit`, on a tested series."""
+    if not is_tested_series():
+        return config
+    return {**config, "configurable": {**config["configurable"], _RUNNER_SUBMIT: lambda: submit}}
+
+
+def loop_of_task(submitted: dict[str, Any]) -> Any:
+    """The LangGraph loop that submits a task with these keywords."""
+    return submitted["configurable"][_CALL].keywords["schedule_task"].__self__
+
+
+def new_executor(config: RunnableConfig, *, is_async: bool) -> Any:
+    """What a LangGraph loop runs its tasks on. Leaving it waits for them."""
+    from langgraph.pregel._executor import AsyncBackgroundExecutor, BackgroundExecutor
+
+    return AsyncBackgroundExecutor(config) if is_async else BackgroundExecutor(config)
 
 
 def as_new_input() -> dict[str, Any]:

@@ -12,6 +12,7 @@ from langgraph.types import StateSnapshot
 from grapharc.runtime.contract.inputs import InputCheck, ThreadNeeded
 from grapharc.runtime.enclosure import stand_in
 from grapharc.runtime.engines.langgraph import build_inner
+from grapharc.runtime.outages import explaining_outage
 
 if TYPE_CHECKING:
     from grapharc.runtime.builder import GraphARC
@@ -154,7 +155,8 @@ class StoredThreads:
         try:
             return apply(check)
         except ThreadNeeded as need:
-            check.snapshot = self.get_state(need.thread_id, checkpoint_id=checkpoint_id)
+            with explaining_outage(need.thread_id):
+                check.snapshot = self.get_state(need.thread_id, checkpoint_id=checkpoint_id)
         return apply(check)
 
     async def _aagainst_thread(
@@ -168,7 +170,8 @@ class StoredThreads:
         try:
             return apply(check)
         except ThreadNeeded as need:
-            check.snapshot = await self.aget_state(need.thread_id, checkpoint_id=checkpoint_id)
+            with explaining_outage(need.thread_id):
+                check.snapshot = await self.aget_state(need.thread_id, checkpoint_id=checkpoint_id)
         return apply(check)
 
     def _new_check(self, entry: str, thread_id: str | None) -> InputCheck:

@@ -31,7 +31,7 @@ def requested(compiled_with: str) -> str:
 
 def obstacle_in_graph(blueprint: Blueprint) -> str | None:
     """Why the direct engine can serve no run of this graph, if there is a reason."""
-    if ".".join(internals.LANGGRAPH_VERSION.split(".")[:2]) not in internals.TESTED_SERIES:
+    if not internals.is_tested_series():
         return f"it was not tested with LangGraph {internals.LANGGRAPH_VERSION}"
     for name, channel in blueprint.channels.items():
         if type(channel) not in (LastValue, BinaryOperatorAggregate):

@@ -4,14 +4,19 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
 
 from grapharc.runtime.contract.inputs import Input
 from grapharc.runtime.contract.run import Run
 from grapharc.runtime.engines.langgraph.chunks import chunk_detacher, detach_event
 from grapharc.runtime.engines.langgraph.gate import Gate
+from grapharc.runtime.engines.langgraph.saver_watch import SaverWatch, WatchedSaver
 from grapharc.runtime.engines.langgraph.strict_channels import advancing
+from grapharc.runtime.engines.langgraph.task_queue import TaskQueue
 from grapharc.runtime.engines.langgraph.tasks import RUN_KEY
-from grapharc.runtime.internals import CONTEXT_KEY, as_new_input
+from grapharc.runtime.internals import CONTEXT_KEY, as_new_input, lent_saver, with_saver, with_task_submit
 
 _END = object()
 
@@ -25,57 +30,65 @@ class LangGraphEngine:
         self._nested = nested
 
     def invoke(self, run: Run, given: Input) -> Any:
-        gate = Gate(run.stop)
-        with advancing(run):
-            return _whole(run, gate.hearing_sigint(self._inner.invoke, given, self._config(run, given, gate)))
+        config, gate, watch = self._prepare(run, given)
+        with watch, advancing(run):
+            return _whole(run, gate.hearing_sigint(self._inner.invoke, given, config))
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
-        with advancing(run):
-            return _whole(run, await self._inner.ainvoke(given, self._config(run, given, Gate(run.stop))))
+        config, _, watch = self._prepare(run, given)
+        with watch, advancing(run):
+            return _whole(run, await self._inner.ainvoke(given, config))
 
     def stream(self, run: Run, given: Input, options: Mapping[str, Any]) -> Generator[Any, None, None]:
         detach_chunk = chunk_detacher(options)
-        gate = Gate(run.stop)
-        chunks = self._inner.stream(given, self._config(run, given, gate), **options)
-        try:
-            while True:
-                # The handler is not left in place while the consumer's own code runs.
-                with advancing(run):
-                    chunk = gate.hearing_sigint(next, chunks, _END)
-                if chunk is _END:
-                    return
-                yield detach_chunk(chunk)
-        finally:
-            run.stop.halt()
-            chunks.close()
+        config, gate, watch = self._prepare(run, given)
+        chunks = self._inner.stream(given, config, **options)
+        with watch:
+            try:
+                while True:
+                    # The handler is not left in place while the consumer's own code runs.
+                    with advancing(run):
+                        chunk = gate.hearing_sigint(next, chunks, _END)
+                    if chunk is _END:
+                        return
+                    # What follows an outage is unsaved work, and a pause that is none.
+                    if watch.outage is None:
+                        yield detach_chunk(chunk)
+            finally:
+                run.stop.halt()
+                chunks.close()
 
     def astream(self, run: Run, given: Input, options: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
-        return self._relay(
-            run,
-            self._inner.astream(given, self._config(run, given, Gate(run.stop)), **options),
-            chunk_detacher(options),
-        )
+        config, _, watch = self._prepare(run, given)
+        return self._relay(run, watch, self._inner.astream(given, config, **options), chunk_detacher(options))
 
     def astream_events(self, run: Run, given: Input, options: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
-        return self._relay(
-            run,
-            self._inner.astream_events(given, self._config(run, given, Gate(run.stop)), **options),
-            detach_event,
-        )
+        config, _, watch = self._prepare(run, given)
+        return self._relay(run, watch, self._inner.astream_events(given, config, **options), detach_event)
 
     async def _relay(
-        self, run: Run, items: AsyncGenerator[Any, None], detach: Callable[[Any], Any]
+        self, run: Run, watch: SaverWatch, items: AsyncGenerator[Any, None], detach: Callable[[Any], Any]
     ) -> AsyncGenerator[Any, None]:
-        try:
-            while True:
-                with advancing(run):
-                    item = await anext(items, _END)
-                if item is _END:
-                    return
-                yield detach(item)
-        finally:
-            run.stop.halt()
-            await items.aclose()
+        with watch:
+            try:
+                while True:
+                    with advancing(run):
+                        item = await anext(items, _END)
+                    if item is _END:
+                        return
+                    if watch.outage is None:
+                        yield detach(item)
+            finally:
+                run.stop.halt()
+                await items.aclose()
+
+    def _prepare(self, run: Run, given: Input) -> tuple[RunnableConfig, Gate, SaverWatch]:
+        gate, watch = Gate(run.stop), SaverWatch(run, nested=self._nested)
+        config = self._config(run, given, gate)
+        saver = lent_saver(var_child_runnable_config.get()) if self._nested else self._inner.checkpointer
+        if isinstance(saver, BaseCheckpointSaver) and type(saver) is not InMemorySaver:
+            config = with_task_submit(with_saver(config, WatchedSaver(saver, watch)), TaskQueue().submit)
+        return config, gate, watch
 
     def _config(self, run: Run, given: Input, gate: Gate) -> RunnableConfig:
         configurable = {

@@ -20,16 +20,19 @@ from grapharc.runtime.contract.stops import Stop
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.enclosure import enclosing_threads, noted_threads
 from grapharc.runtime.engines.langgraph.gate import Gate
+from grapharc.runtime.engines.langgraph.saver_watch import unwatched
 from grapharc.runtime.engines.langgraph.strict_channels import current_run
 from grapharc.runtime.errors import MissingRunContextError
 from grapharc.runtime.internals import (
     CONTEXT_KEY,
     extras_for,
     is_worker,
+    lent_saver,
     pick_extras,
     read_state,
     two_way_node,
     with_checked_send,
+    with_saver,
 )
 from grapharc.runtime.meter import Budget, BudgetMeter, current_scope
 from grapharc.runtime.usage import current_handler
@@ -52,7 +55,9 @@ class Tasks:
                 )
             gate.admit(config, is_async=is_async)
             stored = partial(read_state, config, self._blueprint.schema.view.channels)
-            var_child_runnable_config.set(with_checked_send(config, partial(node.check_pushed, stored)))
+            # What a body does with the saver is its own affair: a failure there may be retried.
+            lent = with_saver(config, unwatched(lent_saver(config)))
+            var_child_runnable_config.set(with_checked_send(lent, partial(node.check_pushed, stored)))
             run.prepare_node_context()
             current_run.set(None)
             noted_threads.set(enclosing_threads())
