@@ -20,6 +20,13 @@ class Driver:
         node.__signature__ = inspect.signature(fn)
         return node
 
+    def finish(self, result):
+        """The outcome of a call that is a coroutine under an async driver."""
+        return self._runner.run(result) if self.is_async else result
+
+    def state(self, graph, thread_id, **options):
+        return self.finish(getattr(graph, f"{self.prefix}get_state")(thread_id, **options))
+
     def invoke(self, graph, given, **options):
         if self.is_async:
             return self._runner.run(graph.ainvoke(given, **options))
