@@ -24,7 +24,8 @@ test-versions:
 
 test-oldest:
 	$(MAKE) VENV=.venv-oldest build .venv-oldest/.group-test
-	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-oldest/oldest.txt
+	sed -n '/^dependencies/,/^]/p; /^dask/p; /^postgres/p' pyproject.toml \
+		| grep -o '"[^" ]*>=[^"]*"' | tr -d '"' | sed 's/>=/==/' > .venv-oldest/oldest.txt
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/oldest.txt
 	.venv-oldest/bin/pytest -q tests/core tests/runtime tests/observe
 

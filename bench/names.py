@@ -4,6 +4,8 @@
 DIRECT = "direct"
 ON_LANGGRAPH = "langgraph"
 CORE = "core"
+PROCESSES = "2 processes"
+DASK = "Dask"
 
 BASELINE = "0.1.7"
 PLAIN_LANGGRAPH = "plain LangGraph"
@@ -11,6 +13,7 @@ PYDANTIC_GRAPH = "pydantic-graph"
 DEEPCOPY = "deepcopy"
 COPIUM = "copium"
 LEFT_FOLD = "left fold"
+THREADS = "threads"
 
 ENGINES = (DIRECT, ON_LANGGRAPH)
-OURS = (*ENGINES, CORE)
+OURS = (*ENGINES, CORE, PROCESSES, DASK)

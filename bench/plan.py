@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 
+from bench.executors import EMPTY_TASKS
 from bench.names import (
     BASELINE,
     COPIUM,
     CORE,
+    DASK,
     DEEPCOPY,
     DIRECT,
     ENGINES,
     LEFT_FOLD,
     ON_LANGGRAPH,
     PLAIN_LANGGRAPH,
+    PROCESSES,
     PYDANTIC_GRAPH,
+    THREADS,
 )
 from bench.workloads import CONCURRENT_RUNS
 
@@ -52,6 +56,7 @@ class Row:
     runs: int | None = None
     # Set on a row whose time per task is compared with another's.
     tasks: int | None = None
+    shown_per_task: bool = False
 
     @property
     def id(self) -> str:
@@ -67,6 +72,7 @@ def on_each_loop(row: Row, *more_contenders: str) -> list[Row]:
 
 
 COPIERS = (CORE, DEEPCOPY, COPIUM)
+EXECUTORS = (PROCESSES, DASK, THREADS)
 TRACERS = (CORE, BASELINE)
 GOVERNED = (*ENGINES, BASELINE)
 GRAPHS = (*GOVERNED, PLAIN_LANGGRAPH)
@@ -143,6 +149,8 @@ SPEED_ROWS = [
         warm_up=False,
         copy_probes=0,
     ),
+    Row("cpu_fan_out", "16 CPU-bound workers", EXECUTORS, (Target(1.6, ours=PROCESSES, peer=THREADS),)),
+    Row("empty_fan_out", "Overhead of one empty task", EXECUTORS, tasks=EMPTY_TASKS, shown_per_task=True),
     Row(
         "copy_dicts",
         "Copy 200 small nested dicts",

@@ -15,7 +15,7 @@ from typing import Any
 
 import uvloop
 
-from bench import memory, traces
+from bench import executors, memory, traces
 from bench.copy_clock import copy_share
 from bench.names import BASELINE, ENGINES, PLAIN_LANGGRAPH, PYDANTIC_GRAPH
 from bench.peers.plain_langgraph import PlainBuilder
@@ -24,7 +24,9 @@ from bench.workloads import WORKLOADS, Job, Setting
 LOOPS = {"asyncio": asyncio.SelectorEventLoop, "uvloop": uvloop.new_event_loop}
 
 
-def build_job(contender: str, workload: str, setting: Setting) -> Job:
+def build_job(contender: str, workload: str, setting: Setting, resources: ExitStack) -> Job:
+    if workload in executors.WORKLOADS:
+        return executors.WORKLOADS[workload](contender, resources)
     if workload in traces.WORKLOADS:
         return traces.WORKLOADS[workload](setting)
     if contender in (*ENGINES, BASELINE):
@@ -57,7 +59,7 @@ class Worker:
         runner = self._resources.enter_context(asyncio.Runner(loop_factory=LOOPS[loop])) if loop else None
         # `Runner.run` would add the time that it takes to swap the SIGINT handler.
         run_async = runner.get_loop().run_until_complete if runner else None
-        self._job = build_job(self._contender, workload, Setting(scratch, run_async))
+        self._job = build_job(self._contender, workload, Setting(scratch, run_async), self._resources)
 
     def time(self) -> float:
         gc.collect()

@@ -14,7 +14,9 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_a_pages_examples_run_in_order(page, tmp_path):
+def test_a_pages_examples_run_in_order(page, tmp_path, request, monkeypatch):
+    if any("DATABASE_URL" in block for block in EXAMPLES[page]):
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_url"))
     program = tmp_path / "example.py"
     program.write_text("\n".join(EXAMPLES[page]), "utf-8")
     subprocess.run([sys.executable, "-W", "error", program], cwd=tmp_path, check=True)

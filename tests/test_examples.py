@@ -9,7 +9,9 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", str(tmp_path_factory.mktemp("dask")))
+
     def run(example, *arguments, engine="auto"):
         done = subprocess.run(
             [sys.executable, "-W", "error", EXAMPLES / example, *arguments],
@@ -61,3 +63,9 @@ def test_the_map_reduce_loses_only_the_corrupt_documents(run, engine):
     # A busy machine may time out more attempts than the one that hangs.
     assert int(retries.removeprefix("retries: ")) >= 201
     assert "2000/2000" in done.stderr
+
+
+def test_the_census_is_counted_on_a_cluster_and_approved_by_another_process(run, postgres_url):
+    example = "cluster_with_postgres.py"
+    assert run(example, postgres_url, "count").stdout == "paused: Publish 17984 primes below 200000?\n"
+    assert run(example, postgres_url, "approve").stdout == "published: 17984\n"

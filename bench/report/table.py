@@ -41,6 +41,8 @@ def _rounded(number: float) -> str:
 
 def _figure(result: Result, contender: str) -> str:
     value = result.typical(contender)
+    if result.row.shown_per_task:
+        return f"{_rounded(result.per_task(contender) * 1e6)} µs"
     if result.unit == "bytes":
         return f"{_rounded(value / 2**20)} MiB"
     if result.row.runs:
@@ -67,7 +69,8 @@ def _result_cells(result: Result) -> Cells:
     row = result.row
     ours = [name for name in row.contenders if name in OURS]
     targets = {(target.ours, target.peer): target for target in row.targets}
-    pairs = [(name, BASELINE) for name in ours] if BASELINE in row.contenders else list(targets)
+    peers = [BASELINE] if BASELINE in row.contenders else [target.peer for target in row.targets]
+    pairs = [(name, peer) for name in ours for peer in peers]
     cells = {
         "work": [row.label],
         "engine": ours,

@@ -13,6 +13,7 @@ from langgraph.config import get_config, get_stream_writer
 from langgraph.types import Command, interrupt
 
 from tests.support.graphs import chain, spend
+from tests.support.waiting import wait_until
 
 
 class Order(NamedTuple):
@@ -31,13 +32,6 @@ def orders(folder, count):
 
 def marks(folder, what="ran"):
     return sorted(int(path.name.split(".")[1]) for path in folder.glob(f"{what}.*"))
-
-
-def until(condition):
-    give_up = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.005)
 
 
 def where(state):
@@ -63,7 +57,7 @@ def jumps(state):
 
 def first_is_last(order):
     if order.number == 0:
-        until(lambda: 3 in marks(order.folder))
+        wait_until(lambda: 3 in marks(order.folder))
     order.mark()
     return {"log": [str(order.number)]}
 
@@ -108,7 +102,7 @@ def spends_in_a_graph(state):
 
 def spends_when_told(order):
     order.mark()
-    until(lambda: marks(order.folder, "go"))
+    wait_until(lambda: marks(order.folder, "go"))
     spends(order)
 
 
@@ -127,7 +121,7 @@ def reads_the_budget(state, ctx):
 def lingers(order):
     order.mark()
     try:
-        until(lambda: marks(order.folder, "go"))
+        wait_until(lambda: marks(order.folder, "go"))
     finally:
         order.mark("left")
 

@@ -7,12 +7,13 @@ from distributed import Client
 
 from tests.support import remote_bodies
 from tests.support.drivers import Driver
+from tests.support.waiting import wait_until
 
 
 def warm_up(executor, folder):
     """Both workers have done their imports once each has seen the other's mark."""
     waits = [executor.submit(remote_bodies.lingers, order) for order in remote_bodies.orders(folder, 2)]
-    remote_bodies.until(lambda: len(remote_bodies.marks(folder)) == 2)
+    wait_until(lambda: len(remote_bodies.marks(folder)) == 2)
     remote_bodies.Order(0, folder).mark("go")
     for wait in waits:
         wait.result()

@@ -10,6 +10,7 @@ from grapharc.runtime import BudgetExceeded, BudgetMeter, RemoteNodeError, charg
 from grapharc.runtime.graph import START
 from tests.support import remote_bodies as bodies
 from tests.support.graphs import State, chain, endings, remote, spend
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -101,13 +102,13 @@ def test_a_body_that_was_left_behind_reports_late(run_async, pool, tmp_path, tra
 
     async def cancel_midway():
         run = asyncio.create_task(graph.ainvoke({}))
-        await asyncio.to_thread(bodies.until, lambda: bodies.marks(tmp_path))
+        await asyncio.to_thread(wait_until, lambda: bodies.marks(tmp_path))
         run.cancel()
         await asyncio.wait([run])
 
     run_async(cancel_midway())
     bodies.Order(0, tmp_path).mark("go")
-    bodies.until(lambda: trace.read_events()[-1].phase == "late")
+    wait_until(lambda: trace.read_events()[-1].phase == "late")
     spent = [(event.phase, event.tokens, event.cost_usd) for event in trace.read_events()[2:]]
     assert spent == [("error", 0, None), ("late", 10, 0.25)]
     assert graph.last_run.meter.tokens == 10

@@ -18,6 +18,7 @@ from grapharc import Budget
 from grapharc.runtime import NodeDeadlineExceeded, WorkerDied
 from tests.support import remote_bodies as bodies
 from tests.support.graphs import assert_every_start_ends_once, endings, remote
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -37,7 +38,7 @@ class Stalled(Executor):
             return self.futures[-1]
 
     def wait_until_cancelled(self, count):
-        bodies.until(lambda: sum(future.cancelled() for future in self.futures) == count)
+        wait_until(lambda: sum(future.cancelled() for future in self.futures) == count)
 
 
 def ran_in_all(executor, folder):
@@ -122,7 +123,7 @@ def test_a_timeout_frees_the_worker(driver, executor, tmp_path):
     with pytest.raises(NodeTimeoutError) as raised:
         driver.invoke(graph, {})
     assert (raised.value.node, raised.value.run_timeout) == ("w", 0.3)
-    bodies.until(lambda: bodies.marks(tmp_path, "left"))
+    wait_until(lambda: bodies.marks(tmp_path, "left"))
 
 
 def test_the_wait_for_a_pools_worker_is_no_part_of_the_timeout(run_async, pool, tmp_path):
