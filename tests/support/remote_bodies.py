@@ -118,20 +118,26 @@ def reads_the_budget(state, ctx):
     return {"box": (*left, meter.remaining_seconds())}
 
 
+def waits_for_another(order):
+    order.mark()
+    wait_until(lambda: len(marks(order.folder)) == 2)
+
+
+def occupy_two_workers(executor, folder):
+    """It returns only if both are up and idle."""
+    for future in [executor.submit(waits_for_another, order) for order in orders(folder, 2)]:
+        future.result()
+
+
 def lingers(order):
     order.mark()
-    try:
-        wait_until(lambda: marks(order.folder, "go"))
-    finally:
-        order.mark("left")
+    for _ in range(10_000):
+        time.sleep(0.01)
 
 
 async def lingers_async(order):
     order.mark()
-    try:
-        await asyncio.sleep(60)
-    finally:
-        order.mark("left")
+    await asyncio.sleep(100)
 
 
 def first_fails(order):

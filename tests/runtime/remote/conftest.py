@@ -7,16 +7,6 @@ from distributed import Client
 
 from tests.support import remote_bodies
 from tests.support.drivers import Driver
-from tests.support.waiting import wait_until
-
-
-def warm_up(executor, folder):
-    """Both workers have done their imports once each has seen the other's mark."""
-    waits = [executor.submit(remote_bodies.lingers, order) for order in remote_bodies.orders(folder, 2)]
-    wait_until(lambda: len(remote_bodies.marks(folder)) == 2)
-    remote_bodies.Order(0, folder).mark("go")
-    for wait in waits:
-        wait.result()
 
 
 @pytest.fixture(params=["sync", "asyncio"])
@@ -26,13 +16,13 @@ def driver(request):
         yield Driver(runner if request.param == "asyncio" else None)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _threads():
     with ThreadPoolExecutor(2) as pool:
         yield pool
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def process_context():
     method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
     # A pool that is renewed then starts in no time.
@@ -40,13 +30,13 @@ def process_context():
     return multiprocessing.get_context(method)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def _processes(process_context):
     with ProcessPoolExecutor(2, process_context) as pool:
         yield pool
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def dask_client():
     with Client(
         n_workers=2,
@@ -70,7 +60,7 @@ def _dask(dask_client):
 
 def _ready(request, tmp_path_factory):
     executor = request.getfixturevalue(f"_{request.param}")
-    warm_up(executor, tmp_path_factory.mktemp("warm-up"))
+    remote_bodies.occupy_two_workers(executor, tmp_path_factory.mktemp("warm-up"))
     return executor
 
 

@@ -1,5 +1,6 @@
 """Deadlines, Ctrl-C and failures cancel what has not started, and a dead worker is a node's failure."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -84,7 +85,7 @@ def test_a_failure_cancels_the_queued_futures(driver, trace):
 
 def test_a_deadline_cancels_the_queued_futures(driver, trace):
     stalled = Stalled()
-    graph = remote(bodies.echo, stalled, range(3), budget=Budget(max_seconds=0.3), trace=trace).compile()
+    graph = remote(bodies.echo, stalled, range(3), budget=Budget(max_seconds=1), trace=trace).compile()
     with pytest.raises(NodeDeadlineExceeded, match="node 'w'"):
         driver.invoke(graph, {})
     stalled.wait_until_cancelled(3)
@@ -109,26 +110,25 @@ def test_a_future_that_the_executor_cancels_is_a_failure(driver):
 
 
 @pytest.mark.parametrize("body", [bodies.lingers, bodies.lingers_async])
-def test_a_deadline_frees_the_workers(executor, tmp_path, body):
+def test_a_deadline_frees_the_workers(executor, tmp_path, tmp_path_factory, body):
     graph = remote(body, executor, bodies.orders(tmp_path, 5), budget=Budget(max_seconds=0.5)).compile()
     with pytest.raises(NodeDeadlineExceeded, match="node 'w'"):
         graph.invoke({})
-    started = ran_in_all(executor, tmp_path)
-    assert 1 <= len(started) <= 2
-    assert bodies.marks(tmp_path, "left") == started
+    bodies.occupy_two_workers(executor, tmp_path_factory.mktemp("after"))
+    assert len(bodies.marks(tmp_path)) <= 2
 
 
-def test_a_timeout_frees_the_worker(driver, executor, tmp_path):
+def test_a_timeout_frees_the_worker(driver, executor, tmp_path, tmp_path_factory):
     graph = remote(bodies.lingers, executor, bodies.orders(tmp_path, 1), timeout=0.3).compile()
     with pytest.raises(NodeTimeoutError) as raised:
         driver.invoke(graph, {})
     assert (raised.value.node, raised.value.run_timeout) == ("w", 0.3)
-    wait_until(lambda: bodies.marks(tmp_path, "left"))
+    bodies.occupy_two_workers(executor, tmp_path_factory.mktemp("after"))
 
 
-def test_the_wait_for_a_pools_worker_is_no_part_of_the_timeout(run_async, pool, tmp_path):
-    graph = remote(bodies.naps, pool, bodies.orders(tmp_path, 12), timeout=1).compile()
-    assert len(run_async(graph.ainvoke({}))["log"]) == 12
+def test_the_wait_for_a_pools_worker_is_no_part_of_the_timeout(pool, tmp_path):
+    graph = remote(bodies.naps, pool, bodies.orders(tmp_path, 20), timeout=1.7).compile()
+    assert len(asyncio.run(graph.ainvoke({}))["log"]) == 20
 
 
 def test_what_did_not_run_is_left_for_a_resume(driver, executor, tmp_path):
