@@ -3,11 +3,11 @@ from functools import cache
 
 import pytest
 
-from bench.contenders import Contender
-from bench.names import BASELINE, DIRECT
+from bench import worker
 from bench.plan import SPEED_ROWS
 from bench.report import OUTPUT, files, table
 from bench.results import Result
+from grapharc.bench.names import BASELINE, DIRECT
 
 RESULTS = pytest.StashKey[list[Result]]()
 
@@ -24,7 +24,7 @@ def baseline_python(request):
 @pytest.fixture(scope="session")
 def contender(baseline_python):
     with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(Contender(name, baseline_python)))
+        yield cache(lambda name: stack.enter_context(worker.start(name, baseline_python)))
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def progress(request):
 def describe_setup(config):
     versions = {}
     for label, name in {"ours": DIRECT, "baseline": BASELINE}.items():
-        with Contender(name, config.getoption("baseline")) as process:
+        with worker.start(name, config.getoption("baseline")) as process:
             versions[label] = process.ask("versions")
     machine = config.hook.pytest_benchmark_generate_machine_info(config=config)
     return files.Setup(

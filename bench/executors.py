@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from bench.names import DASK, PROCESSES
-from bench.workloads import Batch, Job
 from grapharc import GraphARC
+from grapharc.bench.workloads import Batch, Job
 from grapharc.runtime.graph import START
 
 WORKERS = 2

@@ -1,19 +1,11 @@
-"""The contenders' names."""
+"""The contenders that only the full suite has."""
 
-# Ours. The first two are also values of `last_run.engine`.
-DIRECT = "direct"
-ON_LANGGRAPH = "langgraph"
-CORE = "core"
+from grapharc.bench.names import CORE, ENGINES
+
 PROCESSES = "2 processes"
 DASK = "Dask"
-
-BASELINE = "0.1.7"
-PLAIN_LANGGRAPH = "plain LangGraph"
-PYDANTIC_GRAPH = "pydantic-graph"
-DEEPCOPY = "deepcopy"
-COPIUM = "copium"
-LEFT_FOLD = "left fold"
 THREADS = "threads"
+PYDANTIC_GRAPH = "pydantic-graph"
+COPIUM = "copium"
 
-ENGINES = (DIRECT, ON_LANGGRAPH)
 OURS = (*ENGINES, CORE, PROCESSES, DASK)

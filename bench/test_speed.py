@@ -1,10 +1,9 @@
-from statistics import mean
-
 import pytest
 
-from bench.names import ENGINES
-from bench.plan import GOVERNED, SPEED_ROWS
+from bench.plan import SPEED_ROWS
 from bench.results import Result
+from grapharc.bench.names import ENGINES
+from grapharc.bench.turns import Turns
 
 
 class ReportedTime:
@@ -23,27 +22,14 @@ CLOCK = ReportedTime()
 @pytest.mark.benchmark(timer=CLOCK.read)
 @pytest.mark.parametrize("row", SPEED_ROWS, ids=lambda row: row.id)
 def test_speed(row, benchmark, contender, results, progress):
-    result = Result(row, "seconds", {name: [] for name in row.contenders})
-    ours, *others = map(contender, row.contenders)
-    for one in (ours, *others):
-        one.ask("prepare", row.workload, row.loop)
-        if row.warm_up:
-            one.ask("time")
-        if one.name in GOVERNED and row.copy_probes:
-            result.copy_shares[one.name] = [one.ask("copy_share") for _ in range(row.copy_probes)]
-        progress()
-
-    def others_turn():
-        for other in others:
-            result.samples[other.name].append(other.ask("time"))
+    turns = Turns(row, list(map(contender, row.contenders)), progress)
+    turns.get_ready()
 
     def our_turn():
-        seconds = mean(ours.ask("time") for _ in range(row.repeats))
-        result.samples[ours.name].append(seconds)
-        CLOCK.seconds += seconds
-        progress()
+        CLOCK.seconds += turns.our_turn()
 
-    benchmark.pedantic(our_turn, setup=others_turn, rounds=row.rounds)
+    benchmark.pedantic(our_turn, setup=turns.others_turn, rounds=row.rounds)
+    result = Result(**vars(turns.seen), row=row, unit="seconds")
     results.append(result)
 
     if row.max_copy_share is not None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.workloads import Job, Setting, nested_dict
+from grapharc.bench.workloads import Job, Setting, nested_dict
 from grapharc.observe.metrics import summarize
 from grapharc.observe.trace import TraceRecorder
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from bench.names import BASELINE, DIRECT, ON_LANGGRAPH
 from bench.results import Result
+from grapharc.bench.names import BASELINE, DIRECT, ON_LANGGRAPH
 
 # Mid-tones on a transparent ground can be read on a light page and on a dark one.
 INK = "#737d8a"

@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.names import BASELINE, DIRECT, ENGINES, OURS, PLAIN_LANGGRAPH
+from bench.names import OURS
 from bench.plan import MAX_TASK_TIME_GROWTH, Target
 from bench.results import Result, task_time_growth
+from grapharc.bench.names import BASELINE, DIRECT, ENGINES, PLAIN_LANGGRAPH
+from grapharc.bench.summary import duration, rounded
 
 Cells = dict[str, list[str]]
 
@@ -35,19 +37,15 @@ LEGEND = (
 STYLES = {r"\bmet$": "green", r"\bMISSED$": "bold red"}
 
 
-def _rounded(number: float) -> str:
-    return f"{number:,.0f}" if number >= 99.95 else f"{number:.1f}" if number >= 9.995 else f"{number:.2f}"
-
-
 def _figure(result: Result, contender: str) -> str:
     value = result.typical(contender)
     if result.row.shown_per_task:
-        return f"{_rounded(result.per_task(contender) * 1e6)} µs"
+        return f"{rounded(result.per_task(contender) * 1e6)} µs"
     if result.unit == "bytes":
-        return f"{_rounded(value / 2**20)} MiB"
+        return f"{rounded(value / 2**20)} MiB"
     if result.row.runs:
-        return f"{_rounded(result.row.runs / value)}/s"
-    return f"{_rounded(value)} s" if value >= 1 else f"{_rounded(value * 1000)} ms"
+        return f"{rounded(result.row.runs / value)}/s"
+    return duration(value)
 
 
 def _verdict(met: bool) -> str:
@@ -77,7 +75,7 @@ def _result_cells(result: Result) -> Cells:
         "ours": [_figure(result, name) for name in ours],
         "others": [],
         "gain": [
-            f"{_rounded(result.gain(name, peer))}x" + ("" if peer == BASELINE else f" {peer}")
+            f"{rounded(result.gain(name, peer))}x" + ("" if peer == BASELINE else f" {peer}")
             for name, peer in pairs
         ],
         "target": [_target(targets.get(pair), result.gain(*pair)) for pair in pairs],

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from grapharc import __version__
-from grapharc.cli import approve, demo, init_cmd, planning, traces
+from grapharc.cli import approve, bench, demo, init_cmd, planning, traces
 from grapharc.cli.output import CommandError, show, show_error
 
 # What a shell reports for SIGINT and SIGPIPE.
@@ -51,5 +51,6 @@ def _parser() -> argparse.ArgumentParser:
     planning.register(add_command)
     approve.register(add_command)
     demo.register(add_command)
+    bench.register(add_command)
     traces.register(add_command)
     return parser

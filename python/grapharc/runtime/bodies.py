@@ -16,6 +16,8 @@ class Body(NamedTuple):
 
     call: Callable[..., Any] | None
     acall: Callable[..., Awaitable[Any]] | None
+    # Whether it runs a graph of ours as a part of the same run.
+    is_subgraph: bool = False
 
 
 def body_of(name: str, fn: object) -> Body:

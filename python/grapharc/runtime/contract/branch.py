@@ -19,6 +19,7 @@ from grapharc.runtime.contract.run import Run
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.deadline import Deadline, TaskDeadline, ThreadDeadline
 from grapharc.runtime.errors import GraphRoutingError, StateTypeError, quote
+from grapharc.runtime.stopwatch import timed
 
 # Makes the state that a branch asked for from the stored values.
 Build = Callable[[dict[str, Any]], Any]
@@ -43,11 +44,12 @@ class Branch(ABC):
         routing = Routing(run, self.source) if run.trace is not None else None
         try:
             state = self._own_state(run, build, values)
+            fn = timed("bodies", self.fn) if run.is_profiled else self.fn
             if not run.timed:
-                return self._routes(run, self.fn(state, **extras))
+                return self._routes(run, fn(state, **extras))
             # A dispatcher may be a generator, whose body runs while its routes are read.
             guard = ThreadDeadline(Deadline(run.meter, self.who))
-            return guard.around(lambda: self._routes(run, self.fn(state, **extras)))
+            return guard.around(lambda: self._routes(run, fn(state, **extras)))
         except BaseException as error:
             if routing and not isinstance(error, GraphInterrupt):
                 routing.end("error", error=describe(error))
@@ -62,10 +64,11 @@ class Branch(ABC):
         routing = Routing(run, self.source) if run.trace is not None else None
         try:
             state = self._own_state(run, build, values)
+            fn = timed("bodies", self.fn) if run.is_profiled else self.fn
             if run.task_deadlines is None:
-                return self._routes(run, await self.fn(state, **extras))
+                return self._routes(run, await fn(state, **extras))
             with TaskDeadline(run.task_deadlines, Deadline(run.meter, self.who)):
-                return self._routes(run, await self.fn(state, **extras))
+                return self._routes(run, await fn(state, **extras))
         except BaseException as error:
             if routing and not isinstance(error, GraphInterrupt):
                 routing.end("error", error=describe(error))

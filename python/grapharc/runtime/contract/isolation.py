@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from grapharc._core import deepcopy
 from grapharc.runtime.errors import BudgetExceeded, StateTypeError, quote, safe_repr
+from grapharc.runtime.stopwatch import timed
 
 _T = TypeVar("_T")
 _MAX_PATH_STEPS = 8
@@ -17,6 +18,9 @@ class Copies(dict[type[Any], list[Any]]):
     is handed out uses up a spent one, so no more are alive than were ever in use at once.
     """
 
+    def __init__(self) -> None:
+        self._deepcopy = timed("copying", deepcopy)
+
     def __missing__(self, kind: type[Any]) -> list[Any]:
         return self.setdefault(kind, [])
 
@@ -24,7 +28,7 @@ class Copies(dict[type[Any], list[Any]]):
         """What cannot be copied is refused."""
         path: list[object] = []
         try:
-            return deepcopy(given, path, spares=self[type(given)])
+            return self._deepcopy(given, path, spares=self[type(given)])
         except BudgetExceeded:
             raise
         except Exception as error:
@@ -47,7 +51,7 @@ def _uncopyable(who: str, path: list[object], error: Exception) -> StateTypeErro
 def detach(value: _T) -> _T:
     """A copy to store or to hand out, or the value itself if it cannot be copied."""
     try:
-        return deepcopy(value, keep_sentinels=True)
+        return timed("copying", deepcopy)(value, keep_sentinels=True)
     except BudgetExceeded:
         raise
     except Exception:
@@ -57,7 +61,7 @@ def detach(value: _T) -> _T:
 def detach_fields(values: dict[str, Any]) -> dict[str, Any]:
     """Like `detach`, but a field that cannot be copied does not keep the others from it."""
     try:
-        return deepcopy(values, keep_sentinels=True)
+        return timed("copying", deepcopy)(values, keep_sentinels=True)
     except BudgetExceeded:
         raise
     except Exception:

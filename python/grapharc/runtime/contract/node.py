@@ -28,6 +28,7 @@ from grapharc.runtime.errors import (
     safe_repr,
 )
 from grapharc.runtime.meter import Scope, current_scope
+from grapharc.runtime.stopwatch import timed
 
 # A node's checked writes, which nothing else refers to, and where it routed besides its edges.
 Outcome = tuple[dict[str, Any] | None, Sequence[Route]]
@@ -63,6 +64,7 @@ class Node:
     def _take(self, body: Body) -> None:
         self.is_async = body.call is None
         self.can_await = body.acall is not None
+        self._is_subgraph = body.is_subgraph
         self._fn: Any = body.call
         self._afn: Any = body.acall
         self._takes_context = takes_two_arguments(body.call or cast(Any, body.acall))
@@ -87,11 +89,12 @@ class Node:
         """
         execution, own = self._begin(run, given, unshared)
         try:
+            fn = self._timed(self._fn) if run.is_profiled else self._fn
             if run.timed or self._timeout is not None:
                 around = ThreadDeadline(self._deadline(run)).around
-                returned = around(self._fn, own, run.ctx) if self._takes_context else around(self._fn, own)
+                returned = around(fn, own, run.ctx) if self._takes_context else around(fn, own)
             else:
-                returned = self._fn(own, run.ctx) if self._takes_context else self._fn(own)
+                returned = fn(own, run.ctx) if self._takes_context else fn(own)
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
@@ -103,17 +106,22 @@ class Node:
         execution, own = self._begin(run, given, unshared)
         del given
         try:
+            fn = self._timed(self._afn) if run.is_profiled else self._afn
             if run.timed or self._timeout is not None:
                 with self._task_deadline(run):
-                    returned = await (self._afn(own, run.ctx) if self._takes_context else self._afn(own))
+                    returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
             else:
-                returned = await (self._afn(own, run.ctx) if self._takes_context else self._afn(own))
+                returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
         if not unshared:
             run.copies.take_back(own)
         return self._finish(run, execution, returned, stored)
+
+    def _timed(self, fn: Any) -> Any:
+        """A subgraph's own nodes are the bodies, and not the run around them."""
+        return fn if self._is_subgraph else timed("bodies", fn)
 
     def _deadline(self, run: Run) -> Deadline:
         if self._timeout is None:

@@ -14,6 +14,7 @@ from langgraph.types import Overwrite
 
 from grapharc._core import fold
 from grapharc.runtime.contract.isolation import detach
+from grapharc.runtime.stopwatch import timed
 
 Reducer = Callable[[Any, Any], Any]
 
@@ -52,6 +53,10 @@ def overwritten(write: object) -> Any:
 
 def merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
     """The field's value after one step's writes. Neither `current` nor a write is changed."""
+    return timed("merging", _merge)(reducer, current, writes)
+
+
+def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
     kinds = set(map(type, writes))
     if dict in kinds or not kinds <= _BUILT_IN:
         replacements = [value for value in map(overwritten, writes) if value is not EMPTY]

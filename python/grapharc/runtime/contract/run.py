@@ -20,6 +20,7 @@ from grapharc.runtime.deadline import Deadline, TaskDeadlines
 from grapharc.runtime.enclosure import enclosing_threads, noted_threads
 from grapharc.runtime.errors import safe_repr
 from grapharc.runtime.progress import Progress
+from grapharc.runtime.stopwatch import current_stopwatch
 from grapharc.runtime.usage import MeterCallbackHandler, current_handler
 
 _current_stop: ContextVar[Stop] = ContextVar("grapharc_stop")
@@ -44,6 +45,7 @@ class Run:
         self.stop = Stop()
         self._enclosing = enclosing_threads()
         self.copies = Copies()
+        self.is_profiled = current_stopwatch.get() is not None
         # Whoever takes an entry out writes its ending, so that is written once.
         self.unfinished: dict[Execution | Routing, bool] = {}
 

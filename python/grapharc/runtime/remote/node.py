@@ -33,7 +33,7 @@ class _Attempt(Node):
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
         execution, own = self._begin(run, given, unshared)
         try:
-            returned = self._send(run, own).wait()
+            returned = self._timed(self._send(run, own).wait)()
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise
@@ -42,7 +42,7 @@ class _Attempt(Node):
     async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
         execution, own = self._begin(run, given, unshared)
         try:
-            returned = await self._send(run, own).await_()
+            returned = await self._timed(self._send(run, own).await_)()
         except BaseException as error:
             if (returned := self._on_raised(execution, error)) is None:
                 raise

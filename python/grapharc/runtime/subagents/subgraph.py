@@ -62,7 +62,7 @@ class Subgraph:
     def body(self) -> Body:
         child = self._child
         needs_a_loop = isinstance(child, CompiledGraphARC) and child.is_async
-        return Body(None if needs_a_loop else self._call, self._acall)
+        return Body(None if needs_a_loop else self._call, self._acall, isinstance(child, CompiledGraphARC))
 
     def inner(self) -> Any:
         """The child as LangGraph knows it, so that `get_state(subgraphs=True)` can look inside."""

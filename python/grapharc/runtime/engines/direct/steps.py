@@ -18,6 +18,7 @@ from grapharc.runtime.contract.routes import Route
 from grapharc.runtime.contract.views import View
 from grapharc.runtime.engines.direct.revalidation import Revalidator
 from grapharc.runtime.internals import extras_for, task_path
+from grapharc.runtime.stopwatch import timed
 
 Join = tuple[frozenset[str], str]
 
@@ -198,7 +199,7 @@ class Steps:
 
     def _sort_routes(self, task: Task, names: set[str], sent: list[Task]) -> None:
         stations, routes = self.network.stations, cast("list[Route]", task.routes)
-        for route, unshared in zip(routes, unshared_items(routes), strict=True):
+        for route, unshared in zip(routes, timed("copying", unshared_items)(routes), strict=True):
             if isinstance(route, tuple):
                 sent.append(Task(stations[route[0]], route[1], len(sent), unshared))
             elif isinstance(route, str):

@@ -6,6 +6,7 @@ from typing import Any
 from langgraph.channels import BaseChannel, BinaryOperatorAggregate
 
 from grapharc.runtime.contract.reducers import EMPTY, is_add_messages, merge
+from grapharc.runtime.stopwatch import timed
 
 
 class MergingChannel(BinaryOperatorAggregate[Any]):
@@ -18,12 +19,19 @@ class MergingChannel(BinaryOperatorAggregate[Any]):
         return True
 
 
+class MessagesChannel(BinaryOperatorAggregate[Any]):
+    """The stock channel keeps an index for `add_messages`, which a fold could not beat."""
+
+    __slots__ = ()
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return timed("merging", super().update)(values)
+
+
 def with_native_merge(channel: BaseChannel[Any, Any, Any]) -> BaseChannel[Any, Any, Any]:
-    # The stock channel keeps an index for `add_messages`, which a fold could not beat.
-    if type(channel) is not BinaryOperatorAggregate or (
-        is_add_messages(channel.operator) and channel.is_available()
-    ):
+    if type(channel) is not BinaryOperatorAggregate:
         return channel
-    merging = MergingChannel(channel.typ, channel.operator)
-    merging.key = channel.key
-    return merging
+    is_indexed = is_add_messages(channel.operator) and channel.is_available()
+    ours = (MessagesChannel if is_indexed else MergingChannel)(channel.typ, channel.operator)
+    ours.key = channel.key
+    return ours

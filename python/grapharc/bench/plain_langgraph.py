@@ -10,12 +10,12 @@ from langgraph.graph import StateGraph
 from langgraph.types import Send
 from pydantic import BaseModel
 
-from bench.workloads import Node
+from grapharc.bench.workloads import Node
 
 
 class PlainBuilder:
     def __init__(self, schema: type[BaseModel], *, name: str) -> None:
-        self._graph = StateGraph(schema)
+        self._graph: Any = StateGraph(schema)
         self.add_edge = self._graph.add_edge
         self.add_conditional_edge = self._graph.add_conditional_edges
 

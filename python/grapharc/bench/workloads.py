@@ -226,17 +226,18 @@ def concurrent_runs(setting: Setting) -> Job:
 def planned_chain(setting: Setting, nodes: int) -> Job:
     """Admitting and building are timed along with the run."""
     # Imported here, so that the planner adds nothing to the other workloads' processes.
+    from grapharc.harness.permissions import Decision
     from grapharc.planner.admission import AdmissionChecker, EdgePolicy, NodeRegistry, NodeSpec
     from grapharc.planner.materialize import Materializer
-    from grapharc.planner.proposal import Subgraph
+    from grapharc.planner.proposal import ProposedEdge, ProposedNode, Subgraph
 
     names = [f"step{number}" for number in range(nodes)]
     proposal = Subgraph(
-        nodes=[{"name": name, "kind": "turn"} for name in names],
-        edges=[{"source": source, "target": target} for source, target in pairwise([START, *names, END])],
+        nodes=tuple(ProposedNode(name=name, kind="turn") for name in names),
+        edges=tuple(ProposedEdge(source=one, target=other) for one, other in pairwise([START, *names, END])),
     )
     registry = NodeRegistry([NodeSpec(name="turn", factory=lambda build: _take_turn)])
-    checker = AdmissionChecker(registry=registry, edge_policy=EdgePolicy(default="allow"))
+    checker = AdmissionChecker(registry=registry, edge_policy=EdgePolicy(default=Decision.ALLOW))
     materializer = Materializer(registry=registry, state_schema=Turns, writes={"turn": {"turns"}})
     # Stands in for the graph, which each run builds anew.
     latest = SimpleNamespace(last_run=None)

@@ -1,8 +1,8 @@
 """Finds the share of a run that goes into isolation copies, by timing each one where it happens."""
 
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import cache, partial
 from statistics import median
 from time import perf_counter, thread_time
 from typing import Any
@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from pydantic import BaseModel
 
-from bench.names import BASELINE
+from grapharc.bench.names import BASELINE
 
 CALIBRATION_CALLS = 1000
 
@@ -39,16 +39,15 @@ def _overhead() -> tuple[float, float]:
 
 @contextmanager
 def _timing_ours(laps: list[float]) -> Iterator[None]:
-    from grapharc import _core
+    # Late, because the baseline has no such module.
+    from grapharc.runtime.stopwatch import current_stopwatch
 
-    with ExitStack() as patches:
-        # Proving that a payload needs no copy counts as copying it.
-        for function in (_core.deepcopy, _core.unshared_items):
-            # Each is imported by name, so each importer has a reference of its own.
-            for name, module in list(sys.modules.items()):
-                if name.startswith("grapharc.") and vars(module).get(function.__name__) is function:
-                    patches.enter_context(patch.object(module, function.__name__, _timed(function, laps)))
+    wrapped = cache(partial(_timed, laps=laps))
+    token = current_stopwatch.set(lambda activity, fn: wrapped(fn) if activity == "copying" else fn)
+    try:
         yield
+    finally:
+        current_stopwatch.reset(token)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_graph import GraphBuilder, StepContext, reduce_list_append
 
-from bench.workloads import Job, Record, Records, Setting, Turns, nested_dict
+from grapharc.bench.workloads import Job, Record, Records, Setting, Turns, nested_dict
 
 
 def tiny_loop(setting: Setting, turns: int) -> Job:

@@ -1,1 +1,0 @@
-"""The same work on other graph libraries. Neither of them isolates state."""

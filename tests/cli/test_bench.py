@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from grapharc.bench.rows import SHORT_SUITE
+from grapharc.bench.worker import Worker
+from grapharc.bench.workloads import WORKLOADS, Job
+
+
+def bench(*arguments, **options):
+    command = [sys.executable, "-P", "-m", "grapharc", "bench", *arguments]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+
+
+def test_it_compares_engines_copiers_and_copy_time(tmp_path, monkeypatch):
+    (tmp_path / "json.py").write_text("raise SystemExit('a file of the user was imported')")
+    monkeypatch.setenv("GRAPHARC_ENGINE", "langgraph")
+    done = bench("--only", "fan_out_200", "copy_dicts", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    graphs, copies, core, _ = (table.splitlines() for table in done.stdout.split("\n\n"))
+    assert graphs[0].split()[-3:] == ["plain", "LangGraph", "gain"]
+    assert [line[-1] for line in graphs[2:] + copies[2:] + core[2:]] == list("xx%%x")
+    assert "deepcopy" in core[2]
+    assert "200 workers, small dicts" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["json.py"]
+
+
+def test_json_has_every_sample():
+    (row,) = json.loads(bench("--only", "merge_lists", "--json").stdout)["rows"]
+    assert {name: len(samples) for name, samples in row["seconds"].items()} == {"core": 9, "left fold": 9}
+    assert row["gain"]["core"]["left fold"] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--only", "fan-out"], "no row is named 'fan-out'; the rows are fan_out_200, "),
+        (["--baseline", "no/such/python"], "'no/such/python' is no program"),
+        (["--baseline", sys.executable], "needs a Python that has grapharc 0.1.7"),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_runs(arguments, message):
+    done = bench(*arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("row", SHORT_SUITE, ids=lambda row: row.id)
+def test_every_row_gives_its_checked_result(row):
+    worker = Worker(row.contenders[0])
+    with worker._resources:
+        worker.prepare(row.workload, row.loop)
+        assert worker.time() > 0
+
+
+def test_a_wrong_result_stops_the_worker(monkeypatch):
+    monkeypatch.setitem(WORKLOADS, "wrong", lambda setting: Job(lambda: 1, lambda result: result == 2))
+    worker = Worker("direct")
+    with worker._resources, pytest.raises(SystemExit, match="direct gave a wrong result"):
+        worker.prepare("wrong", None)
+        worker.time()
