@@ -38,7 +38,7 @@ def refund(order: str) -> str:
 
 
 TOOLS = [look_up, refund]
-SCRIPT = [
+SCRIPT: list[str | AIMessage] = [
     AIMessage("", tool_calls=[{"name": "look_up", "args": {"order": "A-17"}, "id": "1"}]),
     AIMessage("", tool_calls=[{"name": "refund", "args": {"order": "A-17"}, "id": "2"}]),
     "Your request has been dealt with.",
@@ -46,7 +46,7 @@ SCRIPT = [
 model = ScriptedChatModel(responses=SCRIPT).bind_tools(TOOLS)
 
 
-def think(chat: Chat) -> dict:
+def think(chat: Chat) -> dict[str, object]:
     return {"messages": [model.invoke(chat.messages)]}
 
 

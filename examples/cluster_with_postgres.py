@@ -32,12 +32,12 @@ def slices(census: Census) -> list[tuple[str, int]]:
     return [("count", start) for start in range(0, census.limit, SLICE)]
 
 
-def count(start: int) -> dict:
+def count(start: int) -> dict[str, object]:
     numbers = range(max(start, 2), start + SLICE)
     return {"counts": [sum(all(n % divisor for divisor in range(2, isqrt(n) + 1)) for n in numbers)]}
 
 
-def publish(census: Census) -> dict:
+def publish(census: Census) -> dict[str, object]:
     total = sum(census.counts)
     return {"published": total if interrupt(f"Publish {total} primes below {census.limit}?") else None}
 

@@ -35,16 +35,16 @@ async def fetch(number: int) -> str:
     return f"The text of document {number}."
 
 
-async def classify(number: int) -> dict:
+async def classify(number: int) -> dict[str, object]:
     reply = await models[number % 2].ainvoke(await fetch(number))
     return {"topics": [reply.text]}
 
 
-def skip(number: int, error: Exception) -> dict:
+def skip(number: int, error: Exception) -> dict[str, object]:
     return {"skipped": [f"document {number}: {error}"]}
 
 
-def count(corpus: Corpus) -> dict:
+def count(corpus: Corpus) -> dict[str, object]:
     return {"totals": Counter(corpus.topics)}
 
 

@@ -31,11 +31,11 @@ class FileReview(GraphARCState):
     findings: list[str] = []
 
 
-def read(review: FileReview) -> dict:
+def read(review: FileReview) -> dict[str, object]:
     return {"suspicion": models[review.file].invoke(f"Review {review.file}").text}
 
 
-def confirm(review: FileReview) -> dict:
+def confirm(review: FileReview) -> dict[str, object]:
     if review.file in outages:
         outages.remove(review.file)
         raise ConnectionError(f"the checker went away during {review.file}")

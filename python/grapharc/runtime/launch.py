@@ -20,14 +20,14 @@ from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.execution import Execution
 from grapharc.runtime.contract.inputs import Input, InputCheck, Validated
 from grapharc.runtime.contract.run import Run
+from grapharc.runtime.contract.subgraph_run import SubgraphRun
 from grapharc.runtime.engines import choice
 from grapharc.runtime.engines.direct import DirectEngine, Network, Surroundings
 from grapharc.runtime.engines.langgraph import LangGraphEngine
 from grapharc.runtime.errors import AsyncNodeError, listing
 from grapharc.runtime.meter import Budget, BudgetMeter, current_scope
+from grapharc.runtime.nested_meter import NestedMeter
 from grapharc.runtime.progress import Progress
-from grapharc.runtime.subagents.nested_meter import NestedMeter
-from grapharc.runtime.subagents.subgraph_run import SubgraphRun
 from grapharc.runtime.threads import Inner, StoredThreads
 
 if TYPE_CHECKING:
