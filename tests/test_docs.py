@@ -1,22 +1,78 @@
+"""Runs every code block of the manual, a page at a time, in an empty folder.
+
+`python` blocks form one program, and a `text` block is what it prints, but for the figures. A block with a
+title is a file. Each `$` line of a `console` block is run, and gives the output shown, or else succeeds.
+"""
+
+import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-EXAMPLES = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL))
-}
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+BLOCK = re.compile(r'^ *```(\w*)(?: title="(.+)")?\n((?s:.*?))^ *```', re.MULTILINE)
+COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+def blocks(page, kind):
+    return [code for name, _, code in BLOCK.findall(PAGES[page].read_text("utf-8")) if name == kind]
+
+
+def without_figures(text):
+    return re.sub(r"[\d,.]+", "0", text).split()
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_a_pages_examples_run_in_order(page, tmp_path, request, monkeypatch):
-    if any("DATABASE_URL" in block for block in EXAMPLES[page]):
+    for kind, title, code in BLOCK.findall(PAGES[page].read_text("utf-8")):
+        if title:
+            (tmp_path / title).write_text(code, "utf-8")
+        else:
+            assert kind in ("python", "text", "console", "sh"), f"nothing would run this block:\n{code}"
+
+    program = "\n".join(blocks(page, "python"))
+    if "DATABASE_URL" in program:
         monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_url"))
-    program = tmp_path / "example.py"
-    program.write_text("\n".join(EXAMPLES[page]), "utf-8")
-    subprocess.run([sys.executable, "-W", "error", program], cwd=tmp_path, check=True)
+    (tmp_path / "example.py").write_text(program, "utf-8")
+    printed = subprocess.check_output([sys.executable, "-W", "error", "example.py"], cwd=tmp_path, text=True)
+    if shown := blocks(page, "text"):
+        assert without_figures(printed) == without_figures("".join(shown))
+
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    for command, shown in COMMAND.findall("".join(blocks(page, "console"))):
+        done = subprocess.run(["sh", "-c", command], cwd=tmp_path, capture_output=True, text=True)
+        if shown:
+            assert done.stdout + done.stderr == shown
+        else:
+            assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_lead_somewhere(page):
+    prose = BLOCK.sub("", PAGES[page].read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+        target = PAGES[page].parent / path if path else PAGES[page]
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\(docs/([^)#]+\.md)", PAGES["README.md"].read_text("utf-8"))) == PAGES.keys() - {
+        "README.md"
+    }
+
+
+def test_users_graphs_pass_strict_type_checks(tmp_path):
+    """Against the installed package, with none of the project's own settings."""
+    (tmp_path / "readme.py").write_text("\n".join(blocks("README.md", "python")), "utf-8")
+    programs = ["readme.py", ROOT / "tests/support/typed_graph.py", *ROOT.glob("examples/*.py")]
+    mypy = [sys.executable, "-m", "mypy", "--strict", "--untyped-calls-exclude=distributed"]
+    done = subprocess.run([*mypy, *programs], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

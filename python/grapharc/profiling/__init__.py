@@ -15,7 +15,7 @@ def profile(graph: CompiledGraphARC, input: Any, **options: Any) -> Profile:
 
     A graph with async nodes gets an event loop of its own. From async code, await `aprofile`.
     """
-    if graph.is_async:
+    if _checked(graph).is_async:
         return asyncio.run(aprofile(graph, input, **options))
     with Clock(graph.arc.state_schema) as clock:
         result = graph.invoke(input, **options)
@@ -24,6 +24,12 @@ def profile(graph: CompiledGraphARC, input: Any, **options: Any) -> Profile:
 
 async def aprofile(graph: CompiledGraphARC, input: Any, **options: Any) -> Profile:
     """Like `profile`, through `ainvoke`. Other tasks that are busy on the loop count as scheduling."""
-    with Clock(graph.arc.state_schema) as clock:
+    with Clock(_checked(graph).arc.state_schema) as clock:
         result = await graph.ainvoke(input, **options)
     return clock.profile(result)
+
+
+def _checked(graph: object) -> CompiledGraphARC:
+    if not isinstance(graph, CompiledGraphARC):
+        raise TypeError(f"only a compiled GraphARC graph can be profiled; got {type(graph).__name__}")
+    return graph

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
@@ -34,6 +35,7 @@ class GraphARC:
 
     With `dag=True` the static edges may form no cycle, and there are no other edges.
     With `strict=True` the state is a valid instance of its class after every step, defaults included.
+    `trace` is a recorder, or the path of the file that runs are to be recorded in.
     """
 
     def __init__(
@@ -43,14 +45,14 @@ class GraphARC:
         name: str,
         dag: bool = False,
         budget: Budget | None = None,
-        trace: TraceRecorder | None = None,
+        trace: TraceRecorder | str | Path | None = None,
         strict: bool = False,
     ) -> None:
         self.state_schema = state_schema
         self.name = name
         self.dag = dag
         self.budget = budget
-        self.trace = trace
+        self.trace = TraceRecorder(trace) if isinstance(trace, str | Path) else trace
         self.strict = strict
         self._blueprint = Blueprint((StrictSchema if strict else StateSchema)(state_schema))
         self._blueprint.schema.warn_of_surprises()
@@ -77,7 +79,10 @@ class GraphARC:
         blueprint, schema = self._blueprint, self._blueprint.schema
         declared = frozenset(writes)
         if unknown := declared - schema.names:
-            raise WritePermissionError(f"node {name!r} declares unknown state fields: {listing(unknown)}")
+            hint = f"; for one field, use writes={{{writes!r}}}" if isinstance(writes, str) else ""
+            raise WritePermissionError(
+                f"node {name!r} declares unknown state fields: {listing(unknown)}{hint}"
+            )
         for field in declared:
             # A type that cannot be validated should fail now, and not in the middle of a run.
             _ = schema.fields[field].validate
@@ -129,8 +134,8 @@ class GraphARC:
         `input` maps the state or payload to the child's input: by default, the fields that both have.
         `output` maps the child's result to an update: by default, what the child wrote to `writes`.
         """
-        declared = frozenset(writes)
-        subgraph = Subgraph(name, child, self._blueprint.schema, declared, input, output)
+        declared = writes if isinstance(writes, str) else frozenset(writes)
+        subgraph = Subgraph(name, child, self._blueprint.schema, frozenset(declared), input, output)
         self.add_node(
             name,
             subgraph.body(),

@@ -208,6 +208,10 @@ def _noting_trust(run: Run, checked: Input) -> Input:
 
 
 def _usable(budget: Budget) -> Budget:
+    if not hasattr(budget, "max_concurrency"):
+        raise TypeError(
+            f"a budget must be a Budget, as in Budget(max_tokens=1000); got {type(budget).__name__}"
+        )
     if budget.max_concurrency is not None and budget.max_concurrency < 1:
         raise ValueError(f"max_concurrency must be greater than 0, got {budget.max_concurrency}")
     return budget
