@@ -26,6 +26,13 @@ def test_an_exception_keeps_its_class_traceback_and_cause(driver, executor):
     assert isinstance(raised.value.__cause__, KeyError)
 
 
+def test_a_remote_frame_has_no_made_up_columns(far_executor):
+    with pytest.raises(bodies.QuotaError) as raised:
+        remote(bodies.exceeds_quota, far_executor).compile().invoke({})
+    assert "^" not in traceback.format_tb(raised.value.__traceback__)[-1]
+    assert traceback.extract_tb(raised.value.__traceback__)[-1].colno is None
+
+
 def test_an_exception_leaves_behind_only_the_part_that_cannot_travel(far_executor):
     with pytest.raises(bodies.QuotaError) as raised:
         remote(bodies.exceeds_quota, far_executor).compile().invoke({"n": 1})

@@ -10,6 +10,7 @@ from contextlib import suppress
 from io import BytesIO
 from multiprocessing.reduction import ForkingPickler
 from pkgutil import resolve_name
+from traceback import walk_tb
 from types import TracebackType
 from typing import Any
 
@@ -37,11 +38,21 @@ class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, BaseException):
             return pickle_exception(value)
         if isinstance(value, TracebackType):
-            return pickle_traceback(value)
+            return _rebuilt_traceback, pickle_traceback(value)
         if _is_class_of_main(value):
             # Sent by value, it would overwrite the attributes of the class that it was made from.
             return resolve_name, (f"__main__:{value.__qualname__}",)
         return super().reducer_override(value)
+
+
+def _rebuilt_traceback(
+    rebuild: Callable[..., TracebackType], arguments: tuple[Any, ...]
+) -> TracebackType | None:
+    """Its frames are stand-ins, whose instructions would put the carets under the wrong columns."""
+    bare = None
+    for frame, line in reversed(list(walk_tb(rebuild(*arguments)))):
+        bare = TracebackType(bare, frame, -1, line)
+    return bare
 
 
 def _is_class_of_main(value: Any) -> bool:
