@@ -1,5 +1,5 @@
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from grapharc.runtime.verify import (
     CONTEXT_WINDOW_CHARS,
@@ -23,6 +23,15 @@ def verify(reply=YES, *, citation=CITATION, source=SOURCE):
 
 def flags(verdict):
     return verdict.anchor_ok, verdict.model_accepted, verdict.accepted
+
+
+@pytest.mark.parametrize(
+    ("thought", "answer", "accepted"),
+    [(YES, '{"supported": false}', False), ("Let me see.", YES.replace(", ", ",\n"), True)],
+)
+def test_only_the_text_of_a_reply_in_blocks_counts(thought, answer, accepted):
+    blocks = [{"type": "thinking", "thinking": thought}, {"type": "text", "text": answer}]
+    assert verify(AIMessage(blocks))[0].accepted is accepted
 
 
 def test_an_anchored_and_supported_claim_is_accepted():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from pydantic import BaseModel
 
 from grapharc.runtime.parsing import extract_json
@@ -83,7 +83,8 @@ def verify_claim(reviewer: BaseChatModel, *, text: str, citation: str, source_te
 
     context = source_text[max(0, anchor.start() - CONTEXT_WINDOW_CHARS) : anchor.end() + CONTEXT_WINDOW_CHARS]
     reply = reviewer.invoke([HumanMessage(_PROMPT.format(claim=text, citation=citation, context=context))])
-    supported, reason = _read_review(reply.content)
+    # The content may be a list of blocks, among them the reviewer's reasoning and its drafts.
+    supported, reason = _read_review(reply.text if isinstance(reply, BaseMessage) else reply.content)
     return Verdict(
         claim_text=text,
         citation=citation,
