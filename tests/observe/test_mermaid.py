@@ -15,6 +15,25 @@ def test_a_join_has_an_edge_from_each_source():
     assert lines[3:] == ['n0["a"] --> n2["c"]', 'n1["b"] --> n2["c"]', "class n0,n1,n2 pending"]
 
 
+def fanning_out(sources, workers):
+    sources, workers = [f"s{n}" for n in range(sources)], [f"w{n}" for n in range(workers)]
+    shape = topology(nodes=sources + workers, fanout_sources=sources)
+    return [line for line in drawn(shape, *(event(name, "start") for name in workers)) if "-.->" in line]
+
+
+def test_each_fan_out_source_leads_to_each_worker():
+    assert fanning_out(2, 2) == [
+        f'n{source}["s{source}"] -.-> n{2 + worker}["w{worker}"]' for source in (0, 1) for worker in (0, 1)
+    ]
+    assert len(fanning_out(1, 1000)) == 1000
+
+
+def test_many_sources_reach_many_workers_through_one_junction():
+    arrows = fanning_out(200, 300)
+    assert len(arrows) == 500
+    assert arrows[199:201] == ['n199["s199"] -.-> fan((fan-out))', 'fan((fan-out)) -.-> n200["w0"]']
+
+
 def test_an_interrupt_draws_no_error():
     assert drawn(topology(nodes=["a"]), event("a", "start"), event("a", "interrupt")) == [
         'n0["a"]',

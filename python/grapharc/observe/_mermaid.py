@@ -12,6 +12,8 @@ from grapharc.observe.status import NodeState, node_states
 from grapharc.observe.trace import TraceEvent
 
 _LABEL_LENGTH = 120
+# By default, Mermaid refuses to draw more edges than this.
+_MAX_EDGES = 500
 _CONTROLS = map(chr, (*range(0x20), *range(0x7F, 0xA0)))
 _ENTITIES = {ord(each): f"#{ord(each)};" for each in (*"[]{}()<>;", *_CONTROLS)} | {ord('"'): "#quot;"}
 _CLASS_DEFINITIONS = (
@@ -57,6 +59,9 @@ class _Names:
 
     def box(self, node: str, step: int | None = None) -> str:
         return f"{self.id(node, step)}[{_label(node)}]"
+
+    def junction(self) -> str:
+        return f"{self._prefix}fan((fan-out))"
 
     def shape(self, node: str) -> str:
         if node == START:
@@ -107,12 +112,20 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
 def _edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
     for source, target, conditional in topology.edges:
         yield f"{names.shape(source)} {'-.->' if conditional else '-->'} {names.shape(target)}"
-    # A fan-out declares no targets. A node that started with no edge into it must be one.
-    targets = {edge.target for edge in topology.edges}
+    yield from _fanout_edges(topology, states, names)
+
+
+def _fanout_edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
+    """A fan-out declares no targets. A node that started with no edge into it must be one."""
+    sources, targets = topology.fanout_sources, {edge.target for edge in topology.edges}
     workers = [
         node for node in topology.nodes if node not in targets and node in states and states[node].starts
     ]
-    for source in topology.fanout_sources:
+    if len(sources) * len(workers) > max(_MAX_EDGES, len(sources) + len(workers)):
+        yield from (f"{names.shape(source)} -.-> {names.junction()}" for source in sources)
+        yield from (f"{names.junction()} -.-> {names.box(node)}" for node in workers)
+        return
+    for source in sources:
         yield from (f"{names.shape(source)} -.-> {names.box(node)}" for node in workers if node != source)
 
 
