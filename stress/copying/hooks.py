@@ -3,7 +3,7 @@
 import copy
 import copyreg
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from pydantic import BaseModel
@@ -115,15 +115,14 @@ CLASS_EDITS = [
 
 @contextmanager
 def edited_class(kind: type, name: str, hook: Any) -> Iterator[None]:
-    if name == _REGISTRATION:
-        copyreg.pickle(kind, hook)
+    with ExitStack() as undo:
+        if name == _REGISTRATION:
+            undo.callback(copyreg.dispatch_table.pop, kind, None)
+            copyreg.pickle(kind, hook)
+        else:
+            if name in vars(kind):
+                undo.callback(setattr, kind, name, vars(kind)[name])
+            else:
+                undo.callback(delattr, kind, name)
+            setattr(kind, name, hook)
         yield
-        copyreg.dispatch_table.pop(kind, None)
-        return
-    before = dict(vars(kind))
-    setattr(kind, name, hook)
-    yield
-    if name in before:
-        setattr(kind, name, before[name])
-    else:
-        delattr(kind, name)

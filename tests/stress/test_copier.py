@@ -3,6 +3,7 @@ import copy
 import pytest
 
 from stress import copier
+from stress.copying.hooks import Holder, edited_class
 
 
 def test_generated_graphs_are_copied_as_by_the_standard_library():
@@ -22,3 +23,9 @@ def forgets_sharing(value, spares=None):
 def test_a_faulty_copier_is_caught_and_its_seed_named(faulty):
     with pytest.raises(copier.Fault, match=r"--seed \d+"):
         copier.run(seed=0, count=500, copier=faulty)
+
+
+def test_a_fault_leaves_no_class_edited():
+    with pytest.raises(copier.Fault), edited_class(Holder, "__deepcopy__", None):
+        raise copier.Fault
+    assert "__deepcopy__" not in vars(Holder)
