@@ -71,7 +71,7 @@ class _Running:
         self._by_node: defaultdict[str, list[Visit]] = defaultdict(list)
 
     def add(self, visit: Visit) -> None:
-        self._by_identity.setdefault(_identity(visit.first), deque()).append(visit)
+        self._by_identity.setdefault(identity_of(visit.first), deque()).append(visit)
         self._all.append(visit)
         self._by_node[visit.first.node].append(visit)
         self._working += 1
@@ -83,7 +83,7 @@ class _Running:
 
     def end(self, ending: TraceEvent, index: int) -> bool:
         """Close the visit that `ending` belongs to. False if none has started."""
-        identity = _identity(ending)
+        identity = identity_of(ending)
         started = self._by_identity.get(identity)
         if not started:
             return False
@@ -107,8 +107,8 @@ def _is_working(visit: Visit) -> bool:
     return visit.ending is None and not visit.running_children
 
 
-def _identity(event: TraceEvent) -> object:
-    # Steps restart in each round of a planner, and on each thread.
+def identity_of(event: TraceEvent) -> object:
+    """What a start and its ending share. Steps restart in each round of a planner, and on each thread."""
     return event.graph, event.thread_id, event.node, event.step, event.attempt
 
 

@@ -5,9 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from itertools import accumulate
 
+from grapharc.observe._pairing import identity_of
+from grapharc.observe._values import unix_nanos
 from grapharc.observe.replay import NodeExecution, ReplayedRun
 from grapharc.observe.trace import TraceEvent
 
@@ -43,12 +44,12 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
     times = _offsets(run.events)
     executions = {execution.index: execution for execution in run.executions}
     outside = {id(event) for event in run.orphan_sub_events if event.phase != "topology"}
-    starts: dict[tuple[object, ...], float] = {}
+    starts: dict[object, float] = {}
     bars: list[Bar] = []
     last_end = -math.inf
 
     for index, (event, stamped) in enumerate(zip(run.events, times, strict=True)):
-        key = (event.graph, event.thread_id, event.node, event.step, event.attempt)
+        key = identity_of(event)
         now = min(max(stamped, last_end), stamped + _TIMESTAMP_RESOLUTION_MS)
         execution = executions.get(index)
         if event.phase == "start":
@@ -76,22 +77,14 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
 
 def _offsets(events: list[TraceEvent]) -> list[float]:
     """An event whose timestamp is unreadable takes the time of the one before."""
-    moments = {stamp: _parse(stamp) for stamp in {event.ts for event in events}}
-    origin = min(filter(None, moments.values()), default=None)
+    nanos = {stamp: unix_nanos(stamp) for stamp in {event.ts for event in events}}
+    origin = min((time for time in nanos.values() if time is not None), default=0)
     offset, offsets = 0.0, []
     for event in events:
-        if origin and (moment := moments[event.ts]):
-            offset = (moment - origin).total_seconds() * 1000
+        if (time := nanos[event.ts]) is not None:
+            offset = (time - origin) / 1e6
         offsets.append(offset)
     return offsets
-
-
-def _parse(stamp: str) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(stamp)
-    except ValueError:
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def most_at_once(bars: list[Bar]) -> int:
