@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
 
-from grapharc.observe._pairing import ENDING_PHASES, pair_events
+from grapharc.observe._pairing import ENDING_PHASES, pair_events, split_graphs
 from grapharc.observe._replay import Source, events_of
-from grapharc.observe._topology import END, START, Topology, latest_topologies, read_topology, subgraph_hosts
+from grapharc.observe._topology import (
+    END,
+    START,
+    Topology,
+    latest_topologies,
+    read_topology,
+    subgraph_hosts,
+    title_of,
+)
 from grapharc.observe.status import NodeState, node_states
 from grapharc.observe.trace import TraceEvent
 
@@ -70,9 +78,7 @@ class _Names:
 
 
 def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEvent]) -> Iterator[str]:
-    by_graph: defaultdict[str, list[TraceEvent]] = defaultdict(list)
-    for event in events:
-        by_graph[event.graph].append(event)
+    by_graph = split_graphs(events)
     clustered = len(topologies) > 1
     error_numbers = count()
     ids_by_status: defaultdict[str, list[str]] = defaultdict(list)
@@ -91,8 +97,7 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
         )
         lines += _edges(topology, states, names)
         if clustered:
-            title = f"round {delta['round']}" if delta.get("round") else graph
-            yield f"subgraph cluster{place}[{_label(title)}]"
+            yield f"subgraph cluster{place}[{_label(title_of(graph, delta))}]"
             yield from (f"  {line}" for line in dict.fromkeys(lines))
             yield "end"
             if graph not in hosts:
@@ -110,8 +115,8 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
 
 
 def _edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
-    for source, target, conditional in topology.edges:
-        yield f"{names.shape(source)} {'-.->' if conditional else '-->'} {names.shape(target)}"
+    for source, target, kind in topology.edges:
+        yield f"{names.shape(source)} {'-.->' if kind == 'conditional' else '-->'} {names.shape(target)}"
     yield from _fanout_edges(topology, states, names)
 
 

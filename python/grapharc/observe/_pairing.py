@@ -1,8 +1,9 @@
 """Which events of a run belong together. Every reader that counts tokens starts from here."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from grapharc.observe.trace import TraceEvent
 
@@ -53,10 +54,19 @@ def _parent_of(start: TraceEvent, started: dict[object, Visit]) -> Visit | None:
 
 def split_runs(events: Iterable[TraceEvent]) -> dict[str, list[TraceEvent]]:
     """The events of each run, by first appearance."""
-    runs: defaultdict[str, list[TraceEvent]] = defaultdict(list)
+    return _split(events, attrgetter("run_id"))
+
+
+def split_graphs(events: Iterable[TraceEvent]) -> dict[str, list[TraceEvent]]:
+    """The events of each graph, by first appearance."""
+    return _split(events, attrgetter("graph"))
+
+
+def _split(events: Iterable[TraceEvent], key: Callable[[TraceEvent], str]) -> dict[str, list[TraceEvent]]:
+    groups: defaultdict[str, list[TraceEvent]] = defaultdict(list)
     for event in events:
-        runs[event.run_id].append(event)
-    return dict(runs)
+        groups[key(event)].append(event)
+    return dict(groups)
 
 
 class _Running:

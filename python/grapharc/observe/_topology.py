@@ -11,7 +11,7 @@ START, END = "__start__", "__end__"
 class Edge(NamedTuple):
     source: str
     target: str
-    conditional: bool
+    kind: str  # static, conditional or join; the report adds fanout and observed
 
 
 class Topology(NamedTuple):
@@ -29,6 +29,10 @@ def latest_topologies(events: Iterable[TraceEvent]) -> list[tuple[str, dict[str,
         if event.phase == "topology" and event.state_delta:
             merged.setdefault(event.graph, {}).update(event.state_delta)
     return list(merged.items())
+
+
+def title_of(graph: str, delta: Mapping[str, Any]) -> str:
+    return f"round {delta['round']}" if delta.get("round") else graph
 
 
 def subgraph_hosts(topologies: Mapping[str, Mapping[str, Any]]) -> dict[str, tuple[str, str]]:
@@ -52,10 +56,11 @@ def read_topology(delta: Mapping[str, Any]) -> Topology:
     edges: list[Edge] = []
     for entry in _items(delta.get("edges")):
         match entry:
-            case [[*sources], target, kind]:
-                edges += (Edge(str(source), str(target), kind == "conditional") for source in sources)
-            case [source, target, kind]:
-                edges.append(Edge(str(source), str(target), kind == "conditional"))
+            case [origin, target, declared]:
+                sources = origin if isinstance(origin, list | tuple) else [origin]
+                unconditional = "join" if len(sources) > 1 else "static"
+                kind = declared if declared == "conditional" else unconditional
+                edges += (Edge(str(source), str(target), kind) for source in sources)
     return Topology(
         nodes=[str(name) for name in _items(delta.get("nodes")) if name not in (START, END)],
         edges=edges,

@@ -38,7 +38,7 @@ def page_data(run: ReplayedRun) -> Json:
         "graph": run.graph,
         "thread": run.thread_id,
         "began": run.events[0].ts if run.events else None,
-        "stopped": None if run.termination_reason is None else str(run.termination_reason),
+        "stopped": run.termination_reason,
         "tokens": run.tokens,
         "cost": finite(run.recorded_cost_usd),
         "graphs": [_drawn(graph, node_ids) for graph in graphs],

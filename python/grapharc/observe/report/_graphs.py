@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
-from grapharc.observe._topology import END, START, latest_topologies, read_topology, subgraph_hosts
+from grapharc.observe._pairing import split_graphs
+from grapharc.observe._topology import (
+    END,
+    START,
+    Edge,
+    latest_topologies,
+    read_topology,
+    subgraph_hosts,
+    title_of,
+)
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.status import node_states
 from grapharc.observe.trace import TraceEvent
-
-
-class Edge(NamedTuple):
-    source: str
-    target: str
-    kind: str  # static, conditional, join, fanout or observed
 
 
 @dataclass(slots=True)
@@ -27,9 +30,7 @@ class Graph:
 
 
 def graphs_of(run: ReplayedRun) -> list[Graph]:
-    events: dict[str, list[TraceEvent]] = {}
-    for event in run.events:
-        events.setdefault(event.graph, []).append(event)
+    events = split_graphs(run.events)
     topologies = dict(latest_topologies(run.events))
     hosts = subgraph_hosts(topologies)
     graphs = (_graph(name, topologies.get(name, {}), own, hosts.get(name)) for name, own in events.items())
@@ -42,7 +43,7 @@ def _graph(
     states = node_states(events)
     declared = read_topology(topology)
     if topology:
-        edges = list(_declared_edges(topology))
+        edges = list(declared.edges)
         edges += _fanout_edges(set(declared.fanout_sources), events, {edge.target for edge in edges})
     else:
         order = [event.node for event in events if event.phase == "start"] or list(states)
@@ -57,18 +58,7 @@ def _graph(
             statuses[node] = "paused"
     statuses |= {node: "terminal" for node in (START, END) if node in statuses}
 
-    title = f"round {topology['round']}" if topology.get("round") else name
-    return Graph(name, title, statuses, list(dict.fromkeys(edges)), host)
-
-
-def _declared_edges(delta: dict[str, Any]) -> Iterator[Edge]:
-    """Entries are read one at a time, because a join is an entry that gives several edges."""
-    entries = delta.get("edges")
-    for entry in entries if isinstance(entries, list) else ():
-        edges = read_topology({"edges": [entry]}).edges
-        for edge in edges:
-            kind = "join" if len(edges) > 1 else "conditional" if edge.conditional else "static"
-            yield Edge(edge.source, edge.target, kind)
+    return Graph(name, title_of(name, topology), statuses, list(dict.fromkeys(edges)), host)
 
 
 def _fanout_edges(sources: set[str], events: list[TraceEvent], targets: set[str]) -> Iterator[Edge]:
