@@ -11,7 +11,7 @@ import pytest
 
 from grapharc.cli import progress
 from grapharc.cli.main import main
-from grapharc.observe import _reader
+from grapharc.observe import reader
 from tests.observe.trace_support import append, line, run_python, strict_json
 
 LINEAR = Path(__file__).parents[1] / "observe" / "fixtures" / "linear.jsonl"
@@ -160,7 +160,7 @@ def test_an_omitted_run_lists_them_too(as_json, command):
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n\r\n", b"\r"])
 @pytest.mark.parametrize("block_bytes", [1, 100, 4096])
 def test_runs_are_listed_however_the_file_was_saved(as_json, monkeypatch, ending, block_bytes):
-    monkeypatch.setattr(_reader, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", block_bytes)
     lines = b"".join(line(run_id=run_id) for run_id in "abcbd")
     TRACE.write_bytes(b"\xef\xbb\xbf" + lines.replace(b"\n", ending))
     assert as_json(*naming("metrics"))[1]["runs"] == list("dbca")
@@ -169,7 +169,7 @@ def test_runs_are_listed_however_the_file_was_saved(as_json, monkeypatch, ending
 @pytest.mark.parametrize("runs", [2, 40_000])
 def test_lists_are_short_and_take_little_memory(as_json, monkeypatch, runs):
     as_json(*naming("metrics"))
-    monkeypatch.setattr(_reader, "_BLOCK_BYTES", 8192)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", 8192)
     TRACE.write_bytes(b"bad\n" * 30 + b"".join(line(run_id=str(n % runs)) for n in range(40_000)))
     tracemalloc.start()
     try:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from grapharc import _core
-from grapharc.observe import _reader
+from grapharc.observe import reader
 from grapharc.observe.trace import TailRecorder, TraceEvent, TraceReadError, TraceRecorder, load_events
 from tests.observe.trace_support import emit, line, quick, steps
 
@@ -84,7 +84,7 @@ def test_the_native_check_passes_over_no_line_that_pydantic_refuses(edits):
 @pytest.mark.parametrize("block_bytes", [1, 7, 1 << 18])
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
 def test_line_endings_blank_lines_and_a_bom(path, monkeypatch, ending, block_bytes):
-    monkeypatch.setattr(_reader, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", block_bytes)
     separator = line(step=2, error="a b").replace(b"a b", "a\u2028b".encode())
     lines = [BOM_UTF8 + line(step=1), b"\n" * 40, " \t\xa0\n".encode(), separator, line(step=3).rstrip()]
     text = b"".join(lines).replace(b"\n", ending)

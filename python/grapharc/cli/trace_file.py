@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from grapharc.cli import progress
 from grapharc.cli.output import Answer, CommandError, one_line
-from grapharc.observe._reader import latest_run_ids, refuse, scan
+from grapharc.observe.reader import latest_run_ids, refuse, scan
 from grapharc.observe.trace import TailRecorder, TraceEvent, TraceReadError
 
 _MAX_LISTED = 20

@@ -11,7 +11,7 @@ from typing import Any
 
 from grapharc import _core
 from grapharc.observe._event import TraceEvent, rendered_delta
-from grapharc.observe._reader import read_leniently, read_strictly
+from grapharc.observe.reader import read_leniently, read_strictly
 
 # Under a millisecond of scanning.
 _QUICK_SCAN_BYTES = 256 * 1024
