@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from grapharc._lazy import lazy_exports
+from grapharc._lazy import lazy_reexports
 
 # Not lazy: the first import of the module `replay` would put it in the place of the function.
 from grapharc.observe.replay import (
@@ -83,33 +83,4 @@ if TYPE_CHECKING:
     from grapharc.observe.replay import NodeDiff, RunDiff, diff_runs, diff_trace
     from grapharc.observe.status import NodeState, NodeStatus, node_states
 else:
-    _LAZY_NAMES = {
-        "cost": (
-            "ModelCallCost",
-            "NodeCost",
-            "RateCard",
-            "RunCost",
-            "ThreadCost",
-            "attribute",
-            "attribute_thread",
-            "by_node",
-            "tokens_by_model",
-        ),
-        "metrics": ("RunMetrics", "summarize", "to_mermaid"),
-        "otel": (
-            "ListSpanExporter",
-            "NullSpanExporter",
-            "OTelSpanExporter",
-            "OTelUnavailable",
-            "Span",
-            "SpanExporter",
-            "export_run",
-            "to_spans",
-        ),
-        "replay": ("NodeDiff", "RunDiff", "diff_runs", "diff_trace"),
-        "status": ("NodeState", "NodeStatus", "node_states"),
-    }
-    __getattr__ = lazy_exports(
-        __name__,
-        {name: f"{__name__}.{home}" for home, names in _LAZY_NAMES.items() for name in names},
-    )
+    __getattr__ = lazy_reexports(__name__, ("replay", "status", "metrics", "cost", "otel"))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from grapharc._lazy import lazy_exports
+from grapharc._lazy import lazy_reexports
 
 __all__ = [
     "DEFAULT_PLANNER_SYSTEM_PROMPT",
@@ -81,44 +81,4 @@ if TYPE_CHECKING:
     )
 else:
     # Lazy, so that answering an approval does not wait for LangGraph to load.
-    _NAMES = {
-        "admission": (
-            "AdmissionChecker",
-            "AdmissionLimits",
-            "AdmissionRejected",
-            "AdmissionResult",
-            "AdmissionStatus",
-            "Check",
-            "CostEstimate",
-            "EdgePolicy",
-            "EdgeRule",
-            "NodePolicy",
-            "NodeRegistry",
-            "NodeRule",
-            "NodeSpec",
-            "Rejection",
-            "RemainingBudget",
-        ),
-        "loop": ("GovernedLoop", "LoopLimits", "LoopResult", "LoopStop", "Planner", "RoundRecord"),
-        "materialize": (
-            "MaterializationError",
-            "Materializer",
-            "NodeBuild",
-            "NotAdmitted",
-            "UnadmittedTransition",
-        ),
-        "proposal": (
-            "DEFAULT_PLANNER_SYSTEM_PROMPT",
-            "PROPOSAL_EXAMPLE",
-            "PlannerConfigError",
-            "PlannerNode",
-            "PlanningOutcome",
-            "PlanProposal",
-            "ProposedEdge",
-            "ProposedNode",
-            "Subgraph",
-        ),
-    }
-    __getattr__ = lazy_exports(
-        __name__, {name: f"{__name__}.{module}" for module, names in _NAMES.items() for name in names}
-    )
+    __getattr__ = lazy_reexports(__name__, ("proposal", "admission", "materialize", "loop"))
