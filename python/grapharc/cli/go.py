@@ -15,6 +15,7 @@ from grapharc.cli.run_trace import TRACE_NAME, RunTrace
 from grapharc.cli.stages import executing, limit, setting_up
 from grapharc.planner.loop import LoopLimits
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
+from grapharc.planner.proposal.outcome import record_outcome
 from grapharc.runtime.context import RunContext
 from grapharc.testing import ScriptedChatModel
 
@@ -40,24 +41,10 @@ class _Replay:
     trace: RunTrace
 
     def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome:
+        outcome = PlanningOutcome(proposal=self.proposal)
         if ctx is not None:
-            self.trace.event(
-                run_id=ctx.run_id,
-                thread_id=ctx.thread_id,
-                attempt=ctx.attempt,
-                graph=ctx.graph,
-                node="saved:plan",
-                phase="plan",
-                step=ctx.next_step(),
-                tokens=0,
-                state_delta={
-                    "structured": False,
-                    "nodes": self.proposal.node_count(),
-                    "edges": len(self.proposal.edges),
-                    "proposal_id": self.proposal.proposal_id,
-                },
-            )
-        return PlanningOutcome(proposal=self.proposal)
+            record_outcome(self.trace, ctx, "saved", outcome)
+        return outcome
 
 
 def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:

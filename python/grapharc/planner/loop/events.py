@@ -6,6 +6,7 @@ from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.proposal import Subgraph
+from grapharc.planner.tracing import record_event
 from grapharc.runtime.context import RunContext
 
 _CLEAN_STOPS = (LoopStop.GOAL_MET, LoopStop.NO_FURTHER_WORK, LoopStop.PLANNED)
@@ -20,12 +21,9 @@ class Events:
         self._goal = goal
 
     def topology(self, number: int, graph: str, proposal: Subgraph, verdict: AdmissionResult) -> None:
-        if self._trace is None:
-            return
-        self._trace.event(
-            run_id=self._ctx.run_id,
-            thread_id=self._ctx.thread_id,
-            attempt=self._ctx.attempt,
+        record_event(
+            self._trace,
+            self._ctx,
             graph=graph,
             node="topology",
             phase="topology",
@@ -92,17 +90,5 @@ class Events:
         self._write("stop", "stop", delta, error)
 
     def _write(self, node: str, phase: str, delta: dict[str, Any], error: str = "") -> None:
-        if self._trace is None:
-            return
-        ctx = self._ctx
-        self._trace.event(
-            run_id=ctx.run_id,
-            thread_id=ctx.thread_id,
-            attempt=ctx.attempt,
-            graph=ctx.graph,
-            node=f"{ctx.graph}:{node}",
-            phase=phase,
-            step=ctx.next_step(),
-            state_delta=delta,
-            error=error or None,
-        )
+        node = f"{self._ctx.graph}:{node}"
+        record_event(self._trace, self._ctx, node=node, phase=phase, state_delta=delta, error=error or None)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from grapharc.planner.proposal import prompts
-from grapharc.planner.proposal.outcome import PlanningOutcome
+from grapharc.planner.proposal.outcome import PlanningOutcome, record_outcome
 from grapharc.planner.proposal.replies import Reply, UnusableReply
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
 from grapharc.runtime.budget import Budget, BudgetExceeded, BudgetMeter
@@ -187,7 +187,7 @@ class PlannerNode:
             if reply.tokens:
                 ctx.meter.charge_tokens(reply.tokens, source=reply.message)
             outcome = self._read(reply)
-        self._record(outcome, ctx, (perf_counter() - started) * 1000)
+        record_outcome(self.trace, ctx, self.name, outcome, (perf_counter() - started) * 1000)
         return outcome
 
     def _read(self, reply: Reply) -> PlanningOutcome:
@@ -203,29 +203,6 @@ class PlannerNode:
             raw=_encodable(reply.text),
             structured=self._is_structured,
             tokens=reply.tokens,
-        )
-
-    def _record(self, outcome: PlanningOutcome, ctx: RunContext, duration_ms: float) -> None:
-        if self.trace is None:
-            return
-        plan = outcome.proposal or Subgraph(proposal_id="")
-        self.trace.event(
-            run_id=ctx.run_id,
-            thread_id=ctx.thread_id,
-            attempt=ctx.attempt,
-            graph=ctx.graph,
-            node=f"{self.name}:plan",
-            phase="plan",
-            step=ctx.next_step(),
-            state_delta={
-                "structured": outcome.structured,
-                "nodes": plan.node_count(),
-                "edges": len(plan.edges),
-                "proposal_id": plan.proposal_id,
-            },
-            duration_ms=duration_ms,
-            tokens=outcome.tokens,
-            error=outcome.error or None,
         )
 
 

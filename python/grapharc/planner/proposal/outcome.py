@@ -1,10 +1,13 @@
-"""What one request for a plan came to."""
+"""What one request for a plan came to, and its event on the trace."""
 
 from __future__ import annotations
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.proposal.subgraph import Subgraph
+from grapharc.planner.tracing import record_event
+from grapharc.runtime.context import RunContext
 
 
 class PlanningOutcome(BaseModel):
@@ -26,3 +29,28 @@ class PlanningOutcome(BaseModel):
     @property
     def ok(self) -> bool:
         return self.proposal is not None
+
+
+def record_outcome(
+    trace: TraceRecorder | None,
+    ctx: RunContext,
+    planner: str,
+    outcome: PlanningOutcome,
+    duration_ms: float | None = None,
+) -> None:
+    plan = outcome.proposal or Subgraph(proposal_id="")
+    record_event(
+        trace,
+        ctx,
+        node=f"{planner}:plan",
+        phase="plan",
+        state_delta={
+            "structured": outcome.structured,
+            "nodes": plan.node_count(),
+            "edges": len(plan.edges),
+            "proposal_id": plan.proposal_id,
+        },
+        duration_ms=duration_ms,
+        tokens=outcome.tokens,
+        error=outcome.error or None,
+    )

@@ -1,0 +1,16 @@
+"""How the planner's parts put an event on a run's trace."""
+
+from typing import Any
+
+from grapharc.observe.trace import TraceRecorder
+from grapharc.runtime.context import RunContext
+
+
+def record_event(trace: TraceRecorder | None, ctx: RunContext, **fields: Any) -> None:
+    """Record `fields` as an event of `ctx`: by default in its graph, and with its next step."""
+    if trace is None:
+        return
+    if "step" not in fields:
+        fields["step"] = ctx.next_step()
+    fields.setdefault("graph", ctx.graph)
+    trace.event(run_id=ctx.run_id, thread_id=ctx.thread_id, attempt=ctx.attempt, **fields)
