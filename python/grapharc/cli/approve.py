@@ -43,6 +43,7 @@ def _from_arguments(arguments: Namespace) -> Answer:
 
 def _answer(path: Path, deny: bool, show: bool, expected: str | None) -> Answer:
     from grapharc.planner.approval_file import read_request, write_decision
+    from grapharc.planner.outline import node_labels
 
     directory = path if os.path.isdir(path) else path.parent
     if not os.path.isdir(directory):
@@ -56,14 +57,9 @@ def _answer(path: Path, deny: bool, show: bool, expected: str | None) -> Answer:
     data = {"fingerprint": fingerprint, "proposal_id": request.get("proposal_id"), "nodes": nodes}
     if kinds:
         data["kinds"] = kinds
-    labels = nodes
-    if len(kinds) == len(nodes):
-        labels = [
-            name if name == kind else f"{name} ({kind})" for name, kind in zip(nodes, kinds, strict=True)
-        ]
     plan = [
         ("proposal", f"{data['proposal_id']}, fingerprint {fingerprint}"),
-        ("nodes", ", ".join(map(str, labels))),
+        ("nodes", node_labels(nodes, kinds)),
         ("edges", ", ".join(" -> ".join(map(str, _list(edge))) for edge in edges)),
         ("rationale", request.get("rationale") or "none given"),
     ]

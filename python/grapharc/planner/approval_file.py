@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from grapharc.planner.outline import node_labels, outline
+
 if TYPE_CHECKING:
     from grapharc.planner.admission import AdmissionResult
     from grapharc.planner.proposal import Subgraph
@@ -49,8 +51,7 @@ def read_request(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
 def describe_request(request: Mapping[str, Any], directory: str | os.PathLike[str]) -> str:
     """What is waiting and how to answer it, for a person at a terminal."""
     names = request.get("nodes") or []
-    kinds = dict(zip(names, request.get("kinds") or (), strict=False))
-    nodes = ", ".join(name if kinds.get(name, name) == name else f"{name} ({kinds[name]})" for name in names)
+    nodes = node_labels(names, request.get("kinds") or ())
     timeout = request.get("timeout_seconds", DEFAULT_TIMEOUT_SECONDS)
     command = f"grapharc approve {shlex.quote(os.fspath(directory))}"
     return (
@@ -93,15 +94,7 @@ def file_approval(
         proposal: Subgraph, verdict: AdmissionResult, should_stop: Callable[[], bool] | None = None
     ) -> str:
         fingerprint = proposal.fingerprint()
-        request = {
-            "proposal_id": proposal.proposal_id,
-            "fingerprint": fingerprint,
-            "nodes": [node.name for node in proposal.nodes],
-            "kinds": [node.kind for node in proposal.nodes],
-            "edges": [[edge.source, edge.target] for edge in proposal.edges],
-            "rationale": proposal.rationale,
-            "timeout_seconds": timeout_seconds,
-        }
+        request = outline(proposal, fingerprint) | {"timeout_seconds": timeout_seconds}
         # An answer that is older than the question is no answer.
         discard_decision(fingerprint)
         try:

@@ -5,6 +5,7 @@ from typing import Any
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
+from grapharc.planner.outline import outline
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.tracing import record_event
 from grapharc.runtime.context import RunContext
@@ -41,12 +42,7 @@ class Events:
     def approval_request(self, number: int, proposal: Subgraph, verdict: AdmissionResult) -> None:
         delta = {
             "round": number,
-            "proposal_id": proposal.proposal_id,
-            "fingerprint": verdict.fingerprint,
-            "nodes": [node.name for node in proposal.nodes],
-            "kinds": [node.kind for node in proposal.nodes],
-            "edges": [[edge.source, edge.target] for edge in proposal.edges],
-            "rationale": proposal.rationale,
+            **outline(proposal, verdict.fingerprint),
             "worst_case_tokens": verdict.worst_case.tokens,
             "worst_case_seconds": verdict.worst_case.seconds,
             "worst_case_complete": verdict.worst_case_complete,
