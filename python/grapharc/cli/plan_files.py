@@ -1,7 +1,6 @@
 """The files that hold a graph: a topology that someone wrote, and the `plan.json` that `plan` saves."""
 
 import json
-import os
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 
 from grapharc.cli.output import CommandError
 from grapharc.cli.run_trace import RUNS
+from grapharc.planner.files import write_whole
 from grapharc.planner.proposal import MAX_PLAN_EDGES, MAX_PLAN_NODES, Subgraph
 
 PLAN_NAME = "plan.json"
@@ -83,7 +83,7 @@ class SavedPlan:
     def mark_executed(self, run_id: str) -> None:
         history = [*self.executions, run_id]
         stamp = {"executed_run_id": run_id, "executed_run_ids": history, "executed_at": _now()}
-        _write_document(self.path, self.document | stamp)
+        write_whole(self.path, _as_json(self.document | stamp))
 
 
 def save_plan(
@@ -98,7 +98,7 @@ def save_plan(
         "mutating": mutating,
         "planned_at": _now(),
     }
-    _write_document(path, document)
+    write_whole(path, _as_json(document))
 
 
 def _read_document(path: Path) -> object:
@@ -112,18 +112,6 @@ def _read_document(path: Path) -> object:
 
 def _as_json(document: dict[str, Any]) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-
-
-def _write_document(path: Path, document: dict[str, Any]) -> None:
-    """Replace the file in one step, so that an interrupted write cannot lose a plan."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    text = _as_json(document)
-    try:
-        # The escape of a lone surrogate is also its JSON form.
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _proposal(document: object) -> Subgraph:
