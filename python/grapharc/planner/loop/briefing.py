@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from grapharc.planner.admission import RemainingBudget
 from grapharc.planner.loop.records import RoundRecord
 from grapharc.planner.proposal import PROPOSAL_EXAMPLE, PlanningOutcome
+from grapharc.planner.proposal.prompts import encodable
 
 _QUOTED_CHARACTERS = 400
 _REMEMBERED_REFUSALS = 3
@@ -42,11 +43,11 @@ def unusable_reply(outcome: PlanningOutcome) -> str:
         reply and f"It read:\n{reply}",
         f"Answer with one JSON object of this shape:\n{PROPOSAL_EXAMPLE}",
     )
-    return _encodable("\n".join(filter(None, parts)))
+    return encodable("\n".join(filter(None, parts)))
 
 
 def failed_plan(failure: str) -> str:
-    return _encodable(f"Your last plan was admitted but did not run to its end: {failure}")
+    return encodable(f"Your last plan was admitted but did not run to its end: {failure}")
 
 
 def feedback(rounds: Sequence[RoundRecord]) -> str:
@@ -57,8 +58,3 @@ def feedback(rounds: Sequence[RoundRecord]) -> str:
     return "\n\n".join(
         f"Round {number}: {verdict.feedback()}" for number, verdict in refusals[-_REMEMBERED_REFUSALS:]
     )
-
-
-def _encodable(text: str) -> str:
-    """A lone surrogate, quoted back, would fail the next request to the model too."""
-    return text.encode(errors="backslashreplace").decode()

@@ -178,7 +178,7 @@ class PlannerNode:
         ctx = ctx or RunContext(run_id=new_id(), graph=self.name, meter=BudgetMeter(Budget()))
         if isinstance(result, Exception):
             outcome = PlanningOutcome(
-                error=_encodable(f"planner model call failed: {result!r}"),
+                error=prompts.encodable(f"planner model call failed: {result!r}"),
                 structured=self._is_structured,
                 unreachable=_is_unreachable(result),
             )
@@ -199,8 +199,8 @@ class PlannerNode:
             proposal, error = None, str(unusable)
         return PlanningOutcome(
             proposal=proposal,
-            error=_encodable(error),
-            raw=_encodable(reply.text),
+            error=prompts.encodable(error),
+            raw=prompts.encodable(reply.text),
             structured=self._is_structured,
             tokens=reply.tokens,
         )
@@ -212,8 +212,3 @@ def _is_unreachable(error: Exception) -> bool:
         any(sign in name for sign in _UNREACHABLE_NAMES)
         or getattr(error, "status_code", None) in _UNREACHABLE_STATUSES
     )
-
-
-def _encodable(text: str) -> str:
-    """Escape lone surrogates: this text is stored, printed and quoted back to the model."""
-    return text.encode(errors="backslashreplace").decode()

@@ -75,3 +75,8 @@ def policy_section(*policies: Disclosing | None) -> str:
 
 def correction_request(feedback: str) -> str:
     return f"Your earlier plan was refused.\n\n{feedback}\n\nSend a corrected proposal."
+
+
+def encodable(text: str) -> str:
+    """Escape lone surrogates. One that is quoted back would fail the next request to the model too."""
+    return text.encode(errors="backslashreplace").decode()
