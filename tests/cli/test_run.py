@@ -125,8 +125,11 @@ def test_a_bare_registry_file_is_not_picked_up(cli):
 
 
 @pytest.mark.parametrize("command", ["run", "go"])
-def test_too_many_nodes_are_refused_before_any_is_validated(cli, command):
+@pytest.mark.parametrize("nested", [False, True])
+def test_too_many_nodes_are_refused_before_any_is_validated(cli, command, nested):
     graph = {"nodes": [None] * (MAX_PLAN_NODES + 1)}
+    if nested:
+        graph = {"nodes": [{"name": "note", "subgraph": graph}]}
     Path("plan.json").write_text(
         json.dumps(graph if command == "run" else {"registry": "a:b", "proposal": graph})
     )

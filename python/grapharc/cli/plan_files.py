@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from grapharc.cli.output import CommandError
 from grapharc.cli.run_trace import RUNS
 from grapharc.planner.files import write_whole
-from grapharc.planner.proposal import MAX_PLAN_EDGES, MAX_PLAN_NODES, Subgraph
+from grapharc.planner.proposal import Subgraph
+from grapharc.planner.proposal.size import check_size
 
 PLAN_NAME = "plan.json"
 MAX_FILE_BYTES = 16 * 2**20
@@ -116,10 +117,7 @@ def _as_json(document: dict[str, Any]) -> str:
 
 def _proposal(document: object) -> Subgraph:
     # Admission would refuse it too, but only after every item had been validated and hashed.
-    for key, limit in (("nodes", MAX_PLAN_NODES), ("edges", MAX_PLAN_EDGES)):
-        items = document.get(key) if isinstance(document, dict) else None
-        if isinstance(items, list) and len(items) > limit:
-            raise ValueError(f"it has {len(items)} {key}, and the limit is {limit}")
+    check_size(document)
     return _with_stable_ids(Subgraph.model_validate(document))
 
 

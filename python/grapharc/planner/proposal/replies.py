@@ -14,7 +14,8 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from grapharc.planner.proposal.subgraph import MAX_PLAN_EDGES, MAX_PLAN_NODES, Subgraph
+from grapharc.planner.proposal.size import check_size
+from grapharc.planner.proposal.subgraph import Subgraph
 from grapharc.planner.proposal.tolerant import PlanProposal
 from grapharc.runtime.parsing import extract_json
 
@@ -92,7 +93,10 @@ def _validated(data: Any) -> Subgraph:
         data = data.model_dump()
     if isinstance(data, dict) and data and data.keys().isdisjoint(PlanProposal.model_fields):
         raise UnusableReply("the reply is not a plan: it has no top-level 'nodes', 'edges' or 'rationale'")
-    _check_size(data)
+    try:
+        check_size(data)
+    except ValueError as error:
+        raise UnusableReply(str(error)) from error
     try:
         proposal = Subgraph.model_validate(data)
     except ValidationError:
@@ -112,28 +116,3 @@ def _tolerated(data: Any) -> Subgraph:
         first = error.errors(include_url=False, include_input=False)[0]
         location = ".".join(map(str, first["loc"])) or "the top level"
         raise UnusableReply(f"the plan is not valid at {location}: {first['msg']}") from error
-
-
-def _check_size(plan: Any) -> None:
-    """Refuse an oversized plan before paying to validate it."""
-    nodes = edges = 0
-    pending = [plan]
-    while pending:
-        scope = pending.pop()
-        members = _items(scope, "nodes")
-        nodes += len(members)
-        edges += len(_items(scope, "edges"))
-        if nodes > MAX_PLAN_NODES or edges > MAX_PLAN_EDGES:
-            raise UnusableReply(
-                f"the plan is too large: the limit is {MAX_PLAN_NODES} nodes and {MAX_PLAN_EDGES} edges"
-            )
-        pending += filter(None, (_part(node, "subgraph") for node in members))
-
-
-def _part(whole: Any, name: str) -> Any:
-    return whole.get(name) if isinstance(whole, dict) else getattr(whole, name, None)
-
-
-def _items(whole: Any, name: str) -> list[Any] | tuple[Any, ...]:
-    part = _part(whole, name)
-    return part if isinstance(part, list | tuple) else ()
