@@ -1,20 +1,16 @@
-"""A loop's parts and its entry points."""
+"""A loop's entry points."""
 
-from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
 
-from grapharc.observe.trace import TraceRecorder
-from grapharc.planner.admission import AdmissionChecker
-from grapharc.planner.loop.records import LoopLimits, LoopResult
+from grapharc.planner.loop.parts import LoopParts
+from grapharc.planner.loop.records import LoopResult
 from grapharc.planner.loop.rounds import Rounds
-from grapharc.planner.loop.waits import Planner, adrive, drive
-from grapharc.planner.materialize import Materializer
-from grapharc.runtime.meter import Budget
+from grapharc.planner.loop.waits import adrive, drive
 
 
-class GovernedLoop:
+class GovernedLoop(LoopParts):
     """Asks a planner for graphs and runs those that the checker admits, under one budget.
 
     - `goal_reached(state)` says when to stop.
@@ -26,49 +22,6 @@ class GovernedLoop:
 
     With the attribute `plan_only` set, a run stops at the first plan that it would have executed.
     """
-
-    def __init__(
-        self,
-        *,
-        planner: Planner,
-        checker: AdmissionChecker,
-        materializer: Materializer,
-        budget: Budget | None = None,
-        limits: LoopLimits | None = None,
-        trace: TraceRecorder | None = None,
-        name: str = "governed_loop",
-        goal_reached: Callable[[Any], bool] | None = None,
-        observe: Callable[[Any], str] | None = None,
-        progress: Callable[[Any], Any] | None = None,
-        checkpointer: Any = None,
-        parent_depth: int = 0,
-        approval: Callable[..., Any] | None = None,
-    ) -> None:
-        if parent_depth < 0:
-            raise ValueError(f"parent_depth must be 0 or more, got {parent_depth}")
-        self.planner = planner
-        self.checker = checker
-        self.materializer = materializer
-        self.budget = budget or Budget()
-        self.limits = limits or LoopLimits()
-        self.trace = trace
-        self.name = name
-        self.goal_reached = goal_reached
-        self.observe = observe
-        self.progress = progress
-        self.checkpointer = checkpointer
-        self.parent_depth = parent_depth
-        self.approval = approval
-        self.plan_only = False
-        self._halt_reason: str | None = None
-
-    @property
-    def state_schema(self) -> type[BaseModel]:
-        return self.materializer.state_schema
-
-    def request_halt(self, reason: str = "") -> None:
-        """End this and every later run, from any thread. A graph that is running finishes first."""
-        self._halt_reason = reason or "a halt was requested"
 
     def run(
         self, goal: str, state: Any = None, *, run_id: str | None = None, thread_id: str | None = None

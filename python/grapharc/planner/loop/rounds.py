@@ -1,11 +1,9 @@
 """One run of a loop: what each round does, and which stop follows from it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from os import urandom
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
@@ -14,6 +12,7 @@ from grapharc.planner.admission import AdmissionResult, RemainingBudget
 from grapharc.planner.loop import briefing, handover, waits
 from grapharc.planner.loop.blank_thread import blank_thread
 from grapharc.planner.loop.events import Events
+from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.loop.waits import Steps
 from grapharc.planner.materialize import MaterializationError
@@ -22,9 +21,6 @@ from grapharc.runtime.compiled import CompiledGraphARC
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.errors import BudgetExceeded
 from grapharc.runtime.meter import BudgetMeter
-
-if TYPE_CHECKING:
-    from grapharc.planner.loop.governed import GovernedLoop
 
 
 class Ending(NamedTuple):
@@ -40,7 +36,7 @@ class Rounds:
     """Holds all that changes during a run, so one loop can serve several runs at once."""
 
     def __init__(
-        self, loop: GovernedLoop, goal: str, state: BaseModel, run_id: str | None, thread_id: str | None
+        self, loop: LoopParts, goal: str, state: BaseModel, run_id: str | None, thread_id: str | None
     ) -> None:
         run_id = run_id or urandom(6).hex()
         self._loop = loop
@@ -267,7 +263,7 @@ class Rounds:
         return self._over or self._halted() is not None
 
     def _halted(self) -> Ending | None:
-        reason = self._loop._halt_reason
+        reason = self._loop.halt_reason
         return None if reason is None else Ending(LoopStop.HUMAN_STOPPED, reason)
 
     def _goal_met(self) -> Ending | None:
