@@ -79,7 +79,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
     with executing(**about, run_id=trace.run_id, trace=str(trace.path)):
         result = loop.run(saved.goal, state, run_id=trace.run_id)
 
-    executed = any(record.executed for record in result.rounds)
+    executed = bool(result.executed_rounds)
     model_name = spec or "none (deterministic bodies only)"
     data = {
         "ok": executed,
@@ -118,7 +118,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
             *loop_setup.indented([each.render() for each in rejections]),
         ]
     else:
-        data["error"] = "".join(map(loop_setup.failure_of, result.rounds)) or result.detail
+        data["error"] = "".join(record.error for record in result.rounds) or result.detail
         answer.notes.append(f"error: {data['error']}")
     return answer
 

@@ -12,7 +12,7 @@ from grapharc.cli.project import Project
 from grapharc.cli.run_trace import RunTrace
 from grapharc.planner.admission import AdmissionResult, NodeRegistry
 from grapharc.planner.approval_file import file_approval
-from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult, RoundRecord
+from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult
 from grapharc.planner.models import ModelUnavailable, load_model
 from grapharc.planner.proposal import Subgraph
 from grapharc.runtime.budget import Budget
@@ -92,11 +92,6 @@ def _approval_gate(trace: RunTrace, arguments: Namespace) -> Callable[..., str]:
         return ask(proposal, verdict, should_stop=should_stop)
 
     return gate
-
-
-def failure_of(record: RoundRecord) -> str:
-    """The error that ended a round, if one did."""
-    return record.planner_error or record.materialization_error or record.execution_error or ""
 
 
 def stopped_row(result: LoopResult) -> tuple[str, str]:

@@ -131,14 +131,14 @@ def _cause(result: LoopResult, spec: str | None) -> str:
     last = result.rounds[-1]
     if spec and "planner model call failed" in last.planner_error:
         return advice_for(spec, last.planner_error)
-    return loop_setup.failure_of(last)
+    return last.error
 
 
 def _round_data(record: RoundRecord) -> dict[str, Any]:
     return {
         "round": record.round,
-        "status": record.admission.status.value if record.admission else "not_proposed",
-        "nodes": record.proposal.node_count() if record.proposal else 0,
+        "status": record.status,
+        "nodes": record.node_count,
         "executed": record.executed,
         "rejections": [rejection.code for rejection in record.rejections],
     }

@@ -61,8 +61,8 @@ class Events:
             "round": record.round,
             "proposal_id": proposal.proposal_id if proposal else "",
             "fingerprint": verdict.fingerprint if verdict else "",
-            "status": verdict.status.value if verdict else "not_proposed",
-            "nodes": proposal.node_count() if proposal else 0,
+            "status": record.status,
+            "nodes": record.node_count,
             "rejections": rejections,
             "executed": record.executed,
             "progressed": record.progressed,
@@ -71,8 +71,7 @@ class Events:
             "round_iterations": record.iterations,
             "round_duration_ms": round(record.duration_ms, 2),
         }
-        error = record.planner_error or record.materialization_error or record.execution_error
-        self._write(f"round{record.round}", "round", delta, error or "; ".join(rejections))
+        self._write(f"round{record.round}", "round", delta, record.error or "; ".join(rejections))
 
     def stop(self, result: LoopResult, usage: dict[str, float]) -> None:
         delta = {

@@ -61,6 +61,20 @@ class RoundRecord(BaseModel):
         return self.admission is not None and self.admission.admitted
 
     @property
+    def status(self) -> str:
+        """The verdict's status, or `not_proposed`."""
+        return "not_proposed" if self.admission is None else self.admission.status.value
+
+    @property
+    def node_count(self) -> int:
+        return 0 if self.proposal is None else self.proposal.node_count()
+
+    @property
+    def error(self) -> str:
+        """The error that ended the round, if one did."""
+        return self.planner_error or self.materialization_error or self.execution_error
+
+    @property
     def rejections(self) -> tuple[Rejection, ...]:
         return () if self.admission is None else self.admission.rejections
 
