@@ -15,9 +15,12 @@ from grapharc.cli.stages import executing, limit, setting_up
 from grapharc.planner.loop import LoopLimits, LoopResult, LoopStop, RoundRecord
 from grapharc.planner.models import advice_for
 from grapharc.planner.proposal import Subgraph
+from grapharc.planner.proposal.outcome import CALL_FAILED
 from grapharc.testing import ScriptedChatModel
 
 __all__ = ["DEFAULT_REGISTRY", "plan"]
+
+_DEFAULTS = LoopLimits()
 
 
 def plan(arguments: Namespace) -> Answer:
@@ -27,9 +30,11 @@ def plan(arguments: Namespace) -> Answer:
         spec = _model_spec(settings, arguments)
         target = settings.resolve("registry", arguments.registry)
         refuse_policy_documents(settings, arguments)
-        max_rounds = limit(settings, arguments, "max_rounds", 8)
+        max_rounds = limit(settings, arguments, "max_rounds", _DEFAULTS.max_rounds)
         max_tokens = limit(settings, arguments, "max_tokens", loop_setup.DEFAULT_MAX_TOKENS)
-        max_failures = limit(settings, arguments, "max_planning_failures", 3)
+        max_failures = limit(
+            settings, arguments, "max_planning_failures", _DEFAULTS.max_consecutive_planning_failures
+        )
         trace = RunTrace(arguments.trace, arguments.run_id, as_json=arguments.json)
 
         model = loop_setup.real_model(spec, arguments)
@@ -129,7 +134,7 @@ def _cause(result: LoopResult, spec: str | None) -> str:
     if not result.rounds:
         return ""
     last = result.rounds[-1]
-    if spec and "planner model call failed" in last.planner_error:
+    if spec and CALL_FAILED in last.planner_error:
         return advice_for(spec, last.planner_error)
     return last.error
 

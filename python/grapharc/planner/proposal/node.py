@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from grapharc.planner.proposal import prompts
-from grapharc.planner.proposal.outcome import PlanningOutcome, record_outcome
+from grapharc.planner.proposal.outcome import CALL_FAILED, PlanningOutcome, record_outcome
 from grapharc.planner.proposal.replies import Reply, UnusableReply
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
-from grapharc.runtime.budget import Budget, BudgetExceeded, BudgetMeter
 from grapharc.runtime.context import RunContext
+from grapharc.runtime.errors import BudgetExceeded
+from grapharc.runtime.meter import Budget, BudgetMeter
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -178,7 +179,7 @@ class PlannerNode:
         ctx = ctx or RunContext(run_id=new_id(), graph=self.name, meter=BudgetMeter(Budget()))
         if isinstance(result, Exception):
             outcome = PlanningOutcome(
-                error=prompts.encodable(f"planner model call failed: {result!r}"),
+                error=prompts.encodable(f"{CALL_FAILED}: {result!r}"),
                 structured=self._is_structured,
                 unreachable=_is_unreachable(result),
             )

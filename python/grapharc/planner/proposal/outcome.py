@@ -9,6 +9,9 @@ from grapharc.planner.proposal.subgraph import Subgraph
 from grapharc.planner.tracing import record_event
 from grapharc.runtime.context import RunContext
 
+# How an outcome's error begins when the model raised, and did not reply.
+CALL_FAILED = "planner model call failed"
+
 
 class PlanningOutcome(BaseModel):
     """Either a `proposal`, or an `error` that says why there is none.
