@@ -15,7 +15,7 @@ from grapharc.planner.approval_file import file_approval
 from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult
 from grapharc.planner.models import ModelUnavailable, load_model
 from grapharc.planner.proposal import Subgraph
-from grapharc.runtime.budget import Budget
+from grapharc.runtime.meter import Budget
 
 DEFAULT_MAX_TOKENS = 100_000
 

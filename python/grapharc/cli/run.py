@@ -15,8 +15,8 @@ from grapharc.cli.stages import executing, limit, setting_up
 from grapharc.planner.admission import AdmissionChecker, RemainingBudget, write_conflicts
 from grapharc.planner.execute import run_graph
 from grapharc.planner.materialize import MaterializationError, Materializer
-from grapharc.runtime.budget import Budget, BudgetMeter
 from grapharc.runtime.context import RunContext
+from grapharc.runtime.meter import Budget, BudgetMeter
 
 _LIMITS = ("max_tokens", "max_iterations", "max_seconds", "max_concurrency")
 _EXAMPLE_NAMES = {*(f"stage{number}" for number in range(7)), "capstone"}

@@ -16,9 +16,9 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     empty_checkpoint,
 )
+from langgraph.constants import START
 
 from grapharc.planner.loop.waits import Steps, Wait
-from grapharc.runtime.graph import START
 
 
 def blank_thread(saver: BaseCheckpointSaver[Any], thread_id: str) -> Steps[None]:
