@@ -56,6 +56,17 @@ class Settings:
             return self.path.parent / Path(value)
         return Path(value)
 
+    def resolve_limit(self, key: str, flag_value: float | None, default: int | None = None) -> Any:
+        """As `resolve`, for a number that a budget or a loop can use."""
+        value = self.resolve(key, flag_value, default)
+        least = 1 if key == "max_concurrency" else 0
+        # Written this way round to refuse NaN too.
+        if value is not None and not value >= least:
+            raise ConfigError(f"{key} must be {least} or more, got {value} (from {self.sources[key]})")
+        if isinstance(value, int) and value >= 2**63:
+            raise ConfigError(f"{key} must be below 2**63 (from {self.sources[key]})")
+        return value
+
     def provenance(self, *, policy_source: str | None = None) -> dict[str, Any]:
         sources = dict(self.sources)
         if policy_source and sources.get("policy") == "default":

@@ -12,7 +12,7 @@ from grapharc.cli.plan_files import PLAN_NAME, SavedPlan
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import Project
 from grapharc.cli.run_trace import TRACE_NAME, RunTrace
-from grapharc.cli.stages import executing, limit, setting_up
+from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.loop import LoopLimits
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
 from grapharc.planner.proposal.outcome import record_outcome
@@ -55,7 +55,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         settings = config.load(arguments.config)
         refuse_policy_documents(settings, arguments)
         spec = settings.resolve("model", arguments.model, saved.document.get("model"))
-        max_tokens = limit(settings, arguments, "max_tokens", loop_setup.DEFAULT_MAX_TOKENS)
+        max_tokens = settings.resolve_limit("max_tokens", arguments.max_tokens, loop_setup.DEFAULT_MAX_TOKENS)
         trace = RunTrace(saved.path.with_name(TRACE_NAME), arguments.run_id, as_json=arguments.json)
 
         project = Project.load(saved.document["registry"])

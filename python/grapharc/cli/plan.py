@@ -11,7 +11,7 @@ from grapharc.cli.plan_files import PLAN_NAME, save_plan
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import DEFAULT_REGISTRY, Project
 from grapharc.cli.run_trace import RunTrace
-from grapharc.cli.stages import executing, limit, setting_up
+from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.loop import LoopLimits, LoopResult, LoopStop, RoundRecord
 from grapharc.planner.models import advice_for
 from grapharc.planner.proposal import Subgraph
@@ -30,10 +30,12 @@ def plan(arguments: Namespace) -> Answer:
         spec = _model_spec(settings, arguments)
         target = settings.resolve("registry", arguments.registry)
         refuse_policy_documents(settings, arguments)
-        max_rounds = limit(settings, arguments, "max_rounds", _DEFAULTS.max_rounds)
-        max_tokens = limit(settings, arguments, "max_tokens", loop_setup.DEFAULT_MAX_TOKENS)
-        max_failures = limit(
-            settings, arguments, "max_planning_failures", _DEFAULTS.max_consecutive_planning_failures
+        max_rounds = settings.resolve_limit("max_rounds", arguments.max_rounds, _DEFAULTS.max_rounds)
+        max_tokens = settings.resolve_limit("max_tokens", arguments.max_tokens, loop_setup.DEFAULT_MAX_TOKENS)
+        max_failures = settings.resolve_limit(
+            "max_planning_failures",
+            arguments.max_planning_failures,
+            _DEFAULTS.max_consecutive_planning_failures,
         )
         trace = RunTrace(arguments.trace, arguments.run_id, as_json=arguments.json)
 

@@ -11,7 +11,7 @@ from grapharc.cli.plan_files import read_topology
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import DEFAULT_REGISTRY, Project
 from grapharc.cli.run_trace import RunTrace
-from grapharc.cli.stages import executing, limit, setting_up
+from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.admission import AdmissionChecker, RemainingBudget, write_conflicts
 from grapharc.planner.execute import run_graph
 from grapharc.planner.materialize import MaterializationError, Materializer
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> Answer:
         settings = config.load(arguments.config)
         target = settings.resolve("registry", arguments.registry, DEFAULT_REGISTRY)
         refuse_policy_documents(settings, arguments)
-        limits = {key: limit(settings, arguments, key) for key in _LIMITS}
+        limits = {key: settings.resolve_limit(key, getattr(arguments, key)) for key in _LIMITS}
         budget = Budget(**limits)
         proposal = read_topology(Path(arguments.graph))
         trace = RunTrace(arguments.trace, arguments.run_id, as_json=arguments.json)

@@ -1,11 +1,9 @@
 """The two stages of a command that runs a project's code, and what a failure means in each."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from grapharc.cli.config import ConfigError, Settings
 from grapharc.cli.output import CommandError
 
 
@@ -34,14 +32,3 @@ def executing(**data: Any) -> Iterator[None]:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
-
-
-def limit(settings: Settings, arguments: Namespace, key: str, default: int | None = None) -> Any:
-    value = settings.resolve(key, getattr(arguments, key), default)
-    least = 1 if key == "max_concurrency" else 0
-    # Written this way round to refuse NaN too.
-    if value is not None and not value >= least:
-        raise ConfigError(f"{key} must be {least} or more, got {value} (from {settings.sources[key]})")
-    if isinstance(value, int) and value >= 2**63:
-        raise ConfigError(f"{key} must be below 2**63 (from {settings.sources[key]})")
-    return value
