@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from grapharc.cli import config, loop_setup
-from grapharc.cli.output import Answer, CommandError, rows
+from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan import plan
 from grapharc.cli.plan_files import PLAN_NAME, SavedPlan
 from grapharc.cli.policy import policy_of, refuse_policy_documents
@@ -115,7 +115,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         data["rejections"] = [each.model_dump(exclude={"check"}) for each in rejections]
         answer.notes += [
             f"error: {data['error']}",
-            *loop_setup.indented([each.render() for each in rejections]),
+            *indented([each.render() for each in rejections]),
         ]
     else:
         data["error"] = "".join(record.error for record in result.rounds) or result.detail

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from grapharc.cli.output import CommandError, harmless, one_line
+from grapharc.cli.output import CommandError, harmless
 from grapharc.cli.policy import Policy
 from grapharc.cli.project import Project
 from grapharc.cli.run_trace import RunTrace
@@ -103,7 +103,3 @@ def trace_rows(trace: RunTrace) -> list[tuple[str, object]]:
         ("trace", trace.path),
         ("watch", shlex.join(["grapharc", "report", str(trace.path), trace.run_id])),
     ]
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"   {one_line(line)}" for line in lines]

@@ -36,6 +36,10 @@ def rows(pairs: Iterable[tuple[str, object]]) -> str:
     return "\n".join(f"{label:<10}: {one_line(str(value))}" for label, value in pairs)
 
 
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"   {one_line(line)}" for line in lines]
+
+
 def show(command: str, answer: Answer, *, as_json: bool) -> int:
     if as_json:
         _print_json({"ok": True, "command": command, **answer.data})

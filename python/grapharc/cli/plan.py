@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from grapharc.cli import config, loop_setup
-from grapharc.cli.output import Answer, CommandError, rows
+from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import PLAN_NAME, save_plan
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import DEFAULT_REGISTRY, Project
@@ -107,7 +107,7 @@ def plan(arguments: Namespace) -> Answer:
     if not ok and (cause := _cause(result, spec)):
         data["error"] = cause
         notes.append(f"error: {cause}")
-    round_lines = loop_setup.indented([_round_line(record) for record in result.rounds])
+    round_lines = indented([_round_line(record) for record in result.rounds])
     return Answer("\n".join([rows(above), *round_lines, rows(below)]), data, 0 if ok else 1, notes)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from grapharc.cli import config
-from grapharc.cli.output import Answer, CommandError, one_line, rows
+from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import read_topology
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import DEFAULT_REGISTRY, Project
@@ -79,12 +79,12 @@ def run(arguments: Namespace) -> Answer:
         return Answer("\n".join([heading, "", *lines]), {"ok": ok, **data, **extra}, 0 if ok else 1, notes)
 
     if not verdict.admitted:
-        reasons = [one_line(f"   {rejection.render()}") for rejection in verdict.rejections]
+        reasons = indented(rejection.render() for rejection in verdict.rejections)
         return answer(f"REFUSED: {len(reasons)} rejection(s)", *reasons, ok=False)
     try:
         compiled = materializer.materialize(verdict, proposal)
     except MaterializationError as error:
-        reason = one_line(f"   {error}")
+        [reason] = indented([str(error)])
         return answer("ADMITTED, BUT CANNOT BE BUILT", reason, ok=False, buildable=False, error=str(error))
     if state is None:
         fingerprint = f"fingerprint: {verdict.fingerprint}"
