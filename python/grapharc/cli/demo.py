@@ -1,6 +1,5 @@
 """`grapharc demo`: count the words in a folder with a traced, budgeted, async fan-out."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -23,19 +22,15 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
 def _demo(arguments: Namespace) -> Answer:
     if not arguments.folder.is_dir():
         raise CommandError(f"no such folder: {arguments.folder}")
-    if sys.platform == "win32":
-        from asyncio import run
-    else:
-        from uvloop import run
-
     from grapharc.cli.run_trace import new_trace_path
     from grapharc.examples import word_count
     from grapharc.observe.trace import TraceRecorder
+    from grapharc.planner.execute import run_graph
 
     path = arguments.trace or new_trace_path()
     try:
         graph = word_count.build(TraceRecorder(path))
-        survey = word_count.Survey(**run(graph.ainvoke({"folder": str(arguments.folder)})))
+        survey = word_count.Survey(**run_graph(graph, {"folder": str(arguments.folder)}))
     except OSError as error:
         raise CommandError(str(error)) from error
     except grapharc.BudgetExceeded as error:
