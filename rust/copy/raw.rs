@@ -1,6 +1,6 @@
 //! The calls into the interpreter that `PyO3` has no safe form of. Each is sound for any argument.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -13,7 +13,13 @@ pub fn reference_count(object: &Object<'_>) -> isize {
     unsafe { ffi::Py_REFCNT(object.as_ptr()) }
 }
 
-pub fn has_weak_references(object: &Object<'_>) -> bool {
+/// Whether nothing leads to `member` but its holder and the caller's own reference.
+#[inline]
+pub fn is_out_of_reach(member: &Object<'_>) -> bool {
+    reference_count(member) == 2 && !has_weak_references(member)
+}
+
+fn has_weak_references(object: &Object<'_>) -> bool {
     // SAFETY: a live object keeps its class alive. An offset other than zero, which may be
     // negative, leads to the head of the object's list of weak references.
     unsafe {
@@ -99,10 +105,7 @@ pub fn set_instance_dict(object: &Object<'_>, dict: &Object<'_>) -> PyResult<()>
     let status = unsafe {
         ffi::PyObject_GenericSetDict(object.as_ptr(), dict.as_ptr(), std::ptr::null_mut())
     };
-    if status < 0 {
-        return Err(PyErr::fetch(object.py()));
-    }
-    Ok(())
+    outcome(object.py(), status)
 }
 
 /// `object.__setattr__(object, name, value)`, which passes by the class's own `__setattr__`.
@@ -114,8 +117,12 @@ pub fn set_attribute(
     // SAFETY: all three are live, and the call takes its own reference to `value`.
     let status =
         unsafe { ffi::PyObject_GenericSetAttr(object.as_ptr(), name.as_ptr(), value.as_ptr()) };
+    outcome(object.py(), status)
+}
+
+fn outcome(py: Python<'_>, status: c_int) -> PyResult<()> {
     if status < 0 {
-        return Err(PyErr::fetch(object.py()));
+        return Err(PyErr::fetch(py));
     }
     Ok(())
 }

@@ -18,8 +18,6 @@ use super::{Object, parts, raw};
 
 /// The walk recurses. What lies deeper is copied afresh.
 const MAX_DEPTH: usize = 48;
-/// The references to a member of the spare that nobody kept: its holder's and ours.
-const HELD_BY_SPARE: isize = 2;
 /// Refilling a dict of more entries than this costs much more than cloning one.
 const SMALL_DICT: usize = 16;
 
@@ -69,7 +67,7 @@ impl<'py> Renewer<'_, 'py> {
     /// Turns `spare` into the copy of `original`, if it can be. `known` is as in `Copier::begin`.
     #[inline]
     fn adopt(&mut self, original: &Object<'py>, spare: &Object<'py>, known: isize) -> Plain<bool> {
-        if original.get_type_ptr() != spare.get_type_ptr() || !is_out_of_reach(spare) {
+        if original.get_type_ptr() != spare.get_type_ptr() || !raw::is_out_of_reach(spare) {
             return Ok(false);
         }
         let is_shared = raw::reference_count(original) > known;
@@ -169,7 +167,7 @@ impl<'py> Renewer<'_, 'py> {
         self.instance_dict(&parts::fields(original)?, spare)?;
 
         let (given, spare_given) = (parts::given(original, slots.given)?, slots.given.get(spare));
-        let is_clone = |set| is_out_of_reach(set) && raw::is_small_clone(set, &given);
+        let is_clone = |set| raw::is_out_of_reach(set) && raw::is_small_clone(set, &given);
         if !spare_given.as_ref().is_some_and(is_clone) {
             self.displaced.extend(spare_given);
             slots.given.set(spare, raw::clone_set(&given)?);
@@ -214,11 +212,6 @@ impl<'py> Renewer<'_, 'py> {
         }
         Ok(())
     }
-}
-
-#[inline]
-fn is_out_of_reach(spare: &Object<'_>) -> bool {
-    raw::reference_count(spare) == HELD_BY_SPARE && !raw::has_weak_references(spare)
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use super::kind::{Classifier, Kind};
-use super::plain::{Copier, HELD_BY_ORIGINAL, NotPlain, Plain, require};
+use super::plain::{Copier, NotPlain, Plain, require};
 use super::scalar::{is_plain_key, is_scalar};
 use super::{Object, entries, parts, raw};
 
@@ -43,7 +43,7 @@ fn open<'py>(
     {
         return Ok(());
     }
-    require(is_alone(part))?;
+    require(raw::is_out_of_reach(part))?;
     match kind {
         Kind::List => pending.extend(
             part.cast_exact::<PyList>()?
@@ -58,7 +58,9 @@ fn open<'py>(
             }
         }
         Kind::Model(slots) if slots.are_all => {
-            require(is_alone(parts::given(part, slots.given)?.as_any()))?;
+            require(raw::is_out_of_reach(
+                parts::given(part, slots.given)?.as_any(),
+            ))?;
             pending.push(parts::fields(part)?);
             pending.push(parts::extra(part, slots.extra)?);
             pending.push(parts::private(
@@ -79,8 +81,4 @@ fn open<'py>(
         _ => return Err(NotPlain),
     }
     Ok(())
-}
-
-fn is_alone(part: &Object<'_>) -> bool {
-    raw::reference_count(part) == HELD_BY_ORIGINAL && !raw::has_weak_references(part)
 }
