@@ -1,6 +1,5 @@
 """Compares the copier with `copy.deepcopy` on generated graphs: `python -X dev -m stress.copier`."""
 
-import argparse
 import collections
 import copy
 import gc
@@ -14,6 +13,7 @@ from typing import Any
 from grapharc._core import deepcopy, unshared_items
 from stress.copying.anatomy import dissect, editable_parts
 from stress.copying.scene import PLAIN, Copy, Maker, Scene
+from stress.options import seeded_parser
 from tests.support import object_graphs as graphs
 
 
@@ -113,9 +113,7 @@ def run(seed: int, count: int, *, messages: bool = True, copier: Copy = deepcopy
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=1_000_000)
+    parser = seeded_parser(__doc__, 1_000_000, "graphs")
     parser.add_argument("--no-messages", action="store_true", help="do not load LangChain, as for valgrind")
     options = parser.parse_args()
     gc.freeze()

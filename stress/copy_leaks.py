@@ -1,6 +1,5 @@
 """Checks that copies, failed ones too, leave nothing behind: `python -m stress.copy_leaks`."""
 
-import argparse
 import gc
 import itertools
 import random
@@ -13,6 +12,7 @@ from typing import Any
 from grapharc._core import deepcopy, unshared_items
 from stress.copying.anatomy import SCALARS, dissect
 from stress.copying.scene import ODD, PLAIN, Copy
+from stress.options import seeded_parser
 from tests.support import object_graphs as graphs
 
 _GRAPHS = 200
@@ -102,10 +102,7 @@ def run(seed: int, count: int, copier: Copy = deepcopy) -> Growth:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=1_000_000)
-    options = parser.parse_args()
+    options = seeded_parser(__doc__, 1_000_000, "copies").parse_args()
     growth = run(options.seed, options.count)
     if not growth.is_flat:
         sys.exit(f"a leak with --seed {options.seed}: {growth}")

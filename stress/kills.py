@@ -1,6 +1,5 @@
 """Kills checkpointed runs with SIGKILL at a random moment, and resumes them from their SQLite file."""
 
-import argparse
 import multiprocessing
 import operator
 import random
@@ -20,6 +19,7 @@ from grapharc import GraphARC, GraphARCState
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.compiled import CompiledGraphARC
 from grapharc.runtime.graph import END, START
+from stress.options import seeded_parser
 
 _ROUNDS = 5
 _WORKERS = 4
@@ -120,10 +120,7 @@ def search(seed: int, count: int) -> tuple[list[str], Counter[str]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=100, help="kills that land mid-run")
-    args = parser.parse_args()
+    args = seeded_parser(__doc__, 100, "kills that land mid-run").parse_args()
     faults, moments = search(args.seed, args.count)
     landed = ", ".join(f"{number} {moment}" for moment, number in moments.most_common())
     print(f"kills: {landed}, from seed {args.seed}, {len(faults)} faults")

@@ -1,6 +1,5 @@
 """Makes many tiny runs, and checks that memory stays flat and that nothing outlives them."""
 
-import argparse
 import asyncio
 import gc
 import operator
@@ -22,7 +21,8 @@ from grapharc.runtime.engines.choice import EngineName
 from grapharc.runtime.errors import BudgetExceeded
 from grapharc.runtime.graph import END, START
 from grapharc.runtime.meter import Budget
-from stress.stops import ENGINES, lasting, signal_state, threads_besides
+from stress.leftovers import lasting, signal_state, threads_besides
+from stress.options import ENGINES, seeded_parser
 
 _WARM_UP_RUNS = 200
 # Caches of the interpreter and the libraries move the counts a little, however many runs there are.
@@ -142,10 +142,7 @@ def measure(engine: EngineName, seed: int, count: int) -> tuple[list[str], str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=50_000, help="runs per engine")
-    args = parser.parse_args()
+    args = seeded_parser(__doc__, 50_000, "runs per engine").parse_args()
     faults, figures = [], []
     for engine in ENGINES:
         found, measured = measure(engine, args.seed, args.count)

@@ -1,6 +1,5 @@
 """Stops runs at a random moment, and checks that the trace still adds up and nothing is left behind."""
 
-import argparse
 import asyncio
 import gc
 import operator
@@ -12,7 +11,6 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -26,8 +24,9 @@ from grapharc.runtime.errors import BudgetExceeded
 from grapharc.runtime.graph import END, START
 from grapharc.runtime.meter import Budget
 from grapharc.testing import ScriptedChatModel
+from stress.leftovers import lasting, signal_state, threads_besides
+from stress.options import ENGINES, seeded_parser
 
-ENGINES: tuple[EngineName, ...] = ("direct", "langgraph")
 # How a run is stopped, and what its nodes are. `threads` is sync nodes under `ainvoke`.
 STOPS = [
     *(("sigint", nodes) for nodes in ("sync", "async", "threads")),
@@ -125,27 +124,6 @@ def ledger_fault(trace: TraceRecorder, ctx: RunContext | None) -> str | None:
     return None if traced == metered else f"the trace has {traced} tokens and the meter {metered}"
 
 
-def signal_state() -> tuple[object, ...]:
-    return (
-        signal.getsignal(signal.SIGINT),
-        signal.getsignal(signal.SIGALRM),
-        signal.getitimer(signal.ITIMER_REAL),
-    )
-
-
-def lasting(fault: Callable[[], str | None], seconds: float) -> str | None:
-    """A fault that outlasts `seconds`. Threads that a run left behind need a moment to finish."""
-    give_up = time.monotonic() + seconds
-    while (found := fault()) and time.monotonic() < give_up:
-        time.sleep(0.02)
-    return found
-
-
-def threads_besides(known: set[threading.Thread]) -> str | None:
-    names = [thread.name for thread in threading.enumerate() if thread not in known]
-    return f"threads were left behind: {names}" if names else None
-
-
 def check(trial: Trial, path: Path) -> str | None:
     trace, before = TraceRecorder(path), signal_state()
     graph = endless_graph(trial, trace)
@@ -186,10 +164,7 @@ def search(seed: int, count: int) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=200, help="runs per engine")
-    args = parser.parse_args()
+    args = seeded_parser(__doc__, 200, "runs per engine").parse_args()
     # A signal is sent by a thread, which should not have to wait for a quiet moment.
     sys.setswitchinterval(1e-4)
     faults = search(args.seed, args.count)

@@ -1,18 +1,15 @@
-"""`python -m stress.parsers [--seed N] [--count N]`"""
+"""Fuzzes the parsers: `python -m stress.parsers`."""
 
-import argparse
 import sys
 
+from stress.options import seeded_parser
 from stress.parsers.campaign import Findings
 from stress.parsers.commands import scratch_project
 from stress.parsers.scaling import ratios
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m stress.parsers", description="Fuzz the parsers.")
-    parser.add_argument("--seed", type=int, default=0, help="the seed of the first round")
-    parser.add_argument("--count", type=int, default=1000, help="rounds, each of which tries every parser")
-    arguments = parser.parse_args()
+    arguments = seeded_parser(__doc__, 1000, "rounds, each of which tries every parser").parse_args()
 
     findings = Findings()
     with scratch_project():
