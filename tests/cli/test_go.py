@@ -8,10 +8,9 @@ import pytest
 from grapharc.cli.approve import approve
 from grapharc.observe.trace import load_events
 from grapharc.planner.approval_file import read_request, write_request
-from tests.cli.planning_support import chain, script, write_project
+from tests.support.projects import PLAN, chain, script, write_project
 
 SAVED = Path(__file__).parent / "fixtures" / "plan_saved_by_0.1.7.json"
-PLAN = ("plan", "look around", "--scripted")
 
 
 def admitted_fingerprint(result):

@@ -7,9 +7,7 @@ import pytest
 
 from grapharc.cli.init_cmd import REGISTRY_TEMPLATE
 from grapharc.testing import ScriptedChatModel
-from tests.cli.planning_support import chain, script, side_by_side, write_graph, write_project
-
-PLAN = ("plan", "look around", "--scripted")
+from tests.support.projects import PLAN, chain, script, side_by_side, write_graph, write_project
 
 
 def test_a_new_project_plans_and_goes(cli):

@@ -6,7 +6,7 @@ import pytest
 from grapharc.cli.plan_files import MAX_FILE_BYTES
 from grapharc.observe.trace import load_events
 from grapharc.planner.proposal import MAX_PLAN_NODES
-from tests.cli.planning_support import chain, side_by_side, write_graph, write_project
+from tests.support.projects import chain, side_by_side, write_graph, write_project
 
 TOML = '[[nodes]]\nname = "note"\n\n[[edges]]\nsource = "__start__"\ntarget = "note"\n'
 JSON = json.dumps(

@@ -12,9 +12,9 @@ import pytest
 from grapharc.cli import progress
 from grapharc.cli.main import main
 from grapharc.observe import reader
-from tests.observe.trace_support import append, line, run_python, strict_json
+from tests.support.traces import FIXTURES, append, line, run_python, strict_json
 
-LINEAR = Path(__file__).parents[1] / "observe" / "fixtures" / "linear.jsonl"
+LINEAR = FIXTURES / "linear.jsonl"
 TRACE = Path("trace.jsonl")
 COMMANDS = ["trace", "metrics", "viz", "replay", "diff", "report"]
 

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from pydantic import BaseModel, PrivateAttr
 
 from grapharc._core import deepcopy
-from tests.core.helpers import links, nested, on_a_small_stack, outcome, steps
+from tests.support.copying import links, nested, on_a_small_stack, outcome, steps
 from tests.support.object_graphs import ODD, PLAIN, Hooked, Model, Record, Slotted, build, shape
 
 

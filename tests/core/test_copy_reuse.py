@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
 
 from grapharc._core import deepcopy
-from tests.core.helpers import links, nested, numbers, on_a_small_stack, steps
+from tests.support.copying import links, nested, numbers, on_a_small_stack, steps
 from tests.support.object_graphs import (
     ODD,
     PLAIN,

@@ -1,7 +1,7 @@
 import pytest
 
 from grapharc.observe import RateCard, ReplayError, attribute, attribute_thread, by_node, tokens_by_model
-from tests.observe.analysis_support import Memory, event
+from tests.support.events import Memory, event
 
 RATES = RateCard(per_model={"small": 1, "big": 10, "big-2": 20})
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grapharc.observe import ReplayError, diff_trace, format_diff
-from tests.observe.analysis_support import FIXTURES, Memory, event
+from tests.support.events import Memory, event
+from tests.support.traces import FIXTURES
 
 paths = st.text("abc", max_size=30) | st.text("ab", max_size=30)
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from grapharc.observe import attribute, replay, summarize, to_mermaid
-from tests.observe.analysis_support import FIXTURES
+from tests.support.traces import FIXTURES
 
 NAMES = [
     "conditional_loop",

@@ -2,7 +2,7 @@ import pytest
 
 from grapharc.observe import ReplayError, to_mermaid
 from grapharc.observe.metrics import latest_topologies
-from tests.observe.analysis_support import Memory, event, topology
+from tests.support.events import Memory, event, topology
 
 
 def drawn(*events):

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from grapharc.observe import ListSpanExporter, OTelSpanExporter, OTelUnavailable, export_run, to_spans
-from tests.observe.analysis_support import Memory, event, topology
+from tests.support.events import Memory, event, topology
 
 START = 1_767_225_600_123_000_000
 

@@ -9,7 +9,7 @@ from langgraph.graph import START
 from langgraph.types import interrupt
 
 from grapharc import GraphARC, GraphARCState, observe
-from tests.observe.analysis_support import Memory, event, topology
+from tests.support.events import Memory, event, topology
 
 
 def token_totals(trace):

@@ -6,7 +6,7 @@ import pytest
 
 from grapharc.observe import ReplayedRun, ReplayError, format_replay, node_states, replay, replay_thread
 from grapharc.observe.replay import ENDING_PHASES, NODE_PHASES, TERMINAL_PHASES
-from tests.observe.analysis_support import Memory, event
+from tests.support.events import Memory, event
 
 
 def replayed(*events):

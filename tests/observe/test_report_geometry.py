@@ -2,7 +2,6 @@
 
 import random
 from itertools import combinations, pairwise
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from grapharc.observe.replay import replay
 from grapharc.observe.report._layout import draw
 from grapharc.observe.report._timeline import place_bars
 from grapharc.observe.trace import TraceEvent
+from tests.support.traces import FIXTURES
 
 SIZE = (100, 40)
 
@@ -60,6 +60,6 @@ def test_the_order_of_events_decides_within_a_millisecond(recorder, order, lanes
 
 
 def test_a_planners_first_call_began_before_the_first_timestamp():
-    bars = place_bars(replay(Path(__file__).parent / "fixtures/scripted_planner.jsonl", "planned"))
+    bars = place_bars(replay(FIXTURES / "scripted_planner.jsonl", "planned"))
     assert bars[0].start == 0
     assert {bar.lane for bar in bars} == {0}

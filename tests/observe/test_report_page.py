@@ -6,7 +6,6 @@ import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from selenium import webdriver
@@ -18,8 +17,8 @@ from grapharc.observe.report import render_report
 from grapharc.observe.trace import TraceEvent, TraceRecorder
 from grapharc.runtime.graph import START, GraphARC
 from tests.support.graphs import State, chain, spend
+from tests.support.traces import FIXTURES
 
-FIXTURES = Path(__file__).parent / "fixtures"
 FLAGS = ["--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1400,900"]
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 

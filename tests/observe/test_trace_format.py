@@ -5,7 +5,6 @@ import json
 import math
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -14,16 +13,14 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, ValidationError
 
 from grapharc.observe.trace import TraceEvent, TraceRecorder, _jsonable, load_events
-from tests.observe.trace_support import FIELDS, Relaying, emit, quick, run_python, strict_json
-
-FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.jsonl"))
+from tests.support.traces import FIELDS, FIXTURES, Relaying, emit, quick, run_python, strict_json
 
 
 def without_times(data):
     return re.sub(rb'(?m)^\{"ts": "[^"]*"', b"{", data)
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.stem)
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*.jsonl")), ids=lambda fixture: fixture.stem)
 def test_traces_of_0_1_7_are_rewritten_byte_for_byte(fixture, tmp_path):
     recorded, emitted = TraceRecorder(tmp_path / "recorded"), TraceRecorder(tmp_path / "emitted")
     for event in load_events(fixture):

@@ -15,15 +15,15 @@ from pathlib import Path
 import pytest
 
 from grapharc.observe.trace import TailRecorder, TraceReadError, TraceRecorder, load_events
-from tests.observe.trace_support import append, line, run_python, strict_json
-from tests.observe.traced_graph import WHOLE_RUN, build, shape
+from tests.support.traced_graph import WHOLE_RUN, build, shape
+from tests.support.traces import append, line, run_python, strict_json
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
 PREAMBLE = f"""
 import sys
-sys.path.insert(0, {str(Path(__file__).parent)!r})
-from traced_graph import build
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+from tests.support.traced_graph import build
 from grapharc.observe.trace import TraceRecorder
 """
 

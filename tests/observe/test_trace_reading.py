@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from grapharc import _core
 from grapharc.observe import reader
 from grapharc.observe.trace import TailRecorder, TraceEvent, TraceReadError, TraceRecorder, load_events
-from tests.observe.trace_support import emit, line, quick, steps
+from tests.support.traces import emit, line, quick, steps
 
 
 def with_member(text):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from grapharc.observe.trace import TraceRecorder
-from tests.observe.trace_support import append, emit, line
+from tests.support.traces import append, emit, line
 
 FILLER = line(thread_id="filler") * 5000
 

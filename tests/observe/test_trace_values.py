@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel, Field, RootModel, SecretStr, model_serializer
 
 from grapharc.observe.trace import TraceEvent, TraceRecorder, _jsonable, load_events
-from tests.observe.trace_support import FIELDS, Relaying, emit, run_python, strict_json
+from tests.support.traces import FIELDS, Relaying, emit, run_python, strict_json
 
 
 class Colour(enum.StrEnum):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from grapharc.observe.trace import TailRecorder, TraceReadError, TraceRecorder, load_events
-from tests.observe.trace_support import append, emit, line, run_python, steps, strict_json
+from tests.support.traces import append, emit, line, run_python, steps, strict_json
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and processes")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and /dev/full")

@@ -9,7 +9,7 @@ import pytest
 from grapharc.planner import approval_file
 from grapharc.planner.approval_file import file_approval, read_request, write_decision
 from grapharc.runtime.budget import Budget
-from tests.planner.loop.support import (
+from tests.support.loops import (
     EMPTY,
     NOTE,
     make_loop,

@@ -11,7 +11,7 @@ from grapharc import GraphARC
 from grapharc.planner import PlanningOutcome
 from grapharc.planner.execute import run_graph
 from grapharc.runtime.graph import START
-from tests.planner.loop.support import (
+from tests.support.loops import (
     EMPTY,
     NOTE,
     Script,

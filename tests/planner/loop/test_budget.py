@@ -1,7 +1,7 @@
 """One meter covers the planner and every round."""
 
 from grapharc.runtime.budget import Budget, BudgetExceeded
-from tests.planner.loop.support import (
+from tests.support.loops import (
     EMPTY,
     NOTE,
     chain,

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -11,8 +10,9 @@ from grapharc.examples import plan_incident
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner import AdmissionChecker, NodeRegistry, NodeSpec
 from grapharc.testing import ScriptedChatModel
+from tests.support.traces import FIXTURES
 
-RECORDED = Path(__file__).parents[2] / "observe" / "fixtures" / "scripted_planner.jsonl"
+RECORDED = FIXTURES / "scripted_planner.jsonl"
 KINDS = ["triage", "patch", "verify"]
 SIDE_BY_SIDE = json.dumps(
     {"nodes": [{"name": kind} for kind in KINDS], "edges": [["__start__", kind] for kind in KINDS]}

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from grapharc.planner import Subgraph
 from grapharc.runtime.graph import START
-from tests.planner.loop.support import (
+from tests.support.loops import (
     EMPTY,
     IDLE,
     NOTE,

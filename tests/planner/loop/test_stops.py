@@ -4,7 +4,7 @@ import pytest
 from langgraph.types import interrupt
 
 from grapharc.planner import PROPOSAL_EXAMPLE, EdgePolicy, LoopLimits, PlanningOutcome
-from tests.planner.loop.support import (
+from tests.support.loops import (
     EMPTY,
     FAIL,
     IDLE,

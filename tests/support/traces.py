@@ -4,11 +4,14 @@ import json
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 from hypothesis import settings
 
 from grapharc.observe.trace import TraceRecorder
 
+# Traces written by 0.1.7.
+FIXTURES = Path(__file__).parents[1] / "observe" / "fixtures"
 FIELDS = {"run_id": "r", "graph": "g", "node": "n", "phase": "end", "step": 1}
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -1,10 +1,6 @@
 """Traces held in memory, for the tests of what is read from them."""
 
-from pathlib import Path
-
 from grapharc.observe.trace import TailRecorder, TraceEvent
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 class Memory(TailRecorder):

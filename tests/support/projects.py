@@ -1,15 +1,12 @@
-"""A scratch project and a command runner, for the tests of the planning commands."""
+"""Projects and graph files, for the tests of the planning commands."""
 
 import json
-import os
 from itertools import pairwise
 from pathlib import Path
 
-import pytest
+from langgraph.constants import END, START
 
-from grapharc.cli.main import main
-
-START, END = "__start__", "__end__"
+PLAN = ("plan", "look around", "--scripted")
 
 # A project of the user's own: postponed annotations, a plain model, and no loop or conflict check.
 REGISTRY = """
@@ -62,33 +59,6 @@ def build_registry(model=None):
     specs = [NodeSpec(name=k, worst_case=cost, factory=lambda build: BODIES[build.kind]) for k in BODIES]
     return NodeRegistry([*specs, NodeSpec(name="hollow")])
 """
-
-
-@pytest.fixture(autouse=True)
-def scratch_project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    for name in [name for name in os.environ if name.startswith("GRAPHARC_")]:
-        monkeypatch.delenv(name)
-
-
-@pytest.fixture
-def cli(capsys):
-    """Runs a command with `--json`, and gives its exit code and its one document."""
-
-    def run(*arguments):
-        code = main([*map(str, arguments), "--json"])
-        out, err = capsys.readouterr()
-        document = json.loads(out)
-        assert (err, document["ok"], document["command"]) == ("", code == 0, arguments[0])
-        return code, document
-
-    return run
-
-
-@pytest.fixture
-def text(capsys):
-    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
 
 
 def chain(*kinds):
