@@ -1,4 +1,3 @@
-import json
 import sys
 
 import pytest
@@ -7,17 +6,7 @@ from grapharc.cli.main import main
 from grapharc.observe.trace import load_events
 
 
-@pytest.fixture(autouse=True)
-def scratch_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def demo(capsys, *arguments):
-    code = main(["demo", *map(str, arguments), "--json"])
-    return code, json.loads(capsys.readouterr().out)
-
-
-def test_it_counts_words_however_the_files_were_saved(tmp_path, capsys):
+def test_it_counts_words_however_the_files_were_saved(tmp_path, cli):
     folder = tmp_path / "texts"
     (folder / "deeper").mkdir(parents=True)
     (folder / "plain.txt").write_bytes(b"Graph graph of\n")
@@ -25,7 +14,7 @@ def test_it_counts_words_however_the_files_were_saved(tmp_path, capsys):
     (folder / "wide.txt").write_bytes("graph".encode("utf-16"))
     (folder / ".hidden").write_bytes(b"graph")
 
-    code, result = demo(capsys, folder)
+    code, result = cli("demo", folder)
     assert (code, result["files"], result["total_words"]) == (0, 2, 5)
     assert result["top_words"] == [["graph", 3], ["strasse", 1]]
     assert result["skipped"] == [f"{folder / 'wide.txt'}: not UTF-8 text"]
@@ -33,15 +22,15 @@ def test_it_counts_words_however_the_files_were_saved(tmp_path, capsys):
     assert ended == ["find", "count", "count", "count", "combine"]
 
 
-def test_it_reads_its_own_package_by_default(capsys):
-    code, result = demo(capsys)
+def test_it_reads_its_own_package_by_default(cli):
+    code, result = cli("demo")
     assert code == 0
     assert result["files"] > 20
 
 
-def test_an_empty_folder_and_a_missing_one(tmp_path, capsys):
-    assert demo(capsys, tmp_path)[1]["total_words"] == 0
-    assert demo(capsys, "nowhere") == (
+def test_an_empty_folder_and_a_missing_one(tmp_path, cli):
+    assert cli("demo", tmp_path)[1]["total_words"] == 0
+    assert cli("demo", "nowhere") == (
         2,
         {"ok": False, "command": "demo", "error": "no such folder: nowhere"},
     )

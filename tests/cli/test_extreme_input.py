@@ -1,17 +1,16 @@
 """Files that parse, and hold numbers or nesting that nothing downstream can use."""
 
-import json
 from pathlib import Path
 
 import pytest
 
 from grapharc.cli import config
 from grapharc.observe.trace import TraceReadError, load_events
+from tests.support.traces import line
 
 
 def write_trace(*events):
-    base = {"ts": "2026-01-01", "run_id": "r", "graph": "g", "node": "n", "phase": "end", "step": 1}
-    Path("trace.jsonl").write_text("".join(json.dumps(base | event) + "\n" for event in events))
+    Path("trace.jsonl").write_bytes(b"".join(line(ts="2026-01-01", **event) for event in events))
     return "trace.jsonl"
 
 

@@ -1,5 +1,4 @@
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from grapharc.cli.approve import approve
 from grapharc.observe.trace import load_events
 from grapharc.planner.approval_file import read_request, write_request
 from tests.support.projects import PLAN, chain, script, write_project
+from tests.support.waiting import wait_until
 
 SAVED = Path(__file__).parent / "fixtures" / "plan_saved_by_0.1.7.json"
 
@@ -91,9 +91,7 @@ def test_approve_answers_a_waiting_go_by_the_fingerprint_that_plan_printed(cli, 
     planned = cli(*PLAN)[1]
 
     def answer():
-        deadline = time.monotonic() + 30
-        while not read_request(planned["run_dir"]) and time.monotonic() < deadline:
-            time.sleep(0.01)
+        wait_until(lambda: read_request(planned["run_dir"]))
         return approve(planned["trace"], deny=deny, fingerprint=planned["fingerprint"])
 
     with ThreadPoolExecutor() as pool:

@@ -1,5 +1,4 @@
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -7,6 +6,7 @@ import pytest
 
 from grapharc.cli.init_cmd import REGISTRY_TEMPLATE
 from grapharc.testing import ScriptedChatModel
+from tests.support.processes import run_python
 from tests.support.projects import PLAN, chain, script, side_by_side, write_graph, write_project
 
 
@@ -164,5 +164,5 @@ def test_a_terminal_sees_rounds_and_nodes_unless_json_is_wanted(cli, text, monke
 
 def test_the_parser_loads_no_planner():
     probe = "import sys, grapharc.cli.main as m; m.main(['init']); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
+    modules = run_python(probe)
     assert not {"langgraph", "langchain_core", "grapharc.planner"} & set(modules.split())

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from grapharc.cli import progress
-from grapharc.cli.main import main
 from grapharc.observe import reader
-from tests.support.traces import FIXTURES, append, line, run_python, strict_json
+from tests.support.processes import posix, run_python
+from tests.support.traces import FIXTURES, append, line, strict_json
 
 LINEAR = FIXTURES / "linear.jsonl"
 TRACE = Path("trace.jsonl")
@@ -28,8 +28,7 @@ def naming(command, run_id="r"):
 
 
 @pytest.fixture(autouse=True)
-def two_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def two_runs(scratch_project):
     TRACE.write_bytes(
         line(phase="start")
         + line(state_delta={"word": "é", "none": None}, tokens=7, duration_ms=1.5)
@@ -38,49 +37,44 @@ def two_runs(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def as_text(capsys):
-    return lambda *arguments: (main(arguments), *capsys.readouterr())
-
-
-@pytest.fixture
-def as_json(as_text):
+def as_json(text):
     def run(*arguments):
-        code, out, err = as_text(*arguments, "--json")
+        code, out, err = text(*arguments, "--json")
         assert err == ""
         return code, strict_json(out)
 
     return run
 
 
-def test_trace(as_text, as_json):
-    assert as_text("trace", str(TRACE))[1].splitlines() == [
+def test_trace(text, as_json):
+    assert text("trace", str(TRACE))[1].splitlines() == [
         "[  1] n                    start ",
         "[  1] n                    end    Δ{'word': 'é', 'none': None}",
         "[  1] n                    error  !boom",
     ]
-    events = [json.loads(text) for text in LINEAR.read_bytes().splitlines()]
+    events = [json.loads(each) for each in LINEAR.read_bytes().splitlines()]
     assert as_json("trace", str(LINEAR))[1]["events"] == events
 
 
-def test_metrics(as_text, as_json):
+def test_metrics(text, as_json):
     _, document = as_json(*naming("metrics"))
     assert (document["tokens"], document["duration_ms"], document["per_node"]) == (7, 1.5, {"n": 1})
     lines = [f"{key}: {value}" for key, value in document.items()][2:]
-    assert as_text("metrics", str(TRACE), "--no-color", "r")[1].splitlines() == lines
+    assert text("metrics", str(TRACE), "--no-color", "r")[1].splitlines() == lines
 
 
-def test_viz_and_replay(as_text, as_json):
+def test_viz_and_replay(text, as_json):
     diagram = 'flowchart TD\n  start((start)) --> n0["n"]'
-    assert as_text(*naming("viz")) == (0, diagram + "\n", "")
+    assert text(*naming("viz")) == (0, diagram + "\n", "")
     assert as_json(*naming("viz"))[1]["mermaid"] == diagram
-    code, out, _ = as_text(*naming("replay", "failed"))
+    code, out, _ = text(*naming("replay", "failed"))
     assert (code, "ERR" in out, "boom" in out) == (0, True, True)
     assert as_json(*naming("replay"))[1]["result"]["executions"][0]["tokens"] == 7
 
 
-def test_diff_exits_with_1_for_a_difference(as_text, as_json):
-    assert as_text(*naming("diff"))[0] == 0
-    code, out, _ = as_text(*naming("diff", "failed"))
+def test_diff_exits_with_1_for_a_difference(text, as_json):
+    assert text(*naming("diff"))[0] == 0
+    code, out, _ = text(*naming("diff", "failed"))
     assert (code, out[:11]) == (1, "r != failed")
     code, document = as_json(*naming("diff", "failed"))
     assert (code, document["ok"], document["identical"]) == (1, True, False)
@@ -107,44 +101,44 @@ def test_report_takes_the_latest_run_by_default(as_json):
     assert "boom" not in Path("run.html").read_text("utf-8")
 
 
-def test_report_refuses_what_it_cannot_do(as_text):
+def test_report_refuses_what_it_cannot_do(text):
     before = TRACE.read_bytes()
-    assert as_text(*naming("report"), "-o", str(TRACE.resolve()))[0] == 2
+    assert text(*naming("report"), "-o", str(TRACE.resolve()))[0] == 2
     assert TRACE.read_bytes() == before
-    assert as_text(*naming("report"), "-o", ".")[2].startswith("error: cannot write the report: .: ")
+    assert text(*naming("report"), "-o", ".")[2].startswith("error: cannot write the report: .: ")
     TRACE.write_bytes(b"")
-    assert as_text("report", str(TRACE)) == (1, "", f"error: no runs in {TRACE}\n")
+    assert text("report", str(TRACE)) == (1, "", f"error: no runs in {TRACE}\n")
     TRACE.write_bytes(b"no trace\n")
-    assert as_text("report", str(TRACE))[2].endswith("line 1 is not a trace event\n")
+    assert text("report", str(TRACE))[2].endswith("line 1 is not a trace event\n")
 
 
 @every_command
-def test_a_file_that_is_missing_or_cannot_be_opened(as_text, as_json, command):
+def test_a_file_that_is_missing_or_cannot_be_opened(text, as_json, command):
     TRACE.unlink()
-    assert as_text(*naming(command)) == (2, "", f"error: no such trace file: {TRACE}\n")
+    assert text(*naming(command)) == (2, "", f"error: no such trace file: {TRACE}\n")
     TRACE.mkdir()
     code, document = as_json(*naming(command))
     assert (code, document["error"].startswith(f"unreadable trace file: {TRACE}: ")) == (2, True)
 
 
 @every_command
-def test_bad_lines_are_refused_or_skipped_on_request(as_text, as_json, command):
-    clean = as_text(*naming(command))[1]
+def test_bad_lines_are_refused_or_skipped_on_request(text, as_json, command):
+    clean = text(*naming(command))[1]
     append(TRACE, b'{"ts": "\xc3\n' + line(run_id="later") + b'{"ts"')
     message = f"unreadable trace file: {TRACE}: line 4 is not a trace event"
-    assert as_text(*naming(command)) == (2, "", f"error: {message}\n")
+    assert text(*naming(command)) == (2, "", f"error: {message}\n")
     assert as_json(*naming(command)) == (2, {"ok": False, "command": command, "error": message})
 
     warning = f"warning: skipped 2 bad lines of {TRACE}: lines 4, 6\n"
-    assert as_text(*naming(command), "--skip-bad-lines") == (0, clean, warning)
+    assert text(*naming(command), "--skip-bad-lines") == (0, clean, warning)
     for run_id in ("r", "unknown"):
         _, document = as_json(*naming(command, run_id), "--skip-bad-lines")
         assert document["skipped_lines"] == {"count": 2, "first": [4, 6]}
 
 
 @every_command
-def test_an_unknown_run_lists_those_of_the_file(as_text, as_json, command):
-    code, out, err = as_text(*naming(command, "unknown"))
+def test_an_unknown_run_lists_those_of_the_file(text, as_json, command):
+    code, out, err = text(*naming(command, "unknown"))
     assert (code, out) == (0 if command == "trace" else 1, "")
     assert err.endswith("runs in the file, latest first:\n  failed\n  r\n")
     _, document = as_json(*naming(command, "unknown"))
@@ -184,13 +178,13 @@ def test_lists_are_short_and_take_little_memory(as_json, monkeypatch, runs):
 
 @every_command
 @pytest.mark.parametrize("flags", [[], ["--json"]])
-def test_text_from_the_trace_cannot_steer_the_terminal(as_text, command, flags):
+def test_text_from_the_trace_cannot_steer_the_terminal(text, command, flags):
     evil = "\x1b[2J\x9b\x7f\u202e\r\nforged"
     fields = dict.fromkeys(["run_id", "graph", "node", "error"], evil)
     append(TRACE, line(**fields, state_delta={evil: evil, "termination_reason": evil}))
     append(TRACE, line(run_id="r") + line(**fields, phase="error", step=2))
     for arguments in (naming(command, evil), naming(command, "unknown")):
-        _, out, err = as_text(*arguments, *flags)
+        _, out, err = text(*arguments, *flags)
         assert not re.search("[\x1b\x9b\x7f\u202e\r]|\nforged", out + err)
 
 
@@ -201,22 +195,22 @@ def test_json_keeps_odd_text_and_is_strict(as_json):
     assert event["duration_ms"] == "Infinity"
 
 
-def test_a_long_read_shows_progress_on_a_terminal_only(as_text, monkeypatch):
+def test_a_long_read_shows_progress_on_a_terminal_only(text, monkeypatch):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    assert as_text(*naming("metrics"))[2] == ""
+    assert text(*naming("metrics"))[2] == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert re.fullmatch(r"(\rreading the trace: 0 MB \(100%\))+\r +\r", as_text(*naming("metrics"))[2])
-    assert as_text(*naming("metrics"), "--json")[2] == ""
+    assert re.fullmatch(r"(\rreading the trace: 0 MB \(100%\))+\r +\r", text(*naming("metrics"))[2])
+    assert text(*naming("metrics"), "--json")[2] == ""
 
 
-def test_a_substitute_replay_module_is_honoured(as_text, as_json, monkeypatch):
+def test_a_substitute_replay_module_is_honoured(text, as_json, monkeypatch):
     substitute = SimpleNamespace(
         replay_run=lambda trace, run_id: {"events": len(trace.read_events(run_id))},
         format_replay=lambda result: f"{result['events']} events",
         diff_trace=lambda trace, a, b: {},
     )
     monkeypatch.setitem(sys.modules, "grapharc.observe.replay", substitute)
-    assert as_text(*naming("replay")) == (0, "2 events\n", "")
+    assert text(*naming("replay")) == (0, "2 events\n", "")
     assert as_json(*naming("diff"))[0] == 1
     monkeypatch.setitem(sys.modules, "grapharc.observe.replay", None)
     code, document = as_json(*naming("replay"))
@@ -234,7 +228,7 @@ def test_no_command_loads_a_graph_library():
     assert run_python(source, json.dumps(list(map(naming, COMMANDS)))).endswith("{0} []")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
+@posix
 def test_a_trace_may_come_from_a_pipe_and_the_reader_may_leave_early():
     command = [sys.executable, "-m", "grapharc", "trace", "/dev/stdin"]
     read_end, write_end = os.pipe()
@@ -244,12 +238,12 @@ def test_a_trace_may_come_from_a_pipe_and_the_reader_may_leave_early():
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
+@posix
 @pytest.mark.parametrize("arguments", [["diff", "r", "r"], ["report"]])
-def test_a_command_that_reads_twice_refuses_a_pipe(as_text, arguments):
+def test_a_command_that_reads_twice_refuses_a_pipe(text, arguments):
     read_end, write_end = os.pipe()
     with open(write_end, "wb") as writer:
         writer.write(line())
     with open(read_end, "rb"):
-        code, _, err = as_text(arguments[0], f"/dev/fd/{read_end}", *arguments[1:])
+        code, _, err = text(arguments[0], f"/dev/fd/{read_end}", *arguments[1:])
     assert (code, err.endswith("can be read only once\n")) == (2, True)

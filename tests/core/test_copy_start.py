@@ -1,9 +1,8 @@
 """The first copy of a process imports the modules whose classes the copier knows."""
 
-import subprocess
-import sys
-
 import pytest
+
+from tests.support.processes import run_python
 
 PROGRAM = """
 import builtins, sys
@@ -26,7 +25,7 @@ for _ in range(2):
 
 
 def two_copies(module, error):
-    return subprocess.check_output([sys.executable, "-c", PROGRAM, module, error], text=True).split()
+    return run_python(PROGRAM, module, error).split()
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grapharc._core import unshared_items
+from tests.support.copying import numbers
 from tests.support.object_graphs import ODD, PLAIN, Hooked, Model, Slotted, build, shape
-
-numbers = st.integers(0, 200)
 
 
 def test_only_plain_values_that_nothing_else_leads_to():

@@ -23,7 +23,7 @@ def diff_of(a, b):
     )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@settings(max_examples=400)
 @given(paths, paths)
 def test_paths_are_aligned_as_difflib_aligns_them(a, b):
     diff = diff_of([(node, None) for node in a], [(node, None) for node in b])

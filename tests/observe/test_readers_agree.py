@@ -1,15 +1,13 @@
 """What holds for all readers of a trace at once."""
 
-import subprocess
-import sys
-
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START
 from langgraph.types import interrupt
 
-from grapharc import GraphARC, GraphARCState, observe
+from grapharc import observe
 from tests.support.events import Memory, event, topology
+from tests.support.graphs import chain, fail
+from tests.support.processes import run_python
 
 
 def token_totals(trace):
@@ -80,28 +78,14 @@ def test_an_unknown_run_has_no_summary():
     assert observe.summarize(Memory(), "r") is None
 
 
-class State(GraphARCState):
-    answer: str = ""
-
-
-def graph_of(node, recorder):
-    graph = GraphARC(State, name="g", trace=recorder)
-    graph.add_node("n", node, writes={"answer"})
-    graph.add_edge(START, "n")
-    return graph
-
-
 def test_ctrl_c_is_an_error(recorder):
-    def stopped(state):
-        raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        graph_of(stopped, recorder).compile().invoke({}, run_id="r")
+        chain(fail(KeyboardInterrupt()), trace=recorder).compile().invoke({}, run_id="r")
     assert observe.summarize(recorder, "r").errors == 1
 
 
 def test_an_interrupt_is_no_error(recorder):
-    graph = graph_of(lambda state: {"answer": interrupt("?")}, recorder)
+    graph = chain(lambda state: {"box": interrupt("?")}, trace=recorder)
     graph.compile(checkpointer=InMemorySaver()).invoke({}, run_id="r", thread_id="t")
     assert observe.summarize(recorder, "r").errors == 0
     assert observe.replay(recorder, "r").executions[0].interrupted
@@ -117,4 +101,4 @@ from grapharc.observe import *
 assert not {"langgraph", "langchain_core", "opentelemetry"} & sys.modules.keys()
 assert grapharc.observe.replay is sys.modules["grapharc.observe.replay"].replay
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    run_python(script)

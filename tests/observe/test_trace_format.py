@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, ValidationError
 
 from grapharc.observe.trace import TraceEvent, TraceRecorder, _jsonable, load_events
-from tests.support.traces import FIELDS, FIXTURES, Relaying, emit, quick, run_python, strict_json
+from tests.support.processes import run_python
+from tests.support.traces import FIELDS, FIXTURES, Relaying, emit, quick, strict_json
 
 
 def without_times(data):

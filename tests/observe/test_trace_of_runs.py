@@ -15,10 +15,9 @@ from pathlib import Path
 import pytest
 
 from grapharc.observe.trace import TailRecorder, TraceReadError, TraceRecorder, load_events
+from tests.support.processes import linux, posix, run_python
 from tests.support.traced_graph import WHOLE_RUN, build, shape
-from tests.support.traces import append, line, run_python, strict_json
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
+from tests.support.traces import append, line, strict_json
 
 PREAMBLE = f"""
 import sys
@@ -30,11 +29,6 @@ from grapharc.observe.trace import TraceRecorder
 
 def script(source):
     return PREAMBLE + textwrap.dedent(source)
-
-
-@pytest.fixture(params=["auto", "langgraph"])
-def either_engine(request, monkeypatch):
-    monkeypatch.setenv("GRAPHARC_ENGINE", request.param)
 
 
 @posix
@@ -96,7 +90,7 @@ def test_four_processes_with_threads_share_a_file(path):
 
 
 @posix
-def test_a_run_that_runs_out_of_room_says_so_and_the_next_one_works(path, either_engine):
+def test_a_run_that_runs_out_of_room_says_so_and_the_next_one_works(path, engine):
     source = """
         import resource
 
@@ -114,8 +108,8 @@ def test_a_run_that_runs_out_of_room_says_so_and_the_next_one_works(path, either
     assert shape(TailRecorder(path).read_events("next")) == WHOLE_RUN
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
-def test_a_full_disk_fails_the_run_before_any_node(path, driver, either_engine):
+@linux
+def test_a_full_disk_fails_the_run_before_any_node(path, driver, engine):
     ran = []
     graph = build(TraceRecorder(path), lambda: ran.append(True))
     path.symlink_to("/dev/full")
@@ -172,7 +166,7 @@ def odd_values():
     return [float("nan"), "\ud800", cycle, 10**5000, Unprintable(), deep]
 
 
-def test_no_value_fails_a_run_or_spoils_a_line(recorder, path, driver, either_engine):
+def test_no_value_fails_a_run_or_spoils_a_line(recorder, path, driver, engine):
     assert len(driver.invoke(build(recorder, odd_values), {})["made"]) == 3
     assert len([strict_json(text) for text in path.read_bytes().splitlines()]) == WHOLE_RUN.total()
     [[*flat, deep]] = recorder.read_events()[-1].state_delta["made"]
@@ -192,7 +186,7 @@ def test_a_thread_goes_on_in_a_file_that_an_editor_saved(recorder, path):
 
 
 @pytest.mark.parametrize("method", ["event", "record"])
-def test_an_override_sees_every_event_of_a_run(path, driver, either_engine, method):
+def test_an_override_sees_every_event_of_a_run(path, driver, engine, method):
     seen = []
 
     def override(self, *event, **fields):

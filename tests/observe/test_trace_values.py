@@ -13,7 +13,9 @@ import pytest
 from pydantic import BaseModel, Field, RootModel, SecretStr, model_serializer
 
 from grapharc.observe.trace import TraceEvent, TraceRecorder, _jsonable, load_events
-from tests.support.traces import FIELDS, Relaying, emit, run_python, strict_json
+from tests.support.copying import nested
+from tests.support.processes import run_python
+from tests.support.traces import FIELDS, Relaying, emit, strict_json
 
 
 class Colour(enum.StrEnum):
@@ -71,14 +73,12 @@ class BrokenList(list):
         raise ValueError
 
 
-def nest(depth, wrap=lambda inner: [inner], leaf=0):
-    for _ in range(depth):
-        leaf = wrap(leaf)
-    return leaf
+def nest(depth, leaf=0):
+    return nested(lambda inner: [inner], depth, leaf)
 
 
 def doubling(depth, leaf=0):
-    return nest(depth, lambda inner: [inner, inner], leaf)
+    return nested(lambda inner: [inner, inner], depth, leaf)
 
 
 def cyclic():

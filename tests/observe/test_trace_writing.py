@@ -3,17 +3,14 @@
 import errno
 import gc
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from grapharc.observe.trace import TailRecorder, TraceReadError, TraceRecorder, load_events
-from tests.support.traces import append, emit, line, run_python, steps, strict_json
-
-posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and processes")
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and /dev/full")
+from tests.support.processes import linux, posix, run_python
+from tests.support.traces import append, emit, line, steps, strict_json
 
 
 def test_construction_makes_the_directory_and_not_the_file(tmp_path):

@@ -2,7 +2,6 @@ import pytest
 from langgraph.constants import END, START
 from pydantic import BaseModel
 
-from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import (
     AdmissionLimits,
     AdmissionRejected,
@@ -154,8 +153,7 @@ def test_an_oversized_plan_is_refused_before_any_other_check():
     assert objections(result) == [("plan_too_large", "edges"), ("plan_too_large", "nodes")]
 
 
-def test_the_verdict_is_traced(tmp_path):
-    trace = TraceRecorder(tmp_path / "trace.jsonl")
+def test_the_verdict_is_traced(trace):
     proposal = plan("START a a")
     checker(trace=trace).check(proposal)
     [event] = trace.read_events(proposal.proposal_id)

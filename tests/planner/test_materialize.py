@@ -7,7 +7,6 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionLimits, NodeRegistry, NodeSpec
 from grapharc.planner.materialize import MaterializationError, Materializer, NotAdmitted, UnadmittedTransition
 from grapharc.planner.proposal import MAX_PLAN_NODES, ProposedNode, Subgraph
@@ -109,8 +108,8 @@ def test_a_join_runs_once_after_its_longest_arm(saver, goto):
     assert graph.invoke({})["ran"] == ["a", "long1", "long2", "join", "after"]
 
 
-def test_the_trace_shows_the_edges_as_proposed(tmp_path):
-    trace, proposal = TraceRecorder(tmp_path / "trace.jsonl"), plan(*UNEVEN_DIAMOND)
+def test_the_trace_shows_the_edges_as_proposed(trace):
+    proposal = plan(*UNEVEN_DIAMOND)
     build(proposal, trace=trace).invoke({})
     edges = trace.read_events()[0].state_delta["edges"]
     assert edges == [[edge.source, edge.target, "static"] for edge in proposal.edges]
@@ -148,8 +147,7 @@ def test_a_cycle_runs_until_the_budget_ends():
 
 @on_both_engines
 @pytest.mark.parametrize("name", ["configurable", "checkpoint_ns", "checkpoint_id", "checkpoint_map", "ran"])
-def test_every_valid_name_runs(saver, name, tmp_path):
-    trace = TraceRecorder(tmp_path / "trace.jsonl")
+def test_every_valid_name_runs(saver, name, trace):
     kinds = registry(a=lambda state: Command(goto=Send(name, state)))
     graph = build(plan(f"START a {name} z", "a z"), registry=kinds, trace=trace, checkpointer=saver())
     assert graph.invoke({})["ran"] == [name, name, "z"]

@@ -1,8 +1,6 @@
 import asyncio
 import contextvars
 import re
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -11,6 +9,7 @@ from langgraph.config import get_stream_writer
 from grapharc import GraphARC
 from grapharc.runtime.graph import START, AsyncNodeError
 from tests.support.graphs import State, chain, fan_out, idle, phases, spend
+from tests.support.processes import run_python
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -158,4 +157,4 @@ graph = grapharc.GraphARC(grapharc.GraphARCState, name="g").add_edge("__start__"
 asyncio.run(graph.ainvoke({}))
 assert type(asyncio.new_event_loop()).__module__.startswith("asyncio")
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    run_python(program)

@@ -11,7 +11,7 @@ import pytest
 from grapharc import Budget, BudgetMeter
 from grapharc.runtime import NodeDeadlineExceeded, deadline_guard
 from grapharc.runtime.graph import END
-from tests.support.graphs import chain, endings, idle
+from tests.support.graphs import chain, endings, idle, spin
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -21,11 +21,6 @@ needs_alarm = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs
 
 def guard(seconds, what="work"):
     return deadline_guard(BudgetMeter(Budget(max_seconds=seconds)), what=what)
-
-
-def spin(state=None):
-    while True:
-        time.sleep(0.001)
 
 
 @pytest.fixture(params=["main thread", "other thread"])

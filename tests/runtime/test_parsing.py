@@ -177,7 +177,7 @@ values = st.recursive(
 )
 scraps = st.sampled_from([*'{}[]",:\\ \n\x0c01-.ex', '\\"', '"a":', '{"a":', ",]", ",}", "```", "```json"])
 replies = st.lists(scraps | values.map(json.dumps), max_size=12).map("".join)
-quick = settings(derandomize=True, max_examples=300, deadline=None, database=None)
+quick = settings(max_examples=300)
 
 
 @quick

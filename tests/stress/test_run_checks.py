@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.processes import posix
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
+
+@posix
 @pytest.mark.parametrize(("name", "count"), [("stops", 16), ("kills", 4), ("run_leaks", 300)])
 def test_the_check_finds_no_fault(name, count):
     command = [sys.executable, "-m", f"stress.{name}", "--seed", "1", "--count", str(count)]

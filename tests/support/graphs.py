@@ -1,4 +1,5 @@
 import operator
+import time
 from typing import Annotated, Any
 
 from grapharc import GraphARC, GraphARCState
@@ -49,6 +50,11 @@ def fail(error):
         raise error
 
     return node
+
+
+def spin(state=None):
+    while True:
+        time.sleep(0.001)
 
 
 def spend(tokens, **model_options):

@@ -2,7 +2,6 @@
 
 import asyncio
 import operator
-from itertools import pairwise
 from typing import Annotated
 
 from pydantic import BaseModel
@@ -17,7 +16,7 @@ from grapharc.planner import (
     PlanningOutcome,
     Subgraph,
 )
-from grapharc.runtime.graph import END, START
+from tests.support.plans import plan
 
 
 class State(BaseModel):
@@ -46,10 +45,7 @@ BODIES = {
 
 def chain(*kinds):
     names = [f"{kind}{index}" for index, kind in enumerate(kinds)]
-    return Subgraph(
-        nodes=[{"name": name, "kind": kind} for name, kind in zip(names, kinds, strict=True)],
-        edges=[{"source": source, "target": target} for source, target in pairwise((START, *names, END))],
-    )
+    return plan(" ".join(["START", *names, "END"]), **dict(zip(names, kinds, strict=True)))
 
 
 NOTE, IDLE, FAIL, REFUSED, EMPTY = chain("note"), chain("idle"), chain("fail"), chain("unknown"), Subgraph()

@@ -1,9 +1,6 @@
 """What the tests of the trace share."""
 
 import json
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 from hypothesis import settings
@@ -14,7 +11,7 @@ from grapharc.observe.trace import TraceRecorder
 FIXTURES = Path(__file__).parents[1] / "observe" / "fixtures"
 FIELDS = {"run_id": "r", "graph": "g", "node": "n", "phase": "end", "step": 1}
 
-quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
+quick = settings(max_examples=60)
 
 
 class Relaying(TraceRecorder):
@@ -47,11 +44,3 @@ def strict_json(text):
         raise AssertionError(f"{word} is not JSON")
 
     return json.loads(text, parse_constant=refuse)
-
-
-def run_python(source, *arguments):
-    """The output of a script that needs a process to itself."""
-    command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
-    assert done.returncode == 0, f"exit {done.returncode}: {done.stderr}"
-    return done.stdout.strip()

@@ -8,8 +8,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import add_messages
 from pydantic import BaseModel, Field, ValidationError
 
-from grapharc.planner import Subgraph
-from grapharc.runtime.graph import START
 from tests.support.loops import (
     EMPTY,
     IDLE,
@@ -18,6 +16,7 @@ from tests.support.loops import (
     chain,
     make_loop,
 )
+from tests.support.plans import plan
 
 
 class Odd(BaseModel):
@@ -33,8 +32,10 @@ def test_the_state_is_not_reduced_again(play, checkpointer):
     def step(state):
         return {"path": "x", "extras": ["e"], "messages": [("ai", "hi")], "level": state.level + 1}
 
-    plan = chain("step")
-    loop = make_loop(plan, plan, EMPTY, schema=Odd, bodies={"step": step}, checkpointer=checkpointer())
+    stepping = chain("step")
+    loop = make_loop(
+        stepping, stepping, EMPTY, schema=Odd, bodies={"step": step}, checkpointer=checkpointer()
+    )
     state = play(loop, {"path": "seed", "Level": 5}).state
     assert (state.path, state.extras, len(state.messages), state.level) == ("seed|x|x", ["e", "e"], 2, 7)
 
@@ -56,11 +57,7 @@ def test_a_used_thread_fills_no_empty_field(play):
 
 def diamond(short_arm, long_arm, last_kind):
     kinds = {short_arm: "idle", "first": "idle", long_arm: last_kind, "join": "peek"}
-    edges = [(START, short_arm), (START, "first"), ("first", long_arm), ("a", "join"), ("b", "join")]
-    return Subgraph(
-        nodes=[{"name": name, "kind": kind} for name, kind in kinds.items()],
-        edges=[{"source": source, "target": target} for source, target in edges],
-    )
+    return plan(f"START {short_arm} join", f"START first {long_arm} join", **kinds)
 
 
 def test_a_join_forgets_who_arrived_in_a_failed_run(saver):

@@ -13,6 +13,7 @@ from langgraph.types import Command, interrupt
 
 from grapharc import Budget
 from tests.support.graphs import chain, endings, fail, fan_out, phases, spend
+from tests.support.processes import posix
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -52,7 +53,7 @@ graph.invoke({}) if mode == "sync" else __import__(mode).run(graph.ainvoke({}))
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@posix
 @pytest.mark.parametrize("mode", ["sync", "asyncio", "uvloop"])
 def test_a_real_sigint(trace, mode):
     command = [sys.executable, "-c", CHILD, trace.path, mode]

@@ -13,8 +13,9 @@ from grapharc.runtime.engines.direct import pool
 from grapharc.runtime.meter import Budget
 from stress.stops import lasting, ledger_fault, signal_state, threads_besides
 from tests.support.graphs import chain, phases, spend
+from tests.support.processes import posix
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+pytestmark = posix
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from langgraph.types import Command, RetryPolicy, interrupt
 from grapharc import Budget, BudgetExceeded, GraphARC, WritePermissionError
 from grapharc.runtime import NodeDeadlineExceeded, StateTypeError
 from grapharc.runtime.graph import START
-from tests.support.graphs import State, assert_every_start_ends_once, endings, fail, idle, spend
+from tests.support.graphs import State, assert_every_start_ends_once, endings, fail, idle, spend, spin
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -115,11 +115,6 @@ def test_a_long_wait_ends_at_the_deadline_and_when_a_sibling_fails(driver):
         driver.invoke(workers(worker, retry_policy=patient).compile(), {}, budget=Budget(max_seconds=0.1))
     with pytest.raises(KeyError):
         driver.invoke(workers(worker, [{}, {"sleep": 0.05}], retry_policy=patient).compile(), {})
-
-
-def spin(payload):
-    while True:
-        time.sleep(0.001)
 
 
 async def hang(payload):

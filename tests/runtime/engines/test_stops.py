@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import signal
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +16,9 @@ from grapharc import Budget
 from grapharc.runtime import NodeDeadlineExceeded
 from grapharc.runtime.graph import START
 from tests.support.graphs import assert_every_start_ends_once, chain, endings, fan_out
+from tests.support.processes import posix
 
 PAIRS = Budget(max_concurrency=2)
-needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
 @pytest.fixture
@@ -74,7 +73,7 @@ def test_a_failure(driver, trace):
     assert_every_start_ends_once(trace)
 
 
-@needs_signals
+@posix
 @pytest.mark.usefixtures("engine")
 @pytest.mark.parametrize("entry", ["invoke", "stream"])
 def test_ctrl_c(trace, ctrl_c, entry):
@@ -86,7 +85,7 @@ def test_ctrl_c(trace, ctrl_c, entry):
     assert [event.phase for event in endings(trace)] == ["end"] * 3
 
 
-@needs_signals
+@posix
 def test_the_workers_that_ctrl_c_skipped_run_on_a_resume(ctrl_c):
     ran = []
     graph = fan_out(two_at_a_time(ran, ctrl_c), range(8), budget=PAIRS).compile(InMemorySaver())
@@ -97,7 +96,7 @@ def test_the_workers_that_ctrl_c_skipped_run_on_a_resume(ctrl_c):
     assert sorted(ran) == list(range(8))
 
 
-@needs_signals
+@posix
 @pytest.mark.usefixtures("engine")
 def test_a_node_may_handle_ctrl_c_itself(ctrl_c):
     def prompt(state):
@@ -175,7 +174,7 @@ def test_the_direct_engine_gives_up_on_blocked_threads(trace, workers, caller):
     assert_every_start_ends_once(trace)
 
 
-@needs_signals
+@posix
 @pytest.mark.usefixtures("engine")
 def test_ctrl_c_reaches_the_queue_of_a_subgraph_on_another_thread(trace, ctrl_c):
     ran = []

@@ -1,0 +1,18 @@
+"""Child processes, and marks for the tests that need a kind of operating system."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files, signals or processes")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc or /dev/full")
+
+
+def run_python(source, *arguments):
+    """The output of a script that needs a process to itself."""
+    command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode == 0, f"exit {done.returncode}: {done.stderr}"
+    return done.stdout.strip()
