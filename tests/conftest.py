@@ -61,3 +61,15 @@ def saver(request, tmp_path):
     else:
         with closing(sqlite3.connect(tmp_path / "threads.db", check_same_thread=False)) as connection:
             yield SqliteSaver(connection)
+
+
+@pytest.fixture(params=["run", "arun"])
+def play(request):
+    """Runs a governed loop through each entry point."""
+
+    def play(loop, state=None, goal="the goal", **options):
+        if request.param == "run":
+            return loop.run(goal, state, **options)
+        return asyncio.run(loop.arun(goal, state, **options))
+
+    return play

@@ -1,4 +1,4 @@
-"""What holds for any checkpointer with a database. `postgres/` has the tests against a real outage."""
+"""What holds for any checkpointer with a database. `runtime/postgres/` has the real outages."""
 
 import sqlite3
 from contextlib import closing
