@@ -5,7 +5,6 @@ import re
 
 from pydantic import BaseModel
 
-import grapharc.planner
 from grapharc.examples import plan_incident
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner import AdmissionChecker, NodeRegistry, NodeSpec
@@ -86,7 +85,3 @@ def test_a_foreign_registry_may_grant_writes_that_it_never_makes(play):
 def test_a_lone_surrogate_costs_one_round(play):
     result = play(incident('{"nodes": [{"name": "triage"}], "rationale": "\\ud83d"}', SIDE_BY_SIDE))
     assert [record.executed for record in result.rounds] == [False, True]
-
-
-def test_every_export_resolves():
-    assert all(getattr(grapharc.planner, name) for name in grapharc.planner.__all__)

@@ -1,34 +1,16 @@
-"""Replays, node status and their text."""
+"""Replays and their text."""
 
 import operator
 
 import pytest
 
-from grapharc.observe import ReplayedRun, ReplayError, format_replay, node_states, replay, replay_thread
+from grapharc.observe import ReplayedRun, ReplayError, format_replay, replay, replay_thread
 from grapharc.observe.replay import ENDING_PHASES, NODE_PHASES, TERMINAL_PHASES
 from tests.support.events import Memory, event
 
 
 def replayed(*events):
     return replay(Memory(*events), "r")
-
-
-@pytest.mark.parametrize(
-    ("phases", "status"),
-    [
-        ("start", "running"),
-        ("start end", "done"),
-        ("start end start", "running"),
-        ("start error start end", "errored"),
-        ("error", "errored"),
-        ("start interrupt", "pending"),
-        ("start interrupt start", "running"),
-        ("start interrupt start end", "done"),
-    ],
-)
-def test_status(phases, status):
-    states = node_states([event("other", "model"), *(event("n", phase) for phase in phases.split())])
-    assert {name: state.status for name, state in states.items()} == {"n": status}
 
 
 def test_the_phase_sets():

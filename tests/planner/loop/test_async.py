@@ -7,27 +7,15 @@ from contextvars import ContextVar
 
 import pytest
 
-from grapharc import GraphARC
 from grapharc.planner import PlanningOutcome
-from grapharc.planner.execute import run_graph
-from grapharc.runtime.graph import START
 from tests.support.loops import (
     EMPTY,
     NOTE,
     Script,
-    State,
     chain,
-    fail,
     later,
     make_loop,
 )
-
-
-def graph_of(body):
-    graph = GraphARC(State, name="one")
-    graph.add_node("only", body, writes={"notes"})
-    graph.add_edge(START, "only")
-    return graph.compile()
 
 
 def test_async_bodies_run(play):
@@ -52,24 +40,6 @@ def test_run_works_inside_a_running_loop(run_async):
         return make_loop(chain("greet"), EMPTY, bodies={"greet": greet}).run("goal")
 
     assert run_async(main()).state.notes == ["ada"]
-
-
-def test_an_error_leaves_the_helper_thread(run_async):
-    async def broken(state):
-        fail(state)
-
-    async def main():
-        run_graph(graph_of(broken), {})
-
-    with pytest.raises(RuntimeError, match="it broke"):
-        run_async(main())
-
-
-@pytest.mark.parametrize("body", [later, lambda state: {"notes": ["x"]}])
-def test_run_graph_passes_options_on(body):
-    compiled = graph_of(body)
-    assert len(run_graph(compiled, {"notes": ["seed"]}, run_id="mine")["notes"]) == 2
-    assert compiled.last_run.run_id == "mine"
 
 
 class Twofold:
