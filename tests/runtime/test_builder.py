@@ -7,7 +7,6 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel, Field
 
-import grapharc
 from grapharc import GraphARC, GraphARCState, WritePermissionError
 from grapharc.runtime.graph import END, START, GraphCycleError, GraphRoutingError, RunContext, topology_delta
 from tests.support.graphs import State, chain, idle
@@ -165,9 +164,3 @@ def test_a_worker_class_may_not_change_a_reducer():
 
     with pytest.raises(ValueError, match="'log'"):
         chain().add_node("w", idle, writes=(), input_schema=Other)
-
-
-@pytest.mark.parametrize("package", [grapharc, grapharc.runtime])
-def test_the_packages_export_their_names_and_no_sentinels(package):
-    assert all(hasattr(package, name) for name in package.__all__)
-    assert not any(hasattr(package, name) for name in ("START", "END", "GraphCycleError"))

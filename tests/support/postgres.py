@@ -12,6 +12,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.support.processes import lacks_program
+
 # The server ends when its input does, so it cannot outlive a test run that is killed.
 # SIGQUIT is PostgreSQL's immediate shutdown: to a client, and on the next start, it is a crash.
 SUPERVISOR = 'exec 3<&0; "$@" & server=$!; (read -r _ <&3; kill -QUIT $server) & wait $server'
@@ -100,8 +102,9 @@ class Server:
 def postgres_server():
     programs = find_programs()
     if programs is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("PostgreSQL's server is not installed: no `postgres` on the PATH or in /usr/lib/postgresql")
+        lacks_program(
+            "PostgreSQL's server is not installed: no `postgres` on the PATH or in /usr/lib/postgresql"
+        )
     # Another user cannot reach pytest's own temporary directories.
     with tempfile.TemporaryDirectory(prefix="grapharc-postgres-") as directory:
         server = Server(programs, Path(directory))

@@ -1,5 +1,6 @@
 """Child processes, and marks for the tests that need a kind of operating system."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -8,6 +9,11 @@ import pytest
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files, signals or processes")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc or /dev/full")
+
+
+def lacks_program(reason):
+    """Skips the test, unless this is CI, where every test must run."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def run_python(source, *arguments):

@@ -1,6 +1,5 @@
 """The report, used in headless Chromium."""
 
-import os
 import shutil
 import threading
 from datetime import UTC, datetime, timedelta
@@ -17,6 +16,7 @@ from grapharc.observe.report import render_report
 from grapharc.observe.trace import TraceEvent, TraceRecorder
 from grapharc.runtime.graph import START, GraphARC
 from tests.support.graphs import State, chain, spend
+from tests.support.processes import lacks_program
 from tests.support.traces import FIXTURES
 
 FLAGS = ["--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1400,900"]
@@ -27,8 +27,9 @@ OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTF
 def browser():
     binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
     if not (binary and driver):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("needs chromium and chromedriver on PATH (Debian: apt-get install chromium chromium-driver)")
+        lacks_program(
+            "needs chromium and chromedriver on PATH (Debian: apt-get install chromium chromium-driver)"
+        )
     options = webdriver.ChromeOptions()
     options.binary_location = binary
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})

@@ -8,10 +8,10 @@ from itertools import count
 
 import pytest
 
-from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.engines.direct import pool
 from grapharc.runtime.meter import Budget
-from stress.stops import lasting, ledger_fault, signal_state, threads_besides
+from stress.leftovers import lasting, signal_state, threads_besides
+from stress.stops import ledger_fault
 from tests.support.graphs import chain, phases, spend
 from tests.support.processes import posix
 
@@ -95,8 +95,7 @@ def test_no_pool_thread_waits_for_ever(monkeypatch, has_idle_thread):
 
 @pytest.mark.parametrize("engine", ["direct", "langgraph"])
 @pytest.mark.parametrize("by_model", [False, True])
-def test_a_spend_that_outlives_its_cancelled_node_is_traced(tmp_path, engine, by_model):
-    trace = TraceRecorder(tmp_path / "trace.jsonl")
+def test_a_spend_that_outlives_its_cancelled_node_is_traced(trace, engine, by_model):
     began, cancelled = threading.Event(), threading.Event()
 
     def call(ctx):
