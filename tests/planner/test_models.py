@@ -200,5 +200,5 @@ def test_a_model_that_cannot_be_set_up_gets_one_line(server, spec, arguments, ad
 
 def test_a_missing_extra_names_the_install_command(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "langchain.chat_models", None)
-    with pytest.raises(ModelUnavailable, match=r"pip install '\.\[ollama\]'"):
+    with pytest.raises(ModelUnavailable, match="pip install langchain langchain-ollama"):
         load_model("ollama/m", {"base_url": server.url})

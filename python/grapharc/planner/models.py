@@ -16,7 +16,7 @@ __all__ = ["ModelUnavailable", "advice_for", "load_model"]
 
 # A model's own name may hold either separator, so only the first one counts.
 _SPEC = re.compile(r"([\w-]+)[/:](\S.*)")
-_EXTRAS = ("anthropic", "ollama", "openai")
+_PROVIDERS = ("anthropic", "ollama", "openai")
 _KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 _ADDRESS_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "ollama": "OLLAMA_HOST", "openai": "OPENAI_BASE_URL"}
 
@@ -73,9 +73,8 @@ def _split(spec: str) -> tuple[str, str]:
 
 
 def _install_advice(provider: str, error: ImportError) -> str:
-    if provider in _EXTRAS:
-        command = f"pip install '.[{provider}]'"
-        return f"{provider} models need an extra: in grapharc's source directory, run {command}"
+    if provider in _PROVIDERS:
+        return f"{provider} models need their client: run pip install langchain langchain-{provider}"
     if error.name in ("langchain", "langchain.chat_models"):
         return f"{provider} models need LangChain: run pip install langchain"
     return _first_line(str(error))
@@ -91,7 +90,9 @@ def _setup_advice(spec: str, provider: str, error: Exception) -> str:
     if provider in _KEY_VARIABLES and _KEY_VARIABLES[provider] in reason:
         return _missing_key_advice(provider)
     if reason.startswith("Unsupported"):
-        return f"unknown provider {provider!r}: use {', '.join(_EXTRAS)} or another that LangChain supports"
+        return (
+            f"unknown provider {provider!r}: use {', '.join(_PROVIDERS)} or another that LangChain supports"
+        )
     return f"cannot set up {spec}: check its arguments ({_first_line(reason)})"
 
 
