@@ -93,15 +93,15 @@ def test_threads_may_write_and_ask_at_once(recorder):
 
 
 def test_may_block_while_much_is_unread(recorder, path):
-    assert not recorder._summary_may_block()
+    assert not recorder.summary_may_block()
     emit(recorder)
-    assert not recorder._summary_may_block()
+    assert not recorder.summary_may_block()
     append(path, FILLER)
-    assert recorder._summary_may_block()
+    assert recorder.summary_may_block()
     recorder.thread_summary("t")
-    assert not recorder._summary_may_block()
+    assert not recorder.summary_may_block()
     path.write_bytes(FILLER)
-    assert recorder._summary_may_block()
+    assert recorder.summary_may_block()
 
 
 def test_an_override_may_always_block(path):
@@ -109,4 +109,4 @@ def test_an_override_may_always_block(path):
         def thread_summary(self, thread_id):
             return 0, 0
 
-    assert Remote(path)._summary_may_block()
+    assert Remote(path).summary_may_block()

@@ -1,6 +1,7 @@
 import enum
 import functools
 import operator
+from functools import partial
 from typing import Annotated, Literal
 
 import pytest
@@ -164,3 +165,11 @@ def test_a_worker_class_may_not_change_a_reducer():
 
     with pytest.raises(ValueError, match="'log'"):
         chain().add_node("w", idle, writes=(), input_schema=Other)
+
+
+def test_a_partial_reducer_that_is_not_last_gives_a_warning():
+    class Late(GraphARCState):
+        n: Annotated[int, partial(lambda old, new, limit: min(old + new, limit), limit=9), Field(ge=0)] = 0
+
+    with pytest.warns(UserWarning, match="reducer of Late.n is ignored"):
+        GraphARC(Late, name="g")

@@ -109,7 +109,7 @@ class TraceRecorder:
             return 0, 0
         return self._thread_index.summary(self.path, thread_id)
 
-    def _summary_may_block(self) -> bool:
+    def summary_may_block(self) -> bool:
         """Whether an event loop should leave `thread_summary` to a worker thread."""
         if not _is_bound(self.thread_summary, _THREAD_SUMMARY, self):
             return True

@@ -105,7 +105,6 @@ class Blueprint:
         return None
 
     def show_as(self, names: Mapping[str, str], edges: Iterable[Edge]) -> None:
-        """Have the trace show these names and edges, however the graph is wired."""
         for key, name in names.items():
             self.nodes[key].name = name
         self.shown_edges = list(edges)

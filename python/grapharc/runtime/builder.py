@@ -14,7 +14,7 @@ from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
 from pydantic import BaseModel
 
 from grapharc.observe.trace import TraceRecorder
-from grapharc.runtime.blueprint import Blueprint
+from grapharc.runtime.blueprint import Blueprint, Edge
 from grapharc.runtime.bodies import Body, body_of
 from grapharc.runtime.callables import first_annotation
 from grapharc.runtime.compiled import CompiledGraphARC
@@ -220,6 +220,11 @@ class GraphARC:
                     raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
         saver = ensure_valid_checkpointer(checkpointer)
         return CompiledGraphARC(None, self, engine=engine, checkpointer=saver, store=store, **pauses)
+
+
+def show_as(arc: GraphARC, names: Mapping[str, str], edges: Iterable[Edge]) -> None:
+    """Have the trace show these names and edges, however the graph is wired."""
+    arc._blueprint.show_as(names, edges)
 
 
 def topology_delta(arc: GraphARC) -> dict[str, Any]:

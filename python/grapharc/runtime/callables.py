@@ -32,6 +32,11 @@ def takes_two_arguments(fn: Callable[..., Any]) -> bool:
     return len(kinds) >= 2 and kinds[1] in (*_POSITIONAL, inspect.Parameter.VAR_POSITIONAL)
 
 
+def looks_like_reducer(item: Any) -> bool:
+    """Of an item in `Annotated`. A constraint or a validator is an object, even if it is callable."""
+    return (inspect.isroutine(item) or isinstance(item, partial)) and takes_two_arguments(item)
+
+
 def first_annotation(fn: Callable[..., Any]) -> object:
     first = parameters(fn)[:1]
     return _annotation(fn, first[0].name) if first else None

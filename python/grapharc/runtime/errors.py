@@ -54,6 +54,13 @@ class NodeDeadlineExceeded(BudgetExceeded):
         super().__init__(reason)
 
 
+def stop_iteration_in(node: str, cause: StopIteration) -> RuntimeError:
+    """What takes its place, since no future or generator can carry a `StopIteration`."""
+    error = RuntimeError(f"node {node!r} raised StopIteration")
+    error.__cause__ = cause
+    return error
+
+
 def safe_repr(value: object) -> str:
     """`repr`, for an error path on which a second failure would hide the first."""
     try:

@@ -89,7 +89,7 @@ class Launcher(StoredThreads):
                 enclosure.new_stand_in(self, self.inner, thread)
         checked = await self._aagainst_thread(f"{call.entry}()", thread, self._input_check(given))
         if thread and (trace := self.arc.trace) is not None:
-            if isinstance(trace, TraceRecorder) and not trace._summary_may_block():
+            if isinstance(trace, TraceRecorder) and not trace.summary_may_block():
                 history = trace.thread_summary(thread)
             else:
                 history = await asyncio.to_thread(trace.thread_summary, thread)

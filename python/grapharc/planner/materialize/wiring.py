@@ -5,7 +5,7 @@ from langgraph.constants import START
 from grapharc.planner.materialize.names import engine_name
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.shape import Shape
-from grapharc.runtime.builder import GraphARC
+from grapharc.runtime.builder import GraphARC, show_as
 
 
 def wire(graph: GraphARC, proposal: Subgraph, shape: Shape) -> None:
@@ -24,4 +24,4 @@ def wire(graph: GraphARC, proposal: Subgraph, shape: Shape) -> None:
     for target, sources in joins.items():
         graph.add_edge(sources, engine_name(target))
     # The trace shows the plan as it was admitted, with one source per edge.
-    graph._blueprint.show_as({engine_name(node.name): node.name for node in proposal.nodes}, edges)
+    show_as(graph, {engine_name(node.name): node.name for node in proposal.nodes}, edges)

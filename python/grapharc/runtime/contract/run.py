@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextvars import ContextVar
-from functools import cached_property
 from typing import Any
 
 from langgraph.constants import START
@@ -48,6 +47,12 @@ class Run:
         self.is_profiled = current_stopwatch.get() is not None
         # Whoever takes an entry out writes its ending, so that is written once.
         self.unfinished: dict[Execution | Routing, bool] = {}
+        # The subgraphs whose topology is on the trace. One of many workers writes it.
+        self.drawn: set[str] = set()
+        # A semaphore for each pool that the run's nodes use, by its `id`.
+        self.seats: dict[int, Any] = {}
+        # For strict state: each node of the current step, with the fields that it wrote.
+        self.writers: list[tuple[str, Collection[str]]] = []
 
     def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
@@ -55,23 +60,6 @@ class Run:
         _current_stop.set(self.stop)
         if self._enclosing:
             noted_threads.set(self._enclosing)
-
-    @cached_property
-    def drawn(self) -> set[str]:
-        """The subgraphs whose topology is on the trace. One of many workers writes it."""
-        return set()
-
-    @property
-    def seats(self) -> dict[int, Any]:
-        """A semaphore for each pool that the run's nodes use, by its `id`."""
-        # Not a `cached_property`, which two threads could each fill.
-        seats: dict[int, Any] = vars(self).setdefault("_seats", {})
-        return seats
-
-    @cached_property
-    def writers(self) -> list[tuple[str, Collection[str]]]:
-        """For strict state: each node of the current step, with the fields that it wrote."""
-        return []
 
     def refuse_step(self, invalid: InvalidState) -> Exception:
         """Trace a step that would leave invalid state, and give the error for it."""

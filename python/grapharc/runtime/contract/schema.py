@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from inspect import isroutine
 from typing import Any
 
 from langgraph.channels import BinaryOperatorAggregate
@@ -10,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from grapharc._core import unknown_keys
-from grapharc.runtime.callables import takes_two_arguments
+from grapharc.runtime.callables import looks_like_reducer
 from grapharc.runtime.contract.fields import Field, MessagesField, ReducedField, Stored
 from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.reducers import is_add_messages, name_messages
@@ -103,7 +102,7 @@ class StateSchema:
                     warnings.warn(
                         f"{field} has a reducer, so it ignores its default and {start}", stacklevel=3
                     )
-            elif any(isroutine(item) and takes_two_arguments(item) for item in info.metadata):
+            elif any(map(looks_like_reducer, info.metadata)):
                 warnings.warn(
                     f"the reducer of {field} is ignored: it must be last in Annotated", stacklevel=3
                 )

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import partial
-from inspect import isroutine
 from typing import Any
 
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from pydantic import BaseModel, ValidationError, ValidationInfo, create_model, field_validator
 
-from grapharc.runtime.callables import takes_two_arguments
+from grapharc.runtime.callables import looks_like_reducer
 from grapharc.runtime.contract.fields import Field, MessagesField, ReducedField, Stored
 from grapharc.runtime.contract.isolation import detach_fields
 from grapharc.runtime.contract.reducers import EMPTY, merge, only_write, overwritten
@@ -54,7 +52,7 @@ class StrictSchema(StateSchema):
         if type(channels.get(name)) not in (LastValue, BinaryOperatorAggregate):
             raise ValueError(f"strict state has no custom channels or managed values, and {name!r} is one")
         for item in info.metadata:
-            if (isroutine(item) or isinstance(item, partial)) and takes_two_arguments(item):
+            if looks_like_reducer(item):
                 channels[name] = BinaryOperatorAggregate(info.annotation, item)
                 channels[name].key = name
         return super()._field(name, info)

@@ -17,7 +17,7 @@ from grapharc.runtime.callables import is_async
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.contract.timeout import Timeout
 from grapharc.runtime.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
-from grapharc.runtime.errors import RemoteNodeError
+from grapharc.runtime.errors import RemoteNodeError, stop_iteration_in
 from grapharc.runtime.remote.allowance import Allowance, RemoteMeter, Spend
 from grapharc.runtime.usage import charging
 
@@ -104,11 +104,7 @@ class Visit:
     def _as_failure(self, raised: BaseException) -> BaseException:
         if isinstance(raised, GraphInterrupt):
             return self._refusal("call interrupt()").with_traceback(raised.__traceback__)
-        if isinstance(raised, StopIteration):
-            error = RuntimeError(f"node {self.node!r} raised StopIteration")
-            error.__cause__ = raised
-            return error
-        return raised
+        return stop_iteration_in(self.node, raised) if isinstance(raised, StopIteration) else raised
 
     def _refusal(self, what: str) -> RemoteNodeError:
         return RemoteNodeError(

@@ -15,6 +15,7 @@ from grapharc.runtime.engines.direct.lanes import Lanes
 from grapharc.runtime.engines.direct.pool import Job
 from grapharc.runtime.engines.direct.steps import Task
 from grapharc.runtime.engines.direct.work import Work
+from grapharc.runtime.errors import stop_iteration_in
 
 # The longest that a run keeps the loop to itself, unless a single node takes longer.
 _TURN_SECONDS = 0.002
@@ -153,8 +154,7 @@ class AsyncDriver:
         try:
             work.call_node(task)
         except StopIteration as error:
-            # A future refuses to carry it.
-            raise RuntimeError(f"node {task.station.name!r} raised StopIteration") from error
+            raise stop_iteration_in(task.station.name, error) from error
 
     async def _on_threads(self, tasks: list[Task]) -> None:
         def submit(job: Job) -> None:

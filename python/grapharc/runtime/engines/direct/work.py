@@ -27,6 +27,7 @@ from grapharc.runtime.engines.direct.steps import Network, Steps, Task
 from grapharc.runtime.engines.direct.strict_steps import StrictSteps
 from grapharc.runtime.engines.direct.surroundings import Surroundings
 from grapharc.runtime.engines.direct.task_config import LazyConfig, task_id
+from grapharc.runtime.errors import stop_iteration_in
 from grapharc.runtime.internals import pick_extras
 
 _INTERRUPT = "__interrupt__"
@@ -141,12 +142,10 @@ class Work:
         if task.update or task.routes:
             # The node is through, and it was a branch that failed.
             self.report(task)
-        if isinstance(error, asyncio.CancelledError | StopIteration):
-            cause = error
-            stopped = isinstance(error, StopIteration)
-            error = (
-                RuntimeError(f"node {name!r} raised StopIteration") if stopped else NodeCancelledError(name)
-            )
+        if isinstance(error, StopIteration):
+            error = stop_iteration_in(name, error)
+        elif isinstance(error, asyncio.CancelledError):
+            cause, error = error, NodeCancelledError(name)
             error.__cause__ = cause
         elif isinstance(error, Exception):
             error.add_note(f"During task with name '{name}' and id '{task_id(task)}'")

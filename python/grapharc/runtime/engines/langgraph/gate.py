@@ -27,7 +27,9 @@ class Gate:
     def admit(self, config: RunnableConfig, *, is_async: bool) -> None:
         limit = config.get("max_concurrency")
         width = (limit or math.inf) if is_async else thread_width(limit)
-        position = next(self._positions.setdefault(config["metadata"]["langgraph_step"], count()))
+        step = config["metadata"]["langgraph_step"]
+        position = next(self._positions.setdefault(step, count()))
+        self._positions.pop(step - 1, None)
         if not self.stop.lets_start(position, width):
             raise Withdrawn
 
