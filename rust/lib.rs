@@ -26,4 +26,7 @@ mod _core {
     use crate::trace::{
         ThreadIndex, TraceAppender, close_trace_files, encode_event, render_json, select_lines,
     };
+
+    #[pymodule_export]
+    const BUILD_PROFILE: &str = env!("BUILD_PROFILE");
 }

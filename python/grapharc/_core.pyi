@@ -2,12 +2,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
 from types import TracebackType
-from typing import Any, Self, TypeVar, final
+from typing import Any, Final, Self, TypeVar, final
 
 from pydantic import BaseModel
 from typing_extensions import disjoint_base
 
 __all__ = [
+    "BUILD_PROFILE",
     "Guard",
     "Tally",
     "ThreadIndex",
@@ -23,6 +24,9 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
+
+BUILD_PROFILE: Final[str]
+"""How the extension was compiled: `debug`, `release` or `release, with PGO`."""
 
 def deepcopy(
     value: _T,

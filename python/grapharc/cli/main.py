@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from grapharc import __version__
+from grapharc._core import BUILD_PROFILE
 from grapharc.cli import approve, demo, init_cmd, planning, traces
 from grapharc.cli.output import CommandError, show, show_error
 
@@ -38,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="grapharc", description="Plan and run agent graphs, and read their traces."
     )
-    parser.add_argument("--version", action="version", version=f"grapharc {__version__}")
+    parser.add_argument("--version", action="version", version=f"grapharc {__version__} ({BUILD_PROFILE})")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add_command(name: str, summary: str) -> argparse.ArgumentParser:
