@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from threading import get_ident, main_thread
@@ -35,8 +36,8 @@ def deadline_guard(meter: BudgetMeter, *, what: str) -> AbstractContextManager[N
 def alarm_is_free() -> bool:
     """Whether this thread can be interrupted by `SIGALRM`."""
     return (
-        get_ident() == main_thread().ident
-        and hasattr(signal, "setitimer")
+        sys.platform != "win32"
+        and get_ident() == main_thread().ident
         and signal.getitimer(signal.ITIMER_REAL)[0] == 0
         # A handler that was not set from Python could not be put back.
         and signal.getsignal(signal.SIGALRM) is not None
@@ -86,7 +87,7 @@ class ThreadDeadline(Guard):
         left = self._deadline.seconds_left()
         if left <= 0:
             raise self._deadline.error()
-        if alarm_is_free():
+        if sys.platform != "win32" and alarm_is_free():
             # Noted first, because an interrupt would lose what `signal` returns.
             self._previous_handler = signal.getsignal(signal.SIGALRM)
             signal.signal(signal.SIGALRM, self._on_signal)
@@ -113,7 +114,7 @@ class ThreadDeadline(Guard):
         """Where an exception that is still on its way lands."""
 
     def _release(self) -> None:
-        if self._previous_handler is None:
+        if sys.platform == "win32" or self._previous_handler is None:
             watchdog.forget(self._on_due)
         else:
             signal.setitimer(signal.ITIMER_REAL, 0)
