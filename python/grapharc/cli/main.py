@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from grapharc import __version__
 from grapharc._core import BUILD_PROFILE
-from grapharc.cli import approve, demo, init_cmd, planning, traces
+from grapharc.cli import approve, bench, demo, init_cmd, planning, traces
 from grapharc.cli.output import CommandError, show, show_error
 
 # What a shell reports for SIGINT and SIGPIPE.
@@ -52,5 +52,6 @@ def _parser() -> argparse.ArgumentParser:
     planning.register(add_command)
     approve.register(add_command)
     demo.register(add_command)
+    bench.register(add_command)
     traces.register(add_command)
     return parser
