@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test test-versions test-oldest lint bench bench-publish
+.PHONY: build demo test test-versions test-oldest lint wheels test-wheels bench bench-publish
 
 build: $(VENV)/.built
 
@@ -13,7 +13,7 @@ demo: build
 test: build $(VENV)/.group-test
 	$(BIN)/pytest -q -rfEs
 
-# Every supported CPython that can be found, then the oldest supported libraries.
+# Every supported CPython that can be found.
 PYTHONS ?= $(foreach minor,11 12 13 14,$(firstword \
 	$(wildcard $(shell pyenv root 2>/dev/null)/versions/3.$(minor).*/bin/python) $(shell command -v python3.$(minor))))
 
@@ -22,6 +22,7 @@ test-versions:
 		$(MAKE) test PYTHON=$$python VENV=.venv-$$($$python -c 'import sys; print(sys.implementation.cache_tag)'); \
 	done
 
+# The oldest supported libraries.
 test-oldest:
 	$(MAKE) VENV=.venv-oldest build .venv-oldest/.group-test
 	sed -n '/^dependencies/,/^]/p; /^dask/p; /^postgres/p' pyproject.toml \
@@ -32,10 +33,24 @@ test-oldest:
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 python
 	$(BIN)/python -m mypy.stubtest grapharc._core
 	cargo fmt --check
 	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --locked -- -D warnings
+
+# Replaces dist/ with an sdist, and a manylinux wheel for each of PYTHONS.
+wheels:
+	$(if $(strip $(PYTHONS)),,$(error found no CPython 3.11 to 3.14: set PYTHONS))
+	$(MAKE) VENV=.venv-wheels .venv-wheels/.group-wheels
+	rm -rf dist
+	.venv-wheels/bin/maturin sdist --out dist
+	set -e; for python in $(PYTHONS); do release/build_wheel.sh $$python; done
+
+# Installs them outside the checkout, in each way that docs/install.md gives, and runs the demo.
+test-wheels: wheels
+	PYTHONS="$(PYTHONS)" .venv-wheels/bin/pytest release -v --timeout=0 --durations=4
 
 # Both products get the same interpreter and the same versions of what they share.
 BENCH_PYTHON ?= $(shell bench/find_python.sh)
