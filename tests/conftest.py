@@ -42,6 +42,13 @@ def driver(request):
             yield Driver(runner)
 
 
+@pytest.fixture(params=["auto", "langgraph"])
+def engine(request, monkeypatch):
+    """Runs a test on the direct engine, wherever that applies, and again on LangGraph."""
+    monkeypatch.setenv("GRAPHARC_ENGINE", request.param)
+    return "direct" if request.param == "auto" else "langgraph"
+
+
 @pytest.fixture
 def trace(tmp_path):
     return TraceRecorder(tmp_path / "trace.jsonl")
@@ -54,3 +61,15 @@ def saver(request, tmp_path):
     else:
         with closing(sqlite3.connect(tmp_path / "threads.db", check_same_thread=False)) as connection:
             yield SqliteSaver(connection)
+
+
+@pytest.fixture(params=["run", "arun"])
+def play(request):
+    """Runs a governed loop through each entry point."""
+
+    def play(loop, state=None, goal="the goal", **options):
+        if request.param == "run":
+            return loop.run(goal, state, **options)
+        return asyncio.run(loop.arun(goal, state, **options))
+
+    return play

@@ -6,7 +6,7 @@ import pytest
 from grapharc.cli.plan_files import MAX_FILE_BYTES
 from grapharc.observe.trace import load_events
 from grapharc.planner.proposal import MAX_PLAN_NODES
-from tests.cli.planning_support import chain, side_by_side, write_graph, write_project
+from tests.support.projects import chain, side_by_side, write_graph, write_project
 
 TOML = '[[nodes]]\nname = "note"\n\n[[edges]]\nsource = "__start__"\ntarget = "note"\n'
 JSON = json.dumps(
@@ -125,8 +125,11 @@ def test_a_bare_registry_file_is_not_picked_up(cli):
 
 
 @pytest.mark.parametrize("command", ["run", "go"])
-def test_too_many_nodes_are_refused_before_any_is_validated(cli, command):
+@pytest.mark.parametrize("nested", [False, True])
+def test_too_many_nodes_are_refused_before_any_is_validated(cli, command, nested):
     graph = {"nodes": [None] * (MAX_PLAN_NODES + 1)}
+    if nested:
+        graph = {"nodes": [{"name": "note", "subgraph": graph}]}
     Path("plan.json").write_text(
         json.dumps(graph if command == "run" else {"registry": "a:b", "proposal": graph})
     )

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grapharc.observe import ReplayError, diff_trace, format_diff
-from tests.observe.analysis_support import FIXTURES, Memory, event
+from tests.support.events import Memory, event
+from tests.support.traces import FIXTURES
 
 paths = st.text("abc", max_size=30) | st.text("ab", max_size=30)
 
@@ -22,7 +23,7 @@ def diff_of(a, b):
     )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@settings(max_examples=400)
 @given(paths, paths)
 def test_paths_are_aligned_as_difflib_aligns_them(a, b):
     diff = diff_of([(node, None) for node in a], [(node, None) for node in b])

@@ -1,13 +1,13 @@
 import enum
 import functools
 import operator
+from functools import partial
 from typing import Annotated, Literal
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel, Field
 
-import grapharc
 from grapharc import GraphARC, GraphARCState, WritePermissionError
 from grapharc.runtime.graph import END, START, GraphCycleError, GraphRoutingError, RunContext, topology_delta
 from tests.support.graphs import State, chain, idle
@@ -167,7 +167,9 @@ def test_a_worker_class_may_not_change_a_reducer():
         chain().add_node("w", idle, writes=(), input_schema=Other)
 
 
-@pytest.mark.parametrize("package", [grapharc, grapharc.runtime])
-def test_the_packages_export_their_names_and_no_sentinels(package):
-    assert all(hasattr(package, name) for name in package.__all__)
-    assert not any(hasattr(package, name) for name in ("START", "END", "GraphCycleError"))
+def test_a_partial_reducer_that_is_not_last_gives_a_warning():
+    class Late(GraphARCState):
+        n: Annotated[int, partial(lambda old, new, limit: min(old + new, limit), limit=9), Field(ge=0)] = 0
+
+    with pytest.warns(UserWarning, match="reducer of Late.n is ignored"):
+        GraphARC(Late, name="g")

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from grapharc.cli import config, loop_setup
-from grapharc.cli.output import Answer, CommandError, rows
+from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan import plan
 from grapharc.cli.plan_files import PLAN_NAME, SavedPlan
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import Project
 from grapharc.cli.run_trace import TRACE_NAME, RunTrace
-from grapharc.cli.stages import executing, limit, setting_up
+from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.loop import LoopLimits
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
+from grapharc.planner.proposal.outcome import record_outcome
 from grapharc.runtime.context import RunContext
 from grapharc.testing import ScriptedChatModel
 
@@ -40,24 +41,10 @@ class _Replay:
     trace: RunTrace
 
     def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome:
+        outcome = PlanningOutcome(proposal=self.proposal)
         if ctx is not None:
-            self.trace.event(
-                run_id=ctx.run_id,
-                thread_id=ctx.thread_id,
-                attempt=ctx.attempt,
-                graph=ctx.graph,
-                node="saved:plan",
-                phase="plan",
-                step=ctx.next_step(),
-                tokens=0,
-                state_delta={
-                    "structured": False,
-                    "nodes": self.proposal.node_count(),
-                    "edges": len(self.proposal.edges),
-                    "proposal_id": self.proposal.proposal_id,
-                },
-            )
-        return PlanningOutcome(proposal=self.proposal)
+            record_outcome(self.trace, ctx, "saved", outcome)
+        return outcome
 
 
 def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
@@ -68,7 +55,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         settings = config.load(arguments.config)
         refuse_policy_documents(settings, arguments)
         spec = settings.resolve("model", arguments.model, saved.document.get("model"))
-        max_tokens = limit(settings, arguments, "max_tokens", loop_setup.DEFAULT_MAX_TOKENS)
+        max_tokens = settings.resolve_limit("max_tokens", arguments.max_tokens, loop_setup.DEFAULT_MAX_TOKENS)
         trace = RunTrace(saved.path.with_name(TRACE_NAME), arguments.run_id, as_json=arguments.json)
 
         project = Project.load(saved.document["registry"])
@@ -92,7 +79,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
     with executing(**about, run_id=trace.run_id, trace=str(trace.path)):
         result = loop.run(saved.goal, state, run_id=trace.run_id)
 
-    executed = any(record.executed for record in result.rounds)
+    executed = bool(result.executed_rounds)
     model_name = spec or "none (deterministic bodies only)"
     data = {
         "ok": executed,
@@ -128,10 +115,10 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         data["rejections"] = [each.model_dump(exclude={"check"}) for each in rejections]
         answer.notes += [
             f"error: {data['error']}",
-            *loop_setup.indented([each.render() for each in rejections]),
+            *indented([each.render() for each in rejections]),
         ]
     else:
-        data["error"] = "".join(map(loop_setup.failure_of, result.rounds)) or result.detail
+        data["error"] = "".join(record.error for record in result.rounds) or result.detail
         answer.notes.append(f"error: {data['error']}")
     return answer
 

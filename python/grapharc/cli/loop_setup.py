@@ -6,16 +6,16 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from grapharc.cli.output import CommandError, harmless, one_line
+from grapharc.cli.output import CommandError, harmless
 from grapharc.cli.policy import Policy
 from grapharc.cli.project import Project
 from grapharc.cli.run_trace import RunTrace
 from grapharc.planner.admission import AdmissionResult, NodeRegistry
 from grapharc.planner.approval_file import file_approval
-from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult, RoundRecord
+from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult
 from grapharc.planner.models import ModelUnavailable, load_model
 from grapharc.planner.proposal import Subgraph
-from grapharc.runtime.budget import Budget
+from grapharc.runtime.meter import Budget
 
 DEFAULT_MAX_TOKENS = 100_000
 
@@ -94,11 +94,6 @@ def _approval_gate(trace: RunTrace, arguments: Namespace) -> Callable[..., str]:
     return gate
 
 
-def failure_of(record: RoundRecord) -> str:
-    """The error that ended a round, if one did."""
-    return record.planner_error or record.materialization_error or record.execution_error or ""
-
-
 def stopped_row(result: LoopResult) -> tuple[str, str]:
     return "stopped", f"{result.stop}  ({result.detail})"
 
@@ -108,7 +103,3 @@ def trace_rows(trace: RunTrace) -> list[tuple[str, object]]:
         ("trace", trace.path),
         ("watch", shlex.join(["grapharc", "report", str(trace.path), trace.run_id])),
     ]
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"   {one_line(line)}" for line in lines]

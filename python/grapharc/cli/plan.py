@@ -6,18 +6,21 @@ from argparse import Namespace
 from typing import Any
 
 from grapharc.cli import config, loop_setup
-from grapharc.cli.output import Answer, CommandError, rows
+from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import PLAN_NAME, save_plan
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import DEFAULT_REGISTRY, Project
 from grapharc.cli.run_trace import RunTrace
-from grapharc.cli.stages import executing, limit, setting_up
+from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.loop import LoopLimits, LoopResult, LoopStop, RoundRecord
 from grapharc.planner.models import advice_for
 from grapharc.planner.proposal import Subgraph
+from grapharc.planner.proposal.outcome import CALL_FAILED
 from grapharc.testing import ScriptedChatModel
 
 __all__ = ["DEFAULT_REGISTRY", "plan"]
+
+_DEFAULTS = LoopLimits()
 
 
 def plan(arguments: Namespace) -> Answer:
@@ -27,9 +30,13 @@ def plan(arguments: Namespace) -> Answer:
         spec = _model_spec(settings, arguments)
         target = settings.resolve("registry", arguments.registry)
         refuse_policy_documents(settings, arguments)
-        max_rounds = limit(settings, arguments, "max_rounds", 8)
-        max_tokens = limit(settings, arguments, "max_tokens", loop_setup.DEFAULT_MAX_TOKENS)
-        max_failures = limit(settings, arguments, "max_planning_failures", 3)
+        max_rounds = settings.resolve_limit("max_rounds", arguments.max_rounds, _DEFAULTS.max_rounds)
+        max_tokens = settings.resolve_limit("max_tokens", arguments.max_tokens, loop_setup.DEFAULT_MAX_TOKENS)
+        max_failures = settings.resolve_limit(
+            "max_planning_failures",
+            arguments.max_planning_failures,
+            _DEFAULTS.max_consecutive_planning_failures,
+        )
         trace = RunTrace(arguments.trace, arguments.run_id, as_json=arguments.json)
 
         model = loop_setup.real_model(spec, arguments)
@@ -100,7 +107,7 @@ def plan(arguments: Namespace) -> Answer:
     if not ok and (cause := _cause(result, spec)):
         data["error"] = cause
         notes.append(f"error: {cause}")
-    round_lines = loop_setup.indented([_round_line(record) for record in result.rounds])
+    round_lines = indented([_round_line(record) for record in result.rounds])
     return Answer("\n".join([rows(above), *round_lines, rows(below)]), data, 0 if ok else 1, notes)
 
 
@@ -129,16 +136,16 @@ def _cause(result: LoopResult, spec: str | None) -> str:
     if not result.rounds:
         return ""
     last = result.rounds[-1]
-    if spec and "planner model call failed" in last.planner_error:
+    if spec and CALL_FAILED in last.planner_error:
         return advice_for(spec, last.planner_error)
-    return loop_setup.failure_of(last)
+    return last.error
 
 
 def _round_data(record: RoundRecord) -> dict[str, Any]:
     return {
         "round": record.round,
-        "status": record.admission.status.value if record.admission else "not_proposed",
-        "nodes": record.proposal.node_count() if record.proposal else 0,
+        "status": record.status,
+        "nodes": record.node_count,
         "executed": record.executed,
         "rejections": [rejection.code for rejection in record.rejections],
     }

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from grapharc.cli import config
-from grapharc.cli.output import Answer, CommandError, one_line, rows
+from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import read_topology
 from grapharc.cli.policy import policy_of, refuse_policy_documents
 from grapharc.cli.project import DEFAULT_REGISTRY, Project
 from grapharc.cli.run_trace import RunTrace
-from grapharc.cli.stages import executing, limit, setting_up
+from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.admission import AdmissionChecker, RemainingBudget, write_conflicts
 from grapharc.planner.execute import run_graph
 from grapharc.planner.materialize import MaterializationError, Materializer
-from grapharc.runtime.budget import Budget, BudgetMeter
 from grapharc.runtime.context import RunContext
+from grapharc.runtime.meter import Budget, BudgetMeter
 
 _LIMITS = ("max_tokens", "max_iterations", "max_seconds", "max_concurrency")
 _EXAMPLE_NAMES = {*(f"stage{number}" for number in range(7)), "capstone"}
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> Answer:
         settings = config.load(arguments.config)
         target = settings.resolve("registry", arguments.registry, DEFAULT_REGISTRY)
         refuse_policy_documents(settings, arguments)
-        limits = {key: limit(settings, arguments, key) for key in _LIMITS}
+        limits = {key: settings.resolve_limit(key, getattr(arguments, key)) for key in _LIMITS}
         budget = Budget(**limits)
         proposal = read_topology(Path(arguments.graph))
         trace = RunTrace(arguments.trace, arguments.run_id, as_json=arguments.json)
@@ -79,12 +79,12 @@ def run(arguments: Namespace) -> Answer:
         return Answer("\n".join([heading, "", *lines]), {"ok": ok, **data, **extra}, 0 if ok else 1, notes)
 
     if not verdict.admitted:
-        reasons = [one_line(f"   {rejection.render()}") for rejection in verdict.rejections]
+        reasons = indented(rejection.render() for rejection in verdict.rejections)
         return answer(f"REFUSED: {len(reasons)} rejection(s)", *reasons, ok=False)
     try:
         compiled = materializer.materialize(verdict, proposal)
     except MaterializationError as error:
-        reason = one_line(f"   {error}")
+        [reason] = indented([str(error)])
         return answer("ADMITTED, BUT CANNOT BE BUILT", reason, ok=False, buildable=False, error=str(error))
     if state is None:
         fingerprint = f"fingerprint: {verdict.fingerprint}"

@@ -5,13 +5,23 @@ from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
 
-from grapharc.observe._pairing import ENDING_PHASES, pair_events
+from grapharc.observe._pairing import ENDING_PHASES, pair_events, split_graphs
 from grapharc.observe._replay import Source, events_of
-from grapharc.observe._topology import END, START, Topology, latest_topologies, read_topology, subgraph_hosts
+from grapharc.observe._topology import (
+    END,
+    START,
+    Topology,
+    latest_topologies,
+    read_topology,
+    subgraph_hosts,
+    title_of,
+)
 from grapharc.observe.status import NodeState, node_states
 from grapharc.observe.trace import TraceEvent
 
 _LABEL_LENGTH = 120
+# By default, Mermaid refuses to draw more edges than this.
+_MAX_EDGES = 500
 _CONTROLS = map(chr, (*range(0x20), *range(0x7F, 0xA0)))
 _ENTITIES = {ord(each): f"#{ord(each)};" for each in (*"[]{}()<>;", *_CONTROLS)} | {ord('"'): "#quot;"}
 _CLASS_DEFINITIONS = (
@@ -58,6 +68,9 @@ class _Names:
     def box(self, node: str, step: int | None = None) -> str:
         return f"{self.id(node, step)}[{_label(node)}]"
 
+    def junction(self) -> str:
+        return f"{self._prefix}fan((fan-out))"
+
     def shape(self, node: str) -> str:
         if node == START:
             return f"{self._prefix}start((start))"
@@ -65,9 +78,7 @@ class _Names:
 
 
 def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEvent]) -> Iterator[str]:
-    by_graph: defaultdict[str, list[TraceEvent]] = defaultdict(list)
-    for event in events:
-        by_graph[event.graph].append(event)
+    by_graph = split_graphs(events)
     clustered = len(topologies) > 1
     error_numbers = count()
     ids_by_status: defaultdict[str, list[str]] = defaultdict(list)
@@ -86,8 +97,7 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
         )
         lines += _edges(topology, states, names)
         if clustered:
-            title = f"round {delta['round']}" if delta.get("round") else graph
-            yield f"subgraph cluster{place}[{_label(title)}]"
+            yield f"subgraph cluster{place}[{_label(title_of(graph, delta))}]"
             yield from (f"  {line}" for line in dict.fromkeys(lines))
             yield "end"
             if graph not in hosts:
@@ -105,14 +115,22 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
 
 
 def _edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
-    for source, target, conditional in topology.edges:
-        yield f"{names.shape(source)} {'-.->' if conditional else '-->'} {names.shape(target)}"
-    # A fan-out declares no targets. A node that started with no edge into it must be one.
-    targets = {edge.target for edge in topology.edges}
+    for source, target, kind in topology.edges:
+        yield f"{names.shape(source)} {'-.->' if kind == 'conditional' else '-->'} {names.shape(target)}"
+    yield from _fanout_edges(topology, states, names)
+
+
+def _fanout_edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
+    """A fan-out declares no targets. A node that started with no edge into it must be one."""
+    sources, targets = topology.fanout_sources, {edge.target for edge in topology.edges}
     workers = [
         node for node in topology.nodes if node not in targets and node in states and states[node].starts
     ]
-    for source in topology.fanout_sources:
+    if len(sources) * len(workers) > max(_MAX_EDGES, len(sources) + len(workers)):
+        yield from (f"{names.shape(source)} -.-> {names.junction()}" for source in sources)
+        yield from (f"{names.junction()} -.-> {names.box(node)}" for node in workers)
+        return
+    for source in sources:
         yield from (f"{names.shape(source)} -.-> {names.box(node)}" for node in workers if node != source)
 
 

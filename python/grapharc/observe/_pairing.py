@@ -1,8 +1,9 @@
 """Which events of a run belong together. Every reader that counts tokens starts from here."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from grapharc.observe.trace import TraceEvent
 
@@ -53,10 +54,19 @@ def _parent_of(start: TraceEvent, started: dict[object, Visit]) -> Visit | None:
 
 def split_runs(events: Iterable[TraceEvent]) -> dict[str, list[TraceEvent]]:
     """The events of each run, by first appearance."""
-    runs: defaultdict[str, list[TraceEvent]] = defaultdict(list)
+    return _split(events, attrgetter("run_id"))
+
+
+def split_graphs(events: Iterable[TraceEvent]) -> dict[str, list[TraceEvent]]:
+    """The events of each graph, by first appearance."""
+    return _split(events, attrgetter("graph"))
+
+
+def _split(events: Iterable[TraceEvent], key: Callable[[TraceEvent], str]) -> dict[str, list[TraceEvent]]:
+    groups: defaultdict[str, list[TraceEvent]] = defaultdict(list)
     for event in events:
-        runs[event.run_id].append(event)
-    return dict(runs)
+        groups[key(event)].append(event)
+    return dict(groups)
 
 
 class _Running:
@@ -71,7 +81,7 @@ class _Running:
         self._by_node: defaultdict[str, list[Visit]] = defaultdict(list)
 
     def add(self, visit: Visit) -> None:
-        self._by_identity.setdefault(_identity(visit.first), deque()).append(visit)
+        self._by_identity.setdefault(identity_of(visit.first), deque()).append(visit)
         self._all.append(visit)
         self._by_node[visit.first.node].append(visit)
         self._working += 1
@@ -83,7 +93,7 @@ class _Running:
 
     def end(self, ending: TraceEvent, index: int) -> bool:
         """Close the visit that `ending` belongs to. False if none has started."""
-        identity = _identity(ending)
+        identity = identity_of(ending)
         started = self._by_identity.get(identity)
         if not started:
             return False
@@ -107,8 +117,8 @@ def _is_working(visit: Visit) -> bool:
     return visit.ending is None and not visit.running_children
 
 
-def _identity(event: TraceEvent) -> object:
-    # Steps restart in each round of a planner, and on each thread.
+def identity_of(event: TraceEvent) -> object:
+    """What a start and its ending share. Steps restart in each round of a planner, and on each thread."""
     return event.graph, event.thread_id, event.node, event.step, event.attempt
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from grapharc import _core
 from grapharc.observe._event import TraceEvent, rendered_delta
-from grapharc.observe._reader import read_leniently, read_strictly
+from grapharc.observe.reader import read_leniently, read_strictly
 
 # Under a millisecond of scanning.
 _QUICK_SCAN_BYTES = 256 * 1024
@@ -109,7 +109,7 @@ class TraceRecorder:
             return 0, 0
         return self._thread_index.summary(self.path, thread_id)
 
-    def _summary_may_block(self) -> bool:
+    def summary_may_block(self) -> bool:
         """Whether an event loop should leave `thread_summary` to a worker thread."""
         if not _is_bound(self.thread_summary, _THREAD_SUMMARY, self):
             return True

@@ -11,6 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from grapharc.planner.files import write_whole
+from grapharc.planner.outline import node_labels, outline
+
 if TYPE_CHECKING:
     from grapharc.planner.admission import AdmissionResult
     from grapharc.planner.proposal import Subgraph
@@ -49,8 +52,7 @@ def read_request(directory: str | os.PathLike[str]) -> dict[str, Any] | None:
 def describe_request(request: Mapping[str, Any], directory: str | os.PathLike[str]) -> str:
     """What is waiting and how to answer it, for a person at a terminal."""
     names = request.get("nodes") or []
-    kinds = dict(zip(names, request.get("kinds") or (), strict=False))
-    nodes = ", ".join(name if kinds.get(name, name) == name else f"{name} ({kinds[name]})" for name in names)
+    nodes = node_labels(names, request.get("kinds") or ())
     timeout = request.get("timeout_seconds", DEFAULT_TIMEOUT_SECONDS)
     command = f"grapharc approve {shlex.quote(os.fspath(directory))}"
     return (
@@ -93,15 +95,7 @@ def file_approval(
         proposal: Subgraph, verdict: AdmissionResult, should_stop: Callable[[], bool] | None = None
     ) -> str:
         fingerprint = proposal.fingerprint()
-        request = {
-            "proposal_id": proposal.proposal_id,
-            "fingerprint": fingerprint,
-            "nodes": [node.name for node in proposal.nodes],
-            "kinds": [node.kind for node in proposal.nodes],
-            "edges": [[edge.source, edge.target] for edge in proposal.edges],
-            "rationale": proposal.rationale,
-            "timeout_seconds": timeout_seconds,
-        }
+        request = outline(proposal, fingerprint) | {"timeout_seconds": timeout_seconds}
         # An answer that is older than the question is no answer.
         discard_decision(fingerprint)
         try:
@@ -127,12 +121,6 @@ def _read(path: Path) -> dict[str, Any] | None:
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> Path:
-    """Readers poll, so the file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    try:
-        draft.write_text(json.dumps(dict(document), indent=2) + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, json.dumps(dict(document), indent=2) + "\n")
     return path

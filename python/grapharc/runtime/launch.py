@@ -89,7 +89,7 @@ class Launcher(StoredThreads):
                 enclosure.new_stand_in(self, self.inner, thread)
         checked = await self._aagainst_thread(f"{call.entry}()", thread, self._input_check(given))
         if thread and (trace := self.arc.trace) is not None:
-            if isinstance(trace, TraceRecorder) and not trace._summary_may_block():
+            if isinstance(trace, TraceRecorder) and not trace.summary_may_block():
                 history = trace.thread_summary(thread)
             else:
                 history = await asyncio.to_thread(trace.thread_summary, thread)
@@ -208,6 +208,10 @@ def _noting_trust(run: Run, checked: Input) -> Input:
 
 
 def _usable(budget: Budget) -> Budget:
+    if not hasattr(budget, "max_concurrency"):
+        raise TypeError(
+            f"a budget must be a Budget, as in Budget(max_tokens=1000); got {type(budget).__name__}"
+        )
     if budget.max_concurrency is not None and budget.max_concurrency < 1:
         raise ValueError(f"max_concurrency must be greater than 0, got {budget.max_concurrency}")
     return budget

@@ -5,7 +5,9 @@ from typing import Any
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
+from grapharc.planner.outline import outline
 from grapharc.planner.proposal import Subgraph
+from grapharc.planner.tracing import record_event
 from grapharc.runtime.context import RunContext
 
 _CLEAN_STOPS = (LoopStop.GOAL_MET, LoopStop.NO_FURTHER_WORK, LoopStop.PLANNED)
@@ -20,12 +22,9 @@ class Events:
         self._goal = goal
 
     def topology(self, number: int, graph: str, proposal: Subgraph, verdict: AdmissionResult) -> None:
-        if self._trace is None:
-            return
-        self._trace.event(
-            run_id=self._ctx.run_id,
-            thread_id=self._ctx.thread_id,
-            attempt=self._ctx.attempt,
+        record_event(
+            self._trace,
+            self._ctx,
             graph=graph,
             node="topology",
             phase="topology",
@@ -43,12 +42,7 @@ class Events:
     def approval_request(self, number: int, proposal: Subgraph, verdict: AdmissionResult) -> None:
         delta = {
             "round": number,
-            "proposal_id": proposal.proposal_id,
-            "fingerprint": verdict.fingerprint,
-            "nodes": [node.name for node in proposal.nodes],
-            "kinds": [node.kind for node in proposal.nodes],
-            "edges": [[edge.source, edge.target] for edge in proposal.edges],
-            "rationale": proposal.rationale,
+            **outline(proposal, verdict.fingerprint),
             "worst_case_tokens": verdict.worst_case.tokens,
             "worst_case_seconds": verdict.worst_case.seconds,
             "worst_case_complete": verdict.worst_case_complete,
@@ -67,8 +61,8 @@ class Events:
             "round": record.round,
             "proposal_id": proposal.proposal_id if proposal else "",
             "fingerprint": verdict.fingerprint if verdict else "",
-            "status": verdict.status.value if verdict else "not_proposed",
-            "nodes": proposal.node_count() if proposal else 0,
+            "status": record.status,
+            "nodes": record.node_count,
             "rejections": rejections,
             "executed": record.executed,
             "progressed": record.progressed,
@@ -77,8 +71,7 @@ class Events:
             "round_iterations": record.iterations,
             "round_duration_ms": round(record.duration_ms, 2),
         }
-        error = record.planner_error or record.materialization_error or record.execution_error
-        self._write(f"round{record.round}", "round", delta, error or "; ".join(rejections))
+        self._write(f"round{record.round}", "round", delta, record.error or "; ".join(rejections))
 
     def stop(self, result: LoopResult, usage: dict[str, float]) -> None:
         delta = {
@@ -92,17 +85,5 @@ class Events:
         self._write("stop", "stop", delta, error)
 
     def _write(self, node: str, phase: str, delta: dict[str, Any], error: str = "") -> None:
-        if self._trace is None:
-            return
-        ctx = self._ctx
-        self._trace.event(
-            run_id=ctx.run_id,
-            thread_id=ctx.thread_id,
-            attempt=ctx.attempt,
-            graph=ctx.graph,
-            node=f"{ctx.graph}:{node}",
-            phase=phase,
-            step=ctx.next_step(),
-            state_delta=delta,
-            error=error or None,
-        )
+        node = f"{self._ctx.graph}:{node}"
+        record_event(self._trace, self._ctx, node=node, phase=phase, state_delta=delta, error=error or None)

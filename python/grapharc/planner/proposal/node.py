@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from grapharc.planner.proposal import prompts
-from grapharc.planner.proposal.outcome import PlanningOutcome
+from grapharc.planner.proposal.outcome import CALL_FAILED, PlanningOutcome, record_outcome
 from grapharc.planner.proposal.replies import Reply, UnusableReply
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
-from grapharc.runtime.budget import Budget, BudgetExceeded, BudgetMeter
 from grapharc.runtime.context import RunContext
+from grapharc.runtime.errors import BudgetExceeded
+from grapharc.runtime.meter import Budget, BudgetMeter
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -178,7 +179,7 @@ class PlannerNode:
         ctx = ctx or RunContext(run_id=new_id(), graph=self.name, meter=BudgetMeter(Budget()))
         if isinstance(result, Exception):
             outcome = PlanningOutcome(
-                error=_encodable(f"planner model call failed: {result!r}"),
+                error=prompts.encodable(f"{CALL_FAILED}: {result!r}"),
                 structured=self._is_structured,
                 unreachable=_is_unreachable(result),
             )
@@ -187,7 +188,7 @@ class PlannerNode:
             if reply.tokens:
                 ctx.meter.charge_tokens(reply.tokens, source=reply.message)
             outcome = self._read(reply)
-        self._record(outcome, ctx, (perf_counter() - started) * 1000)
+        record_outcome(self.trace, ctx, self.name, outcome, (perf_counter() - started) * 1000)
         return outcome
 
     def _read(self, reply: Reply) -> PlanningOutcome:
@@ -199,33 +200,10 @@ class PlannerNode:
             proposal, error = None, str(unusable)
         return PlanningOutcome(
             proposal=proposal,
-            error=_encodable(error),
-            raw=_encodable(reply.text),
+            error=prompts.encodable(error),
+            raw=prompts.encodable(reply.text),
             structured=self._is_structured,
             tokens=reply.tokens,
-        )
-
-    def _record(self, outcome: PlanningOutcome, ctx: RunContext, duration_ms: float) -> None:
-        if self.trace is None:
-            return
-        plan = outcome.proposal or Subgraph(proposal_id="")
-        self.trace.event(
-            run_id=ctx.run_id,
-            thread_id=ctx.thread_id,
-            attempt=ctx.attempt,
-            graph=ctx.graph,
-            node=f"{self.name}:plan",
-            phase="plan",
-            step=ctx.next_step(),
-            state_delta={
-                "structured": outcome.structured,
-                "nodes": plan.node_count(),
-                "edges": len(plan.edges),
-                "proposal_id": plan.proposal_id,
-            },
-            duration_ms=duration_ms,
-            tokens=outcome.tokens,
-            error=outcome.error or None,
         )
 
 
@@ -235,8 +213,3 @@ def _is_unreachable(error: Exception) -> bool:
         any(sign in name for sign in _UNREACHABLE_NAMES)
         or getattr(error, "status_code", None) in _UNREACHABLE_STATUSES
     )
-
-
-def _encodable(text: str) -> str:
-    """Escape lone surrogates: this text is stored, printed and quoted back to the model."""
-    return text.encode(errors="backslashreplace").decode()

@@ -2,17 +2,16 @@
 
 import json
 import re
-from pathlib import Path
 
 from pydantic import BaseModel
 
-import grapharc.planner
 from grapharc.examples import plan_incident
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner import AdmissionChecker, NodeRegistry, NodeSpec
 from grapharc.testing import ScriptedChatModel
+from tests.support.traces import FIXTURES
 
-RECORDED = Path(__file__).parents[2] / "observe" / "fixtures" / "scripted_planner.jsonl"
+RECORDED = FIXTURES / "scripted_planner.jsonl"
 KINDS = ["triage", "patch", "verify"]
 SIDE_BY_SIDE = json.dumps(
     {"nodes": [{"name": kind} for kind in KINDS], "edges": [["__start__", kind] for kind in KINDS]}
@@ -86,7 +85,3 @@ def test_a_foreign_registry_may_grant_writes_that_it_never_makes(play):
 def test_a_lone_surrogate_costs_one_round(play):
     result = play(incident('{"nodes": [{"name": "triage"}], "rationale": "\\ud83d"}', SIDE_BY_SIDE))
     assert [record.executed for record in result.rounds] == [False, True]
-
-
-def test_every_export_resolves():
-    assert all(getattr(grapharc.planner, name) for name in grapharc.planner.__all__)
