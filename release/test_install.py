@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,8 +39,10 @@ class Venv:
 
     def build(self, source):
         # Without a cache, because pip would keep the wheel that it built from an earlier sdist of this name.
-        cargo = {"PATH": os.environ["PATH"], "CARGO_TARGET_DIR": str(self._folder / "target")}
-        self.run("pip", "install", "--no-cache-dir", "--no-compile", source, **cargo)
+        self.run("pip", "install", "--no-cache-dir", "--no-compile", source, **self.with_compilers())
+
+    def with_compilers(self):
+        return {"PATH": f"{self._bin}:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(self._folder / "target")}
 
     def files(self):
         found = self.packages.glob("grapharc*/**/*")
@@ -86,11 +89,18 @@ def test_the_wheel_leaves_nothing_of_the_original(venv):
     venv.assert_demo_works()
 
 
-def test_the_sdist_and_the_last_commit_build(venv):
+def test_the_sdist_the_last_commit_and_a_clone_build(venv, tmp_path):
     (sdist,) = ROOT.glob("dist/*.tar.gz")
-    # The second build reuses the dependencies. Its own files are newer, so cargo compiles them again.
+    # A later build reuses the dependencies. Its own files are newer, so cargo compiles them again.
     for source in (sdist, f"git+{ROOT.as_uri()}"):
         venv.build(source)
         venv.assert_demo_works()
         venv.run("pip", "uninstall", "--yes", "grapharc")
         assert not venv.files()
+
+    subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path], check=True)
+    (commands,) = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"))
+    # The gate runs `make test` by itself.
+    commands = re.sub(r"(?m)^make test .*", "", commands)
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | venv.with_compilers(), check=True)
+    venv.assert_demo_works()

@@ -2,6 +2,7 @@
 
 `python` blocks form one program, and a `text` block is what it prints, but for the figures. A block with a
 title is a file. Each `$` line of a `console` block is run, and gives the output shown, or else succeeds.
+The README's `sh` block builds the package, so `make test-wheels` runs that one.
 """
 
 import os
@@ -33,7 +34,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, request, monkeypatch):
         if title:
             (tmp_path / title).write_text(code, "utf-8")
         else:
-            assert kind in ("python", "text", "console", "sh"), f"nothing would run this block:\n{code}"
+            is_run = kind in ("python", "text", "console") or (kind, page) == ("sh", "README.md")
+            assert is_run, f"nothing would run this block:\n{code}"
 
     program = "\n".join(blocks(page, "python"))
     if "DATABASE_URL" in program:
