@@ -215,3 +215,33 @@ def raises_brittle(state):
 
 def stops_iterating(state):
     next(iter(()))
+
+
+class SlottedError(OSError):
+    __slots__ = ("host",)
+
+    def __init__(self, host):
+        super().__init__(111, "refused")
+        self.host = host
+
+
+class UnsendableError(Unsendable, Exception):
+    pass
+
+
+ODD_ERRORS = {
+    "unicode": lambda: UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte"),
+    "syntax": lambda: SyntaxError("bad", ("f.py", 3, 1, "x y")),
+    "file": lambda: FileNotFoundError(2, "missing", "f.txt"),
+    "import": lambda: ImportError("no", name="numpy"),
+    "slots": lambda: SlottedError("db"),
+    "group": lambda: ExceptionGroup("two", [KeyError("a"), QuotaError("b")]),
+}
+
+
+def raises_odd(state):
+    raise ODD_ERRORS[state.box]()
+
+
+def raises_from_unsendable(state):
+    raise ValueError("outer") from UnsendableError("inner")

@@ -28,7 +28,7 @@ from grapharc.runtime.errors import AsyncNodeError, listing
 from grapharc.runtime.meter import Budget, BudgetMeter, current_scope
 from grapharc.runtime.nested_meter import NestedMeter
 from grapharc.runtime.progress import Progress
-from grapharc.runtime.threads import Inner, StoredThreads
+from grapharc.runtime.threads import Inner, StoredThreads, checked_thread_id
 
 if TYPE_CHECKING:
     from grapharc.runtime.builder import GraphARC
@@ -52,7 +52,11 @@ class Call(NamedTuple):
 
     def named_thread(self) -> str | None:
         """The thread, unless it is to be a new one with a random id."""
-        return self.thread_id or (self.config and internals.chosen_thread(self.config)) or self.run_id
+        return (
+            checked_thread_id(self.thread_id)
+            or (self.config and internals.chosen_thread(self.config))
+            or self.run_id
+        )
 
 
 class Launcher(StoredThreads):
@@ -166,7 +170,7 @@ class Launcher(StoredThreads):
             run = Run(ctx, self.arc.trace, blueprint.destinations)
             if run.trace is not None:
                 run.emit("topology", "topology", 0, blueprint.topology())
-        run.stop_with_parent()
+        run.join_parent()
         return engine, run, _noting_trust(run, checked)
 
     def _direct_engine(

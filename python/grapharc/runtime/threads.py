@@ -12,6 +12,7 @@ from langgraph.types import StateSnapshot
 from grapharc.runtime.contract.inputs import InputCheck, ThreadNeeded
 from grapharc.runtime.enclosure import stand_in
 from grapharc.runtime.engines.langgraph import build_inner
+from grapharc.runtime.errors import quote
 from grapharc.runtime.outages import explaining_outage
 
 if TYPE_CHECKING:
@@ -178,8 +179,15 @@ class StoredThreads:
         return InputCheck(self._blueprint.schema, entry, thread_id, checkpointed=bool(self._saver))
 
 
+def checked_thread_id(thread_id: _T) -> _T:
+    """A saver would take the text of a dict for the name of a thread."""
+    if isinstance(thread_id, dict):
+        raise TypeError(f"pass the thread id itself, and not a config; got {quote(thread_id)}")
+    return thread_id
+
+
 def _address(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
-    address = {"thread_id": thread_id}
+    address = {"thread_id": checked_thread_id(thread_id)}
     if checkpoint_id:
         address |= {"checkpoint_ns": "", "checkpoint_id": checkpoint_id}
     return {"configurable": address}

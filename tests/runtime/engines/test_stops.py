@@ -188,3 +188,35 @@ def test_ctrl_c_reaches_the_queue_of_a_subgraph_on_another_thread(trace, ctrl_c)
         parent.compile().invoke({})
     assert sorted(ran) == [0, 1]
     assert_every_start_ends_once(trace)
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("entry", ["invoke", "stream"])
+def test_a_failure_cancels_and_awaits_the_nodes_of_a_subgraph(run_async, trace, entry):
+    started, cancelled = [], []
+
+    async def lingers(number):
+        started.append(number)
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(0)
+            cancelled.append(number)
+
+    async def fails(state):
+        while len(started) < 2:
+            await asyncio.sleep(0.01)
+        raise KeyError
+
+    async def run(graph):
+        with pytest.raises(KeyError):
+            await graph.ainvoke({}) if entry == "invoke" else [chunk async for chunk in graph.astream({})]
+        assert sorted(cancelled) == [0, 1]
+        await asyncio.sleep(0.1)
+
+    child = fan_out(lingers, range(6), budget=PAIRS).compile()
+    run_async(
+        run(chain(fails, trace=trace).add_subgraph("c", child, writes=()).add_edge(START, "c").compile())
+    )
+    assert sorted(started) == [0, 1]
+    assert_every_start_ends_once(trace)

@@ -1,5 +1,6 @@
 """The body runs on the executor, and the contract stays with the run."""
 
+import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -117,3 +118,8 @@ def test_an_executor_that_was_shut_down_names_the_node(driver, trace):
     with pytest.raises(RuntimeError, match=r"(?s)after shutdown.*node 'w'"):
         driver.invoke(graph, {})
     assert phases(trace) == ["topology", "start", "error"]
+
+
+def test_a_runnable_is_awaited_under_the_async_entry_points(executor):
+    graph = remote(RunnableLambda(bodies.where_async), executor).compile()
+    assert asyncio.run(graph.ainvoke({}))["box"] != bodies.where(None)["box"]

@@ -40,6 +40,36 @@ def test_an_exception_leaves_behind_only_the_part_that_cannot_travel(far_executo
     assert "lock object" in raised.value.connection
 
 
+@pytest.mark.parametrize("kind", bodies.ODD_ERRORS)
+def test_an_exception_keeps_what_is_outside_its_dict(far_executor, kind):
+    def described(error):
+        names = ("reason", "lineno", "errno", "filename", "name", "host", "message")
+        return type(error), str(error), repr(error), [getattr(error, name, None) for name in names]
+
+    with pytest.raises(Exception) as raised:
+        remote(bodies.raises_odd, far_executor).compile().invoke({"box": kind})
+    assert described(raised.value) == described(bodies.ODD_ERRORS[kind]())
+
+
+def test_a_cause_that_cannot_travel_does_not_cost_the_class(far_executor):
+    with pytest.raises(ValueError, match="outer") as raised:
+        remote(bodies.raises_from_unsendable, far_executor).compile().invoke({})
+    assert "UnsendableError('inner')" in str(raised.value.__cause__)
+
+
+def test_a_local_class_comes_back_from_dask_untouched(dask_client):
+    seen = []
+
+    class Item:
+        def note(self):
+            seen.append(self)
+
+    graph = remote(lambda state: {"box": Item()}, dask_client.get_executor()).compile()
+    item = graph.invoke({})["box"]
+    item.note()
+    assert (type(item), seen) == (Item, [item])
+
+
 def test_an_exception_that_cannot_be_rebuilt_arrives_as_text(far_executor):
     with pytest.raises(RuntimeError, match=r"(?s)node 'w'.*in raises_brittle.*BrittleError: in pieces"):
         remote(bodies.raises_brittle, far_executor).compile().invoke({})

@@ -1,12 +1,10 @@
 """Deadlines, Ctrl-C and failures cancel what has not started, and a dead worker is a node's failure."""
 
-import asyncio
 import os
 import signal
 import sys
 import threading
-import time
-from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 import pytest
@@ -15,10 +13,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import NodeTimeoutError
 from langgraph.types import RetryPolicy
 
-from grapharc import Budget
+from grapharc import Budget, GraphARC
 from grapharc.runtime import NodeDeadlineExceeded, WorkerDied
+from grapharc.runtime.graph import START
+from grapharc.runtime.remote.allowance import Spend
+from grapharc.runtime.remote.visit import Report
 from tests.support import remote_bodies as bodies
-from tests.support.graphs import assert_every_start_ends_once, endings, remote
+from tests.support.graphs import State, assert_every_start_ends_once, chain, endings, remote
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -66,13 +67,6 @@ def test_after_a_failure_dask_drops_its_queue(driver, dask_client, tmp_path, tra
         driver.invoke(graph, {})
     assert len(ran_in_all(executor, tmp_path)) < 15
     assert_every_start_ends_once(trace)
-
-
-def test_no_task_is_passed_over_for_a_seat():
-    ran = []
-    with ThreadPoolExecutor(1) as pool:
-        remote(lambda number: ran.append(number) or time.sleep(0.005), pool, range(60)).compile().invoke({})
-    assert max(abs(position - number) for position, number in enumerate(ran)) < 40
 
 
 def test_a_failure_cancels_the_queued_futures(driver, trace):
@@ -126,11 +120,6 @@ def test_a_timeout_frees_the_worker(driver, executor, tmp_path, tmp_path_factory
     bodies.occupy_two_workers(executor, tmp_path_factory.mktemp("after"))
 
 
-def test_the_wait_for_a_pools_worker_is_no_part_of_the_timeout(pool, tmp_path):
-    graph = remote(bodies.naps, pool, bodies.orders(tmp_path, 20), timeout=1.7).compile()
-    assert len(asyncio.run(graph.ainvoke({}))["log"]) == 20
-
-
 def test_what_did_not_run_is_left_for_a_resume(driver, executor, tmp_path):
     graph = remote(bodies.first_fails, executor, bodies.orders(tmp_path, 4)).compile(InMemorySaver())
     with pytest.raises(ValueError, match="first"):
@@ -164,3 +153,50 @@ def test_a_broken_pool_that_was_shut_down_stays_so(process_context, tmp_path):
             graph.invoke({})
     with pytest.raises(BrokenProcessPool, match="not usable"):
         graph.invoke({})
+
+
+def test_a_parents_failure_cancels_its_subgraphs_work(driver, trace):
+    stalled = Stalled()
+
+    def fails(state):
+        wait_until(lambda: len(stalled.futures) == 3)
+        raise KeyError
+
+    parent = GraphARC(State, name="p", trace=trace, budget=Budget(max_seconds=5))
+    parent.add_node("a", fails, writes=()).add_edge(START, "a").add_edge(START, "child")
+    graph = parent.add_subgraph(
+        "child", remote(bodies.echo, stalled, range(3)).compile(), writes=()
+    ).compile()
+    with pytest.raises(KeyError):
+        driver.invoke(graph, {})
+    stalled.wait_until_cancelled(3)
+    assert not any("max_seconds" in (event.error or "") for event in endings(trace))
+    assert "end" not in [event.phase for event in endings(trace) if event.node == "child"]
+
+
+def test_an_outage_of_the_checkpointer_cancels_the_queued_futures(driver, trace):
+    class Failing(InMemorySaver):
+        def put_writes(self, config, writes, *args):
+            if any(name == "log" for name, _ in writes):
+                raise ConnectionError("gone")
+
+    def run_the_first(futures):
+        if len(futures) == 3:
+            futures[0].set_result(Report(Spend(), {"log": ["x"]}))
+
+    stalled = Stalled(run_the_first)
+    graph = remote(bodies.echo, stalled, range(3), trace=trace, budget=Budget(max_seconds=5))
+    with pytest.raises(ConnectionError, match="gone"):
+        driver.invoke(graph.compile(Failing()), {})
+    stalled.wait_until_cancelled(2)
+    assert not any("max_seconds" in (event.error or "") for event in endings(trace))
+
+
+def test_a_ctrl_c_that_a_subgraphs_node_deals_with_stops_nothing(pool):
+    def catches(state):
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    child = chain(catches).add_node("w", bodies.echo, writes={"log"}, executor=pool).add_edge("a", "w")
+    parent = GraphARC(State, name="p").add_subgraph("child", child.compile(), writes={"log"})
+    assert len(parent.add_edge(START, "child").compile().invoke({})["log"]) == 1

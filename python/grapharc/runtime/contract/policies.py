@@ -72,7 +72,7 @@ class ResilientNode(Node):
     def _wait_before_retry(self, error: Exception, attempts: int) -> float | None:
         """The first policy that matches decides, as in LangGraph. None means no retry."""
         policy = next(
-            (policy for policy in self._policies if _is_ordinary(error) and _matches(policy, error)), None
+            (policy for policy in self._policies if is_ordinary(error) and _matches(policy, error)), None
         )
         if policy is None or attempts >= policy.max_attempts:
             return None
@@ -85,7 +85,7 @@ class ResilientNode(Node):
     def _recovery(self, run: Run, error: Exception) -> Node:
         """The handler as a node, which is checked and traced like this one but costs no iteration."""
         handler = self._handler
-        if handler is None or not _is_ordinary(error) or run.is_stopping():
+        if handler is None or not is_ordinary(error) or run.is_stopping():
             raise error
 
         async def ahandle(own: Any) -> Any:
@@ -94,7 +94,7 @@ class ResilientNode(Node):
         return self.stand_in(ahandle if is_async(handler) else lambda own: handler(own, error))
 
 
-def _is_ordinary(error: Exception) -> bool:
+def is_ordinary(error: Exception) -> bool:
     if isinstance(error, ExceptionGroup):
         return error.subgroup(_NOT_ORDINARY) is None
     return not isinstance(error, _NOT_ORDINARY)

@@ -22,12 +22,12 @@ from grapharc.runtime.progress import Progress
 from grapharc.runtime.stopwatch import current_stopwatch
 from grapharc.runtime.usage import MeterCallbackHandler, current_handler
 
-_current_stop: ContextVar[Stop] = ContextVar("grapharc_stop")
+# What a subgraph shares with the run whose node it is: its stop and its seats.
+_for_subgraphs: ContextVar[tuple[Stop, dict[int, Any]]] = ContextVar("grapharc_for_subgraphs")
 
 
 class Run:
     progress: Progress | None = None
-    _outer_stop: Stop | None = None
     # For strict state: input that came from an instance of the state class, and the latest valid state.
     trusted: dict[str, Any] | None = None
     settled: dict[str, Any] | None = None
@@ -49,7 +49,7 @@ class Run:
         self.unfinished: dict[Execution | Routing, bool] = {}
         # The subgraphs whose topology is on the trace. One of many workers writes it.
         self.drawn: set[str] = set()
-        # A semaphore for each pool that the run's nodes use, by its `id`.
+        # The seats of each executor that the run's nodes use, by its `id`.
         self.seats: dict[int, Any] = {}
         # For strict state: each node of the current step, with the fields that it wrote.
         self.writers: list[tuple[str, Collection[str]]] = []
@@ -57,7 +57,7 @@ class Run:
     def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
         current_handler.set(self.handler)
-        _current_stop.set(self.stop)
+        _for_subgraphs.set((self.stop, self.seats))
         if self._enclosing:
             noted_threads.set(self._enclosing)
 
@@ -76,15 +76,16 @@ class Run:
     def label(self, node: str) -> str:
         return node
 
-    def stop_with_parent(self) -> None:
+    def join_parent(self) -> None:
         """For a subgraph, from inside its parent's node."""
-        self._outer_stop = outer = _current_stop.get()
+        outer, self.seats = _for_subgraphs.get()
+        self.stop.outer = outer
         outer.subgraphs.add(self.stop)
         if outer.halted:
             outer.halt()
 
     def is_stopping(self) -> bool:
-        return self.closed or self.stop.halted or self.stop.error is not None
+        return self.closed or self.stop.is_stopping()
 
     def emit(
         self,
@@ -131,8 +132,8 @@ class Run:
     def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
         """End the nodes that the run leaves behind on their threads. Their writes go nowhere."""
         self.closed = True
-        if self._outer_stop is not None:
-            self._outer_stop.subgraphs.discard(self.stop)
+        if self.stop.outer is not None:
+            self.stop.outer.subgraphs.discard(self.stop)
         if self.progress is not None:
             self.progress.close()
         for unfinished in list(self.unfinished):

@@ -2,6 +2,7 @@
 
 import os
 from asyncio import CancelledError
+from collections.abc import Callable
 
 from langgraph.errors import GraphInterrupt
 
@@ -23,7 +24,7 @@ class Withdrawn(GraphInterrupt):
 
 
 class Stop:
-    __slots__ = ("error", "halted", "subgraphs")
+    __slots__ = ("error", "halted", "listeners", "outer", "subgraphs")
 
     def __init__(self) -> None:
         # The first failure, which is the one that the caller gets.
@@ -31,6 +32,10 @@ class Stop:
         # Set when the caller is leaving: Ctrl-C, a cancellation, a closed stream.
         self.halted = False
         self.subgraphs: set[Stop] = set()
+        # That of the run which this one is a subgraph of.
+        self.outer: Stop | None = None
+        # Each is called, on any thread, when the run is halted.
+        self.listeners: set[Callable[[], object]] = set()
 
     def fail(self, error: BaseException) -> None:
         if self.error is None:
@@ -43,6 +48,22 @@ class Stop:
         # A subgraph on another thread would not hear of it otherwise.
         for subgraph in self.subgraphs.copy():
             subgraph.fail(CancelledError())
+        for listener in self.listeners.copy():
+            listener()
+
+    def go_on(self) -> None:
+        """Undo a halt for Ctrl-C, here and further out: the code that it was raised in has caught it."""
+        self.halted = False
+        if self.outer is not None:
+            self.outer.go_on()
+            if isinstance(self.error, CancelledError):
+                self.error = None
+
+    def is_stopping(self) -> bool:
+        """A subgraph that is asked learns of its parent's failure, and from then on fails too."""
+        if self.outer is not None and not self.halted and self.outer.is_stopping():
+            self.fail(CancelledError())
+        return self.halted or self.error is not None
 
     def lets_start(self, position: int, width: float) -> bool:
         """The first `width` tasks of a step were never queued, so a quick failure does not race them."""

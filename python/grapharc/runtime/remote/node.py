@@ -1,10 +1,8 @@
 """A node whose body runs on an executor. It waits on a thread or on the loop, as its run does."""
 
-import asyncio
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from langgraph.config import get_config
@@ -13,17 +11,19 @@ from langgraph.errors import GraphBubbleUp
 from grapharc.runtime.bodies import Body
 from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.node import Node, Outcome
-from grapharc.runtime.contract.policies import ResilientNode
+from grapharc.runtime.contract.policies import ResilientNode, is_ordinary
 from grapharc.runtime.contract.run import Run
 from grapharc.runtime.contract.stops import Withdrawn
-from grapharc.runtime.remote import pools
+from grapharc.runtime.deadline import Deadline
 from grapharc.runtime.remote.allowance import Allowance
 from grapharc.runtime.remote.errand import Errand
 from grapharc.runtime.remote.visit import Visit, plain_part
+from grapharc.runtime.remote.waiting import await_for, wait_for
 
 
 class _Attempt(Node):
     _executor: Executor
+    _may_survive: Callable[[Exception], bool]
 
     def _take(self, body: Body) -> None:
         super()._take(body)
@@ -31,45 +31,60 @@ class _Attempt(Node):
         self.is_async, self.can_await = False, True
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        execution, own = self._begin(run, given, unshared)
-        try:
-            returned = self._timed(self._send(run, own).wait)()
-        except BaseException as error:
-            if (returned := self._on_raised(execution, error)) is None:
-                raise
-        return self._finish(run, execution, returned, stored)
+        with self._errand(run) as errand:
+            wait_for(errand.ticket, run, Deadline(run.meter, self.who))
+            execution, visit = self._begin_visit(run, given, self._fn or self._afn)
+            try:
+                returned = self._timed(errand.call)(visit, self._deadline(run))
+            except BaseException as error:
+                if (returned := self._on_raised(execution, error)) is None:
+                    raise
+            return self._finish(run, execution, returned, stored)
 
     async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        execution, own = self._begin(run, given, unshared)
-        try:
-            returned = await self._timed(self._send(run, own).await_)()
-        except BaseException as error:
-            if (returned := self._on_raised(execution, error)) is None:
-                raise
-        return self._finish(run, execution, returned, stored)
+        with self._errand(run) as errand:
+            await await_for(errand.ticket, run, Deadline(run.meter, self.who))
+            execution, visit = self._begin_visit(run, given, self._afn or self._fn)
+            try:
+                returned = await self._timed(errand.acall)(visit, self._deadline(run))
+            except BaseException as error:
+                if (returned := self._on_raised(execution, error)) is None:
+                    raise
+            return self._finish(run, execution, returned, stored)
 
-    def _send(self, run: Run, own: Any) -> Errand:
-        ctx = run.ctx
-        visit = Visit(
+    @contextmanager
+    def _errand(self, run: Run) -> Iterator[Errand]:
+        errand = Errand(run, self._executor, self.who)
+        try:
+            yield errand
+        except Exception as error:
+            if not (isinstance(error, GraphBubbleUp) or self._may_survive(error)):
+                # The engine would hear of it only after the next task had taken the seat.
+                run.stop.fail(error)
+            raise
+        finally:
+            errand.close()
+
+    def _begin_visit(self, run: Run, given: Any, body: Callable[..., Any]) -> tuple[Any, Visit]:
+        if run.is_stopping():
+            raise Withdrawn
+        ctx, config = run.ctx, plain_part(get_config())
+        execution, own = self._begin(run, given, unshared=False)
+        return execution, Visit(
             node=self.name,
-            body=self._fn or self._afn,
+            body=body,
             takes_context=self._takes_context,
             given=own,
             timeout=self._timeout,
             allowance=Allowance.of(run.meter),
             identity={name: getattr(ctx, name) for name in ("run_id", "graph", "thread_id", "attempt")},
             engine=ctx.engine,
-            config=plain_part(get_config()),
+            config=config,
         )
-        return Errand(run, self._executor, visit, self._deadline(run))
 
 
 class RemoteNode(ResilientNode, _Attempt):
-    """A run hands a pool no more calls than it has workers, and the others wait here for a seat.
-
-    A process pool cannot cancel the calls at the head of its queue. And a call that waited there would
-    use up its timeout, know an old budget, and fail along with any worker that dies.
-    """
+    """Each attempt is remote. The waits between them, and the handler, stay with the run."""
 
     def __init__(self, *args: Any, executor: Executor, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -79,44 +94,5 @@ class RemoteNode(ResilientNode, _Attempt):
                 f"client's get_executor(); got {type(executor).__name__}"
             )
         self._executor = executor
-
-    def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        with self._seats(run, _FairSemaphore), _seated(run):
-            return super().call(run, given, stored)
-
-    async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        async with self._seats(run, asyncio.Semaphore):
-            with _seated(run):
-                return await super().acall(run, given, stored)
-
-    def _seats(self, run: Run, semaphore: Callable[[int], Any]) -> Any:
-        if (workers := pools.capacity(self._executor)) is None:
-            return nullcontext()
-        key = id(self._executor)
-        return run.seats.get(key) or run.seats.setdefault(key, semaphore(workers))
-
-
-class _FairSemaphore(threading.Semaphore):
-    """A thread that has just left would otherwise take the seat back for its next task, every time."""
-
-    def __init__(self, value: int) -> None:
-        super().__init__(value)
-        self._line = threading.Lock()
-
-    def __enter__(self, blocking: bool = True, timeout: float | None = None) -> bool:
-        with self._line:
-            return self.acquire(blocking, timeout)
-
-
-@contextmanager
-def _seated(run: Run) -> Iterator[None]:
-    if run.is_stopping():
-        raise Withdrawn
-    try:
-        yield
-    except GraphBubbleUp:
-        raise
-    except Exception as error:
-        # The engine would hear of it only after the next task had taken the seat.
-        run.stop.fail(error)
-        raise
+        has_policy = bool(self._policies or self._handler)
+        self._may_survive = is_ordinary if has_policy else lambda error: False

@@ -1,6 +1,5 @@
 """What an executor is handed, and what it hands back. Nothing is pickled unless the executor pickles."""
 
-import pickle
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -8,9 +7,9 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from grapharc.runtime.errors import RemoteNodeError, safe_repr
-from grapharc.runtime.remote import wire
 from grapharc.runtime.remote.allowance import Spend
 from grapharc.runtime.remote.visit import Report, Visit
+from grapharc.runtime.remote.wire import Wire
 
 
 class SealedReport(NamedTuple):
@@ -25,44 +24,43 @@ class SealedReport(NamedTuple):
     printed: str | None
 
     @classmethod
-    def of(cls, node: str, report: Report) -> "SealedReport":
+    def of(cls, node: str, report: Report, wire: Wire) -> "SealedReport":
         error = report.error
         try:
-            product = wire.homeward((report.returned, report.chunks))
+            product = wire.reply((report.returned, report.chunks))
         except Exception as cause:
-            product = wire.homeward((None, ()))
+            product = wire.reply((None, ()))
             error = error or _failure(f"the result of node {node!r} cannot be sent back", cause)
         if error is None:
             return cls(node, report.spend, product, None, None)
         printed = "".join(traceback.format_exception(error))
-        return cls(node, report.spend, product, wire.homeward_error(error), printed)
+        return cls(node, report.spend, product, wire.reply_error(error), printed)
 
-    def open(self) -> Report:
-        error = None if self.printed is None else self._open_error()
+    def open(self, wire: Wire) -> Report:
+        error = None if self.printed is None else self._open_error(wire)
         try:
-            returned, chunks = pickle.loads(self.product)
+            returned, chunks = wire.read_reply(self.product)
         except Exception as cause:
             error = error or _failure(f"the result of node {self.node!r} cannot be unpickled", cause)
             returned, chunks = None, ()
         return Report(self.spend, returned, error, chunks)
 
-    def _open_error(self) -> BaseException:
+    def _open_error(self, wire: Wire) -> BaseException:
         try:
-            error: BaseException = pickle.loads(self.error or b"")
+            error: BaseException = wire.read_reply(self.error or b"")
         except Exception:
             return RuntimeError(f"node {self.node!r} raised an error that cannot be rebuilt:\n{self.printed}")
         return error
 
 
 class Parcel:
-    def __init__(self, visit: Visit, dumps: wire.Dumps) -> None:
+    def __init__(self, visit: Visit, wire: Wire) -> None:
         # Dask names the task after it.
         self.__name__ = visit.node
+        self.wire = wire
         self._visit = visit
-        self._dumps = dumps
         self._sealed: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
-        # Set if the executor asked for a pickle, and there is none.
-        self.refusal: RemoteNodeError | None = None
+        self._refusal: RemoteNodeError | None = None
 
     def __call__(self) -> Report:
         return self._visit.perform()
@@ -74,28 +72,36 @@ class Parcel:
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         if self._sealed is None:
             try:
-                self._sealed = partial, (_perform_sealed, self._visit.node, self._dumps(self._visit))
+                sealed = self.wire.send(self._visit)
+                self._sealed = partial, (_perform_sealed, self._visit.node, type(self.wire), sealed)
             except Exception as cause:
                 # Each executor has its own way of wrapping or logging an error here, so it gets a no-op.
-                self.refusal = _failure(f"{self._culprit()} cannot be sent to its executor", cause)
+                self._refusal = _failure(f"{self._culprit()} cannot be sent to its executor", cause)
+                self._refusal.add_note(self.wire.advice)
                 self._sealed = partial, (bool,)
         return self._sealed
 
+    def check(self) -> None:
+        """Raise if the executor has asked for a pickle, and there is none."""
+        if self._refusal is not None:
+            raise self._refusal
+
     def _culprit(self) -> str:
         try:
-            self._dumps(self._visit.body)
+            self.wire.send(self._visit.body)
         except Exception:
             return f"the body of node {self._visit.node!r}"
         return f"the input of node {self._visit.node!r}"
 
 
-def _perform_sealed(node: str, sealed: bytes) -> SealedReport:
+def _perform_sealed(node: str, kind: type[Wire], sealed: bytes) -> SealedReport:
+    wire = kind()
     try:
-        visit: Visit = pickle.loads(sealed)
+        visit: Visit = wire.receive(sealed)
     except Exception as cause:
         error = _failure(f"the body or input of node {node!r} cannot be unpickled on the worker", cause)
-        return SealedReport.of(node, Report(Spend(), error=error))
-    return SealedReport.of(node, visit.perform())
+        return SealedReport.of(node, Report(Spend(), error=error), wire)
+    return SealedReport.of(node, visit.perform(), wire)
 
 
 def _failure(what: str, cause: Exception) -> RemoteNodeError:

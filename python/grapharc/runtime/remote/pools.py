@@ -1,5 +1,6 @@
 """What the standard library's pools need beyond the `Executor` interface."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -7,7 +8,7 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from grapharc.runtime.remote import wire
+from grapharc.runtime.remote.wire import CloudWire, Wire
 
 # No call is submitted to a pool while another renews it.
 _locks: WeakKeyDictionary[Executor, Lock] = WeakKeyDictionary()
@@ -17,13 +18,13 @@ class WorkerDied(BrokenProcessPool, ConnectionError):
     """A process of the node's pool ended abruptly. As a `ConnectionError`, `RetryPolicy()` retries it."""
 
 
-def capacity(executor: Executor) -> int | None:
+def capacity(executor: Executor) -> float:
     """How many calls it runs at once, if it tells."""
-    return getattr(executor, "_max_workers", None)
+    return getattr(executor, "_max_workers", math.inf)
 
 
-def pickler_for(executor: Executor) -> wire.Dumps:
-    return wire.by_name if isinstance(executor, ProcessPoolExecutor) else wire.by_value
+def wire_for(executor: Executor) -> Wire:
+    return Wire() if isinstance(executor, ProcessPoolExecutor) else CloudWire()
 
 
 def submit(executor: Executor, call: Callable[[], Any]) -> Future[Any]:

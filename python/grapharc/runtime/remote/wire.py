@@ -1,99 +1,130 @@
-"""Values and exceptions as bytes.
+"""One call's values as bytes, out to a worker and home again.
 
 An executor only ever carries bytes of ours. If it unpickled a user's object itself, a failure there
 would break a whole process pool, and would name no node.
 """
 
 import pickle
-from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
 from multiprocessing.reduction import ForkingPickler
-from pkgutil import resolve_name
-from traceback import walk_tb
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 import cloudpickle
-from tblib.pickling_support import pickle_exception, pickle_traceback
 
-from grapharc.runtime.errors import safe_repr
-
-Dumps = Callable[[Any], bytes]
+from grapharc.runtime.remote.exceptions import lighten, reduce_error, reduce_traceback
 
 
-def by_name(value: Any) -> bytes:
-    """As a process pool does it: the worker imports functions and classes, with their globals."""
-    return bytes(ForkingPickler.dumps(value, pickle.HIGHEST_PROTOCOL))
+class Wire:
+    """Pickles by name, as a process pool does: the worker imports functions and classes."""
+
+    # What to try when something cannot be pickled.
+    advice = "A process pool needs functions and classes that are defined at the top of a module"
+
+    def __init__(self) -> None:
+        # Those that went out by value. Coming home so, they would overwrite the originals' attributes.
+        self._classes: list[type] = []
+
+    def send(self, value: Any) -> bytes:
+        buffer = BytesIO()
+        pickler = self._outward(buffer)
+        pickler.dump(value)
+        pickler.dump(tuple(self._classes))
+        return buffer.getvalue()
+
+    def receive(self, data: bytes) -> Any:
+        unpickler = pickle.Unpickler(BytesIO(data))
+        value = unpickler.load()
+        self._classes = list(unpickler.load())
+        return value
+
+    def reply(self, value: Any) -> bytes:
+        buffer = BytesIO()
+        self._homeward(buffer).dump(value)
+        return buffer.getvalue()
+
+    def reply_error(self, error: BaseException) -> bytes | None:
+        with suppress(Exception):
+            if not self._can_reply(error):
+                lighten(error, self._can_reply, set())
+            return self.reply(error)
+        return None
+
+    def read_reply(self, data: bytes) -> Any:
+        return _ReplyReader(data, self._classes).load()
+
+    def _can_reply(self, value: object) -> bool:
+        try:
+            self.reply(value)
+        except Exception:
+            return False
+        return True
+
+    def _outward(self, buffer: BytesIO) -> pickle.Pickler:
+        return ForkingPickler(buffer, pickle.HIGHEST_PROTOCOL)
+
+    def _homeward(self, buffer: BytesIO) -> pickle.Pickler:
+        return _HomewardByName(buffer, pickle.HIGHEST_PROTOCOL)
 
 
-def by_value(value: Any) -> bytes:
-    """As a cluster does it: closures and what `__main__` defines travel whole."""
-    data: bytes = cloudpickle.dumps(value)
-    return data
+class CloudWire(Wire):
+    """Pickles as a cluster does: closures and what `__main__` defines travel whole."""
+
+    advice = "Open connections, locks and the like must be made inside the body"
+
+    def _outward(self, buffer: BytesIO) -> pickle.Pickler:
+        return _OutwardByValue(buffer, self._classes)
+
+    def _homeward(self, buffer: BytesIO) -> pickle.Pickler:
+        return _HomewardByValue(buffer, self._classes)
 
 
-class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
+def _reduce_failure(value: Any) -> Any:
+    if isinstance(value, BaseException):
+        return reduce_error(value)
+    return reduce_traceback(value) if isinstance(value, TracebackType) else NotImplemented
+
+
+class _HomewardByName(ForkingPickler):
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, BaseException):
-            return pickle_exception(value)
-        if isinstance(value, TracebackType):
-            return _rebuilt_traceback, pickle_traceback(value)
-        if _is_class_of_main(value):
-            # Sent by value, it would overwrite the attributes of the class that it was made from.
-            return resolve_name, (f"__main__:{value.__qualname__}",)
-        return super().reducer_override(value)
+        return _reduce_failure(value)
 
 
-def _rebuilt_traceback(
-    rebuild: Callable[..., TracebackType], arguments: tuple[Any, ...]
-) -> TracebackType | None:
-    """Its frames are stand-ins, whose instructions would put the carets under the wrong columns."""
-    bare = None
-    for frame, line in reversed(list(walk_tb(rebuild(*arguments)))):
-        bare = TracebackType(bare, frame, -1, line)
-    return bare
+class _OutwardByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, buffer: BytesIO, classes: list[type]) -> None:
+        super().__init__(buffer)
+        self._classes = classes
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and isinstance(value, type):
+            self._classes.append(value)
+        return reduced
 
 
-def _is_class_of_main(value: Any) -> bool:
-    return (
-        isinstance(value, type)
-        and value.__module__ == "__main__"
-        and all(map(str.isidentifier, value.__qualname__.split(".")))
-    )
+class _HomewardByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, buffer: BytesIO, classes: list[type]) -> None:
+        super().__init__(buffer)
+        self._places = {id(kind): place for place, kind in enumerate(classes)}
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._places:
+            return _class_sent, (self._places[id(value)],)
+        reduced = _reduce_failure(value)
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
-def homeward(value: Any) -> bytes:
-    """From a worker to the run. Exceptions keep their tracebacks, causes and notes."""
-    buffer = BytesIO()
-    _Homeward(buffer).dump(value)
-    return buffer.getvalue()
+def _class_sent(place: int) -> NoReturn:
+    """Only a name in a pickle, which `_ReplyReader` resolves."""
+    raise pickle.UnpicklingError("a reply can only be read by the wire that sent its call")
 
 
-def homeward_error(error: BaseException) -> bytes | None:
-    """A part that cannot travel, such as an open connection, is replaced by its `repr`."""
-    with suppress(Exception):
-        return homeward(error)
-    with suppress(Exception):
-        _lighten(error, set())
-        return homeward(error)
-    return None
+class _ReplyReader(pickle.Unpickler):
+    def __init__(self, data: bytes, classes: list[type]) -> None:
+        super().__init__(BytesIO(data))
+        self._classes = classes
 
-
-def _lighten(error: BaseException | None, seen: set[int]) -> None:
-    if error is None or id(error) in seen:
-        return
-    seen.add(id(error))
-    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    for related in (error.__cause__, error.__context__, *members):
-        _lighten(related, seen)
-    error.args = tuple(map(_or_its_repr, error.args))
-    vars(error).update({name: _or_its_repr(value) for name, value in vars(error).items()})
-
-
-def _or_its_repr(value: object) -> object:
-    try:
-        homeward(value)
-    except Exception:
-        return safe_repr(value)
-    return value
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self._classes.__getitem__ if found is _class_sent else found

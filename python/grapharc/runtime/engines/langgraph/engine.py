@@ -1,5 +1,6 @@
 """Drives one run through the LangGraph graph."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any
 
@@ -35,9 +36,13 @@ class LangGraphEngine:
             return _whole(run, gate.hearing_sigint(self._inner.invoke, given, config))
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
-        config, _, watch = self._prepare(run, given)
+        config, gate, watch = self._prepare(run, given)
         with watch, advancing(run):
-            return _whole(run, await self._inner.ainvoke(given, config))
+            try:
+                return _whole(run, await self._inner.ainvoke(given, config))
+            except asyncio.CancelledError:
+                await gate.cancel_orphans()
+                raise
 
     def stream(self, run: Run, given: Input, options: Mapping[str, Any]) -> Generator[Any, None, None]:
         detach_chunk = chunk_detacher(options)

@@ -4,18 +4,21 @@ LangGraph drains its thread pool before the caller sees a failure or Ctrl-C. So 
 first, and one that is turned away stays pending in the checkpoint, for a resume.
 """
 
+import asyncio
 import math
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import count
 from threading import current_thread, main_thread
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from grapharc.runtime.contract.stops import Stop, Withdrawn, thread_width
+
+_T = TypeVar("_T")
 
 
 class Gate:
@@ -23,6 +26,7 @@ class Gate:
         self.stop = stop
         self._heard_sigint = False
         self._positions: dict[int, Iterator[int]] = {}
+        self._running: set[asyncio.Task[Any] | None] = set()
 
     def admit(self, config: RunnableConfig, *, is_async: bool) -> None:
         limit = config.get("max_concurrency")
@@ -42,7 +46,23 @@ class Gate:
             self.stop.fail(error)
         elif self._heard_sigint and current_thread() is main_thread():
             # It was raised in this very code, which has dealt with it.
-            self.stop.halted = self._heard_sigint = False
+            self._heard_sigint = False
+            self.stop.go_on()
+
+    async def tracking(self, node: Awaitable[_T]) -> _T:
+        self._running.add(task := asyncio.current_task())
+        try:
+            return await node
+        finally:
+            self._running.discard(task)
+
+    async def cancel_orphans(self) -> None:
+        """LangGraph cancels a failed node's siblings twice, and a subgraph then leaves its own running."""
+        self.stop.halt()
+        if orphans := [task for task in self._running if task is not None]:
+            for task in orphans:
+                task.cancel()
+            await asyncio.wait(orphans)
 
     def hearing_sigint(self, fn: Callable[..., Any], *args: Any) -> Any:
         """Call `fn`. This is no context manager, because Ctrl-C can keep an `__exit__` from running."""

@@ -78,7 +78,7 @@ class Tasks:
             with _MeteringRestored():
                 run, gate, stored = enter(config, is_async=True)
                 with gate:
-                    return as_result(run, config, await node.acall(run, given, stored))
+                    return as_result(run, config, await gate.tracking(node.acall(run, given, stored)))
 
         if node.can_await and not node.is_async:
             return two_way_node(call, acall, node.name)
