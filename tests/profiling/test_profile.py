@@ -150,3 +150,11 @@ def test_other_runs_are_not_counted_and_the_loop_is_left_as_it_was(run_async):
 def test_a_failure_reaches_the_caller():
     with pytest.raises(KeyError):
         profile(chain(fail(KeyError())).compile(), {})
+
+
+def test_a_task_of_something_else_than_a_coroutine_is_still_refused():
+    async def body(state):
+        with pytest.raises(TypeError, match="a coroutine was expected"):
+            await asyncio.create_task(3)
+
+    profile(chain(body).compile(), {})

@@ -1,9 +1,14 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 from grapharc._core import deepcopy
 from stress import copy_leaks
 
 
 def test_copies_leave_nothing_behind():
-    growth = copy_leaks.run(seed=0, count=12_000)
+    # In a process of its own, where no other test's garbage refers to the classes that are watched.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        growth = pool.submit(copy_leaks.run, seed=0, count=12_000).result()
     assert growth.failures > 1000
     assert growth.is_flat, growth
 

@@ -32,11 +32,11 @@ class Worker:
     def prepare(self, workload: str, loop: str | None) -> None:
         self._resources.close()
         keep = self._resources.enter_context
-        scratch = Path(keep(TemporaryDirectory(ignore_cleanup_errors=True)))
+        scratch = Path(keep(TemporaryDirectory()))
         runner = keep(asyncio.Runner(loop_factory=lambda: self._new_loop(loop))) if loop else None
         # `Runner.run` would add the time that it takes to swap the SIGINT handler.
         run_async = runner.get_loop().run_until_complete if runner else None
-        self._job = self._build(workload, Setting(scratch, run_async))
+        self._job = self._build(workload, Setting(scratch, run_async, resources=self._resources))
 
     def time(self) -> float:
         gc.collect()

@@ -7,7 +7,8 @@ import operator
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -35,6 +36,8 @@ class Setting:
     # Runs a coroutine on the event loop under test. Without it, nodes are sync.
     run_async: Callable[[Coroutine[Any, Any, Any]], Any] | None = None
     builder: Callable[..., Any] = GraphARC
+    # Closed once the workload is done with.
+    resources: ExitStack = field(default_factory=ExitStack)
 
 
 @dataclass(frozen=True)
@@ -187,8 +190,10 @@ def _loop(setting: Setting, schema: type[BaseModel], node: Node, turns: int, *, 
     graph.add_node("turn", node, writes=set(schema.model_fields))
     graph.add_edge(START, "turn")
     graph.add_conditional_edge("turn", route, {"again": "turn", "done": END})
-    database = setting.scratch / "threads.db"
-    return graph.compile(SqliteSaver(sqlite3.connect(database, check_same_thread=False)) if stored else None)
+    if not stored:
+        return graph.compile()
+    connection = sqlite3.connect(setting.scratch / "threads.db", check_same_thread=False)
+    return graph.compile(SqliteSaver(setting.resources.enter_context(closing(connection))))
 
 
 def tiny_loop(setting: Setting, turns: int, *, stored: bool = False) -> Job:

@@ -16,6 +16,12 @@ def profile(graph: CompiledGraphARC, input: Any, **options: Any) -> Profile:
     A graph with async nodes gets an event loop of its own. From async code, await `aprofile`.
     """
     if _checked(graph).is_async:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            raise RuntimeError("an event loop is running here, so await aprofile() in place of profile()")
         return asyncio.run(aprofile(graph, input, **options))
     with Clock(graph.arc.state_schema) as clock:
         result = graph.invoke(input, **options)

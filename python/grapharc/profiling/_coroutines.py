@@ -61,7 +61,7 @@ class TaskFactory:
             self._loop.set_task_factory(self._previous)
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> Any:
-        if (within := current_body.get()) is not None:
+        if (within := current_body.get()) is not None and asyncio.iscoroutine(coroutine):
             coroutine = Stepwise(coroutine, within)
         if self._previous is not None:
             return self._previous(loop, coroutine, **options)

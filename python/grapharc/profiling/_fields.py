@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from grapharc._core import deepcopy
 
-_OTHER = "(payloads)"
+_OTHER = "(other)"
 _SAMPLES_PER_CLASS = 32
 # The first copy of a small value measures little but a cold cache.
 _TIMINGS = 2

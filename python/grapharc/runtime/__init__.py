@@ -28,6 +28,7 @@ __all__ = [
     "MissingRunContextError",
     "NodeDeadlineExceeded",
     "RemoteNodeError",
+    "RunContext",
     "StateTypeError",
     "StopReason",
     "WorkerDied",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
     from grapharc.runtime.builder import GraphARC
     from grapharc.runtime.compiled import CompiledGraphARC
+    from grapharc.runtime.context import RunContext
     from grapharc.runtime.convergence import StopReason
     from grapharc.runtime.deadline import deadline_guard
     from grapharc.runtime.meter import Budget, BudgetMeter
@@ -60,6 +62,7 @@ else:
             "GraphARC": "grapharc.runtime.builder",
             "GraphARCState": "grapharc.runtime.state",
             "MeterCallbackHandler": "grapharc.runtime.usage",
+            "RunContext": "grapharc.runtime.context",
             "StopReason": "grapharc.runtime.convergence",
             "WorkerDied": "grapharc.runtime.remote.pools",
             "charging": "grapharc.runtime.usage",

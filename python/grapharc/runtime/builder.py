@@ -170,9 +170,12 @@ class GraphARC:
         return self
 
     def add_conditional_edge(
-        self, source: str, router: Callable[..., Any], mapping: Mapping[Any, str]
+        self, source: str, router: Callable[..., Any], mapping: Mapping[Any, str] | Sequence[str]
     ) -> Self:
-        """After `source`, run the nodes that `mapping` gives for the key or keys `router(state)` returns."""
+        """After `source`, run the nodes that `mapping` gives for the key or keys `router(state)` returns.
+
+        A list of names maps each to itself.
+        """
         self._refuse_in_dag("conditional edges")
         branch = Router(source, router, mapping, self._blueprint.nodes)
         return self._add_branch(branch, first_annotation(router))

@@ -1,6 +1,7 @@
 """What a node may know about the run that it is part of."""
 
 from itertools import count
+from typing import NoReturn
 
 from grapharc.runtime.meter import BudgetMeter
 
@@ -26,6 +27,14 @@ class RunContext:
         # "direct" or "langgraph", once a graph runs under this context.
         self.engine: str | None = None
         self._steps = count(step_seed + 1)
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(
+            "a node's second parameter is its RunContext; for LangGraph's config, call get_config()"
+        )
+
+    # Without this, `__getitem__` would make it look like a sequence.
+    __iter__ = None
 
     def nested(self, graph: str, meter: BudgetMeter) -> "RunContext":
         """The context of a subgraph: the same run, numbered by the same counter."""

@@ -3,8 +3,8 @@
 import enum
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Literal, cast
 
 from langgraph.constants import END
 from langgraph.errors import GraphInterrupt
@@ -91,11 +91,18 @@ class Branch(ABC):
 
 class Router(Branch):
     def __init__(
-        self, source: str, fn: Callable[..., Any], mapping: Mapping[Any, str], nodes: Collection[str]
+        self,
+        source: str,
+        fn: Callable[..., Any],
+        mapping: Mapping[Any, str] | Sequence[str],
+        nodes: Collection[str],
     ) -> None:
         name = getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__)
         super().__init__(source, fn, name="condition" if name == "<lambda>" else name, role="router")
-        self.mapping = dict(mapping)
+        is_names = isinstance(mapping, list | tuple) and all(isinstance(name, str) for name in mapping)
+        self.mapping: dict[Any, str] = (
+            {name: name for name in mapping} if is_names else dict(cast(Any, mapping))
+        )
         self._check_mapping(nodes)
 
     def _check_mapping(self, nodes: Collection[str]) -> None:
@@ -140,8 +147,10 @@ class Dispatcher(Branch):
         super().__init__(source, fn, name="dispatch", role="fan-out dispatcher")
 
     def _routes(self, run: Run, returned: Any) -> list[Route]:
-        if not isinstance(returned, Iterable):
-            raise GraphRoutingError(f"{self.who} must return (node, payload) pairs, got {quote(returned)}")
+        if not isinstance(returned, Iterable) or (isinstance(returned, str) and returned):
+            raise GraphRoutingError(
+                f"{self.who} must return (node, payload) pairs, if any; got {quote(returned)}"
+            )
         classes = run.destinations.payload_classes
         return [
             pair

@@ -57,7 +57,10 @@ class InputCheck:
         if not self._checkpointed:
             raise RuntimeError(f"{self._entry} cannot use Command(resume=...) without checkpointer")
         if self._is_new_thread():
-            raise ValueError(f"{self._entry} cannot resume thread {self._thread_id!r}: it has no checkpoint")
+            raise ValueError(
+                f"{self._entry} cannot resume thread {self._thread_id!r}: it has no checkpoint; "
+                "pass the thread_id of the run that paused"
+            )
 
     def run_input(self, given: object, destinations: Destinations) -> Input:
         if given is None:

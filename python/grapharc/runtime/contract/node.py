@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, cast
+from typing import Any, cast, get_args, get_origin
 
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
 from grapharc.runtime.bodies import Body, body_of
-from grapharc.runtime.callables import takes_two_arguments
+from grapharc.runtime.callables import return_annotation, takes_two_arguments
 from grapharc.runtime.contract.execution import ABANDONED, Execution
 from grapharc.runtime.contract.fields import Stored
 from grapharc.runtime.contract.routes import Route
@@ -68,6 +68,12 @@ class Node:
         self._fn: Any = body.call
         self._afn: Any = body.acall
         self._takes_context = takes_two_arguments(body.call or cast(Any, body.acall))
+
+    def annotated_targets(self) -> list[str]:
+        """The names in a return annotation of `Command[Literal[...]]`, which may be part of a union."""
+        annotation = return_annotation(self._fn or self._afn)
+        commands = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Command)
+        return [name for each in commands for name in get_args(get_args(each)[0]) if isinstance(name, str)]
 
     def stand_in(self, fn: Callable[..., Any]) -> "Node":
         """A plain node with this one's name and writes, for work that finishes one of its executions."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from langgraph.constants import END
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
@@ -21,7 +22,11 @@ def build_inner(
     tasks = Tasks(blueprint, trace)
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(blueprint.schema.model)
     for name, node in blueprint.nodes.items():
-        graph.add_node(name, tasks.for_node(node), input_schema=node.view.schema)
+        # They are only drawn, so one that is no node must not fail the build.
+        drawn = tuple(
+            target for target in node.annotated_targets() if target in blueprint.nodes or target == END
+        )
+        graph.add_node(name, tasks.for_node(node), input_schema=node.view.schema, destinations=drawn)
     for start, end in blueprint.edges:
         graph.add_edge(start, end)
 
