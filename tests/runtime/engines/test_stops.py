@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -219,4 +220,23 @@ def test_a_failure_cancels_and_awaits_the_nodes_of_a_subgraph(run_async, trace, 
         run(chain(fails, trace=trace).add_subgraph("c", child, writes=()).add_edge(START, "c").compile())
     )
     assert sorted(started) == [0, 1]
+    assert_every_start_ends_once(trace)
+
+
+@posix
+def test_ctrl_c_just_after_langgraph_has_locked_a_future(ctrl_c, trace):
+    """Raised there, it would leave the lock held, and the worker waiting for it for ever."""
+
+    def press_there(frame, event, arg):
+        if event == "c_return" and frame.f_back.f_code is Future.add_done_callback.__code__:
+            sys.setprofile(None)
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+
+    graph = fan_out(lambda number: time.sleep(0.1), range(20), trace=trace).compile(engine="langgraph")
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            graph.invoke({}, on_start=lambda ctx: sys.setprofile(press_there))
+    finally:
+        sys.setprofile(None)
+    assert len(endings(trace)) < 20
     assert_every_start_ends_once(trace)

@@ -9,7 +9,7 @@ import math
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import count
-from threading import current_thread, main_thread
+from threading import Condition, current_thread, main_thread
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -25,6 +25,7 @@ class Gate:
     def __init__(self, stop: Stop) -> None:
         self.stop = stop
         self._heard_sigint = False
+        self._is_task_on_main_thread = False
         self._positions: dict[int, Iterator[int]] = {}
         self._running: set[asyncio.Task[Any] | None] = set()
 
@@ -38,13 +39,16 @@ class Gate:
             raise Withdrawn
 
     def __enter__(self) -> None:
-        pass
+        if current_thread() is main_thread():
+            self._is_task_on_main_thread = True
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Around a task's own code."""
+        if is_main := current_thread() is main_thread():
+            self._is_task_on_main_thread = False
         if error is not None and not isinstance(error, GraphBubbleUp):
             self.stop.fail(error)
-        elif self._heard_sigint and current_thread() is main_thread():
+        elif self._heard_sigint and is_main:
             # It was raised in this very code, which has dealt with it.
             self._heard_sigint = False
             self.stop.go_on()
@@ -70,13 +74,18 @@ class Gate:
         if current_thread() is not main_thread() or not callable(previous):
             return fn(*args)
 
+        deferred: list[BaseException] = []
+
         def halt_if_it_raises(number: int, frame: FrameType | None) -> None:
             try:
                 previous(number, frame)
-            except BaseException:
-                self._heard_sigint = True
+            except BaseException as interrupt:
                 self.stop.halt()
-                raise
+                if deferred or self._is_task_on_main_thread or not _may_hold_a_lock(frame):
+                    self._heard_sigint = True
+                    raise
+                # The halted run winds down by itself.
+                deferred.append(interrupt)
 
         def restore() -> None:
             if signal.getsignal(signal.SIGINT) is halt_if_it_raises:
@@ -91,3 +100,12 @@ class Gate:
             except BaseException:
                 restore()
                 raise
+            if deferred:
+                raise deferred[0]
+
+
+def _may_hold_a_lock(frame: FrameType | None) -> bool:
+    """Raised in the bookkeeping of futures, an interrupt can leave one locked, and its worker stuck."""
+    if frame is None or frame.f_code is Condition.wait.__code__:
+        return False
+    return str(frame.f_globals.get("__name__")).startswith(("threading", "concurrent.futures"))
