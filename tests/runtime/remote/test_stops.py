@@ -43,6 +43,14 @@ class Stalled(Executor):
         wait_until(lambda: sum(future.cancelled() for future in self.futures) == count)
 
 
+@pytest.fixture(autouse=True)
+def _hears_ctrl_c():
+    """A process that a shell starts in the background ignores SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 def ran_in_all(executor, folder):
     """Whatever was still queued would run before these do."""
     for future in [executor.submit(bodies.naps, bodies.Order(number, folder)) for number in (-1, -2)]:
