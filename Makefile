@@ -11,7 +11,7 @@ demo: build
 	$(BIN)/grapharc demo
 
 test: build $(VENV)/.group-test
-	$(BIN)/pytest -q -rfEs
+	$(BIN)/pytest -q -rfEs -n auto --dist worksteal
 
 # Every supported CPython that can be found.
 PYTHONS ?= $(foreach minor,11 12 13 14,$(firstword \

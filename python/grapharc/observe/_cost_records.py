@@ -2,9 +2,11 @@
 
 from pydantic import BaseModel, Field
 
+from grapharc._names import public_module
 from grapharc.observe._values import known_total, printable_lines
 
 
+@public_module("grapharc.observe.cost")
 class RateCard(BaseModel):
     """Prices in USD per 1,000 tokens, for spending that has no recorded cost."""
 
@@ -24,6 +26,7 @@ class RateCard(BaseModel):
         return None if rate is None else tokens / 1000 * rate
 
 
+@public_module("grapharc.observe.cost")
 class NodeCost(BaseModel):
     """What a node spent in all. `executions` counts its successes, and `errors` its failures."""
 
@@ -42,6 +45,7 @@ class NodeCost(BaseModel):
         return known_total((self.recorded_cost_usd, self.estimated_cost_usd))
 
 
+@public_module("grapharc.observe.cost")
 class ModelCallCost(BaseModel):
     """One `model` event. It is a breakdown of the totals, and is never to be added to them."""
 
@@ -55,6 +59,7 @@ class ModelCallCost(BaseModel):
     estimated_cost_usd: float | None = None
 
 
+@public_module("grapharc.observe.cost")
 class RunCost(BaseModel):
     """What a run spent.
 
@@ -107,6 +112,7 @@ def _row(name: str, cost: NodeCost | RunCost) -> str:
     return f"  {name:<24} {cost.executions:>3}x {cost.tokens:>8} tok {cost.duration_ms:>10.1f}ms  {money}"
 
 
+@public_module("grapharc.observe.cost")
 class ThreadCost(BaseModel):
     """What the runs of a thread spent."""
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from grapharc._names import public_module
 from grapharc.observe._alignment import PathMatcher
 from grapharc.observe._replay import NodeExecution, Reducer, ReplayedRun, ReplayError, Source, replay
 
 
+@public_module("grapharc.observe.replay")
 class PathOp(BaseModel):
     """A stretch of the aligned paths. `op` is `equal`, `replace`, `delete` or `insert`."""
 
@@ -18,6 +20,7 @@ class PathOp(BaseModel):
     b_nodes: list[str] = Field(default_factory=list)
 
 
+@public_module("grapharc.observe.replay")
 class NodeDiff(BaseModel):
     """Two executions that the alignment put side by side. The keys are those of their deltas."""
 
@@ -46,6 +49,7 @@ class NodeDiff(BaseModel):
         return wrote_otherwise or self.error_a != self.error_b
 
 
+@public_module("grapharc.observe.replay")
 class RunDiff(BaseModel):
     """Two runs compared. `state_changes` maps a key of the final state to its two values."""
 

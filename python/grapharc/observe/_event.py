@@ -6,8 +6,10 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 from grapharc import _core
+from grapharc._names import public_module
 
 
+@public_module("grapharc.observe.trace")
 class TraceEvent(BaseModel):
     """One thing that happened in a run. The fields are in line order."""
 

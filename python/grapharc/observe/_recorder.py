@@ -10,6 +10,7 @@ from types import MethodType
 from typing import Any
 
 from grapharc import _core
+from grapharc._names import public_module
 from grapharc.observe._event import TraceEvent, rendered_delta
 from grapharc.observe.reader import read_leniently, read_strictly
 
@@ -17,6 +18,7 @@ from grapharc.observe.reader import read_leniently, read_strictly
 _QUICK_SCAN_BYTES = 256 * 1024
 
 
+@public_module("grapharc.observe.trace")
 class TraceRecorder:
     """Appends events to a JSON Lines file and reads them back.
 
@@ -127,6 +129,7 @@ class TraceRecorder:
         return list(dict.fromkeys(event.run_id for event in self.read_events()))
 
 
+@public_module("grapharc.observe.trace")
 class TailRecorder(TraceRecorder):
     """A read-only view of a trace that something else may be writing."""
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from grapharc import _core
+from grapharc._names import public_module
 from grapharc.observe._pairing import ENDING_PHASES, Visit, pair_events, split_runs
 from grapharc.observe._values import known_total, termination_reason, unix_nanos
 from grapharc.observe.trace import TraceEvent, TraceRecorder, load_events
@@ -19,10 +20,12 @@ Source = TraceRecorder | str | os.PathLike[str]
 Reducer = Callable[[Any, Any], Any]
 
 
+@public_module("grapharc.observe.replay")
 class ReplayError(Exception):
     """The trace has no such run or thread, or two runs cannot be compared."""
 
 
+@public_module("grapharc.observe.replay")
 class NodeExecution(BaseModel):
     """One execution of a node. `index` is the place of its ending, or else its start, in the run's events."""
 
@@ -58,6 +61,7 @@ class NodeExecution(BaseModel):
         return sum(event.tokens or 0 for event in self.sub_events)
 
 
+@public_module("grapharc.observe.replay")
 class ReplayedRun(BaseModel):
     """A run's executions in start order, and the events that belong to none of them."""
 

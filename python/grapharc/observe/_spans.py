@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from grapharc._names import public_module
 from grapharc.observe._replay import NodeExecution, ReplayedRun, Source, as_run
 from grapharc.observe._values import unix_nanos
 from grapharc.observe.trace import TraceEvent
 
 
+@public_module("grapharc.observe.otel")
 class Span(BaseModel):
     """A run, an execution or a sub-event, placed in time."""
 

@@ -9,6 +9,7 @@ from typing import BinaryIO, NoReturn
 from pydantic import ValidationError
 
 from grapharc import _core
+from grapharc._names import public_module
 from grapharc.observe._event import TraceEvent
 
 _BLOCK_BYTES = 64 * 1024
@@ -16,6 +17,7 @@ _BLOCK_BYTES = 64 * 1024
 _MAX_TOKEN_BITS = 256
 
 
+@public_module("grapharc.observe.trace")
 class TraceReadError(Exception):
     """A strict read met a line that is neither blank nor an event."""
 

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from grapharc._names import public_module
+
 _MAX_FIELDS_SHOWN = 8
 
 
+@public_module("grapharc.profiling")
 @dataclass(frozen=True)
 class Profile:
     """One run, in seconds. `copying`, `merging`, `scheduling` and `bodies` add up to `seconds`."""

@@ -13,6 +13,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
 from pydantic import BaseModel
 
+from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.blueprint import Blueprint, Edge
 from grapharc.runtime.bodies import Body, body_of
@@ -30,6 +31,7 @@ from grapharc.runtime.meter import Budget
 from grapharc.runtime.subagents.subgraph import Child, Subgraph
 
 
+@public_module("grapharc.runtime.graph")
 class GraphARC:
     """Builds a graph over `state_schema`. Every `add_*` method returns the builder.
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.graph import Graph
 
+from grapharc._names import public_module
 from grapharc.runtime.context import RunContext
 from grapharc.runtime.engines.langgraph import LangGraphEngine
 from grapharc.runtime.launch import Call, Launcher
@@ -15,6 +16,7 @@ from grapharc.runtime.meter import Budget
 OnStart = Callable[[RunContext], object]
 
 
+@public_module("grapharc.runtime.graph")
 class CompiledGraphARC(Launcher):
     """A runnable graph.
 

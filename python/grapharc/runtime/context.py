@@ -3,9 +3,11 @@
 from itertools import count
 from typing import NoReturn
 
+from grapharc._names import public_module
 from grapharc.runtime.meter import BudgetMeter
 
 
+@public_module("grapharc.runtime.graph")
 class RunContext:
     """One run's identity, meter and step counter. A node with a second parameter receives it."""
 

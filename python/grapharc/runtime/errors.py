@@ -6,37 +6,47 @@ BudgetExceeded
 
 from collections.abc import Iterable
 
+from grapharc._names import public_module
+
 _MAX_QUOTED_CHARS = 120
 
 
+@public_module("grapharc.runtime.graph")
 class WritePermissionError(Exception):
     """An update names a field that the schema lacks or its writer did not declare."""
 
 
+@public_module("grapharc.runtime.graph")
 class StateTypeError(Exception):
     """A value does not fit its field or its worker, or cannot be copied for a node."""
 
 
+@public_module("grapharc.runtime.graph")
 class GraphCycleError(Exception):
     """A graph built with `dag=True` has a cycle, or an edge that could make one."""
 
 
+@public_module("grapharc.runtime.graph")
 class GraphRoutingError(Exception):
     """A mapping, a router, a `goto` or a `Send` points at something that is no destination."""
 
 
+@public_module("grapharc.runtime")
 class RemoteNodeError(Exception):
     """A node's body, input or result cannot reach or leave its executor, or the body needs the run itself."""
 
 
+@public_module("grapharc.runtime.graph")
 class AsyncNodeError(Exception):
     """A graph with async nodes or routers was run through `invoke` or `stream`."""
 
 
+@public_module("grapharc.runtime.graph")
 class MissingRunContextError(Exception):
     """A node was reached through `inner`, where no budget or trace would apply."""
 
 
+@public_module("grapharc.runtime.budget")
 class BudgetExceeded(Exception):
     """A limit of the run's budget was reached."""
 
@@ -45,6 +55,7 @@ class BudgetExceeded(Exception):
         self.reason = reason
 
 
+@public_module("grapharc.runtime.budget")
 class NodeDeadlineExceeded(BudgetExceeded):
     """`max_seconds` ran out while a node or a router was running."""
 

@@ -13,6 +13,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 from langgraph.version import __version__
 
+from grapharc._names import missing_synonyms
 from grapharc.runtime.callables import parameters
 
 # The direct engine imitates these release series, and leaves any other to LangGraph itself.
@@ -140,6 +141,22 @@ def with_saver(config: RunnableConfig, saver: object) -> RunnableConfig:
 def lent_saver(config: RunnableConfig | None) -> Any:
     """What a task hands on to its subgraphs to store in, if anything."""
     return config.get("configurable", {}).get(_CHECKPOINTER) if config else None
+
+
+def admitting_synonyms(saver: Any) -> Any:
+    """`saver`, whose allowlist admits a class of ours under both of its stored names if it has either."""
+    serde = getattr(saver, "serde", None)
+    # An encrypting serializer wraps another.
+    allowed = getattr(getattr(serde, "serde", serde), "_allowed_msgpack_modules", None)
+    missing = missing_synonyms(allowed) if isinstance(allowed, set) else None
+    return saver.with_allowlist(missing) if missing else saver
+
+
+def admit_synonyms(graph: Any) -> None:
+    """Under `LANGGRAPH_STRICT_MSGPACK` a graph has an allowlist too, made from its state's types."""
+    graph.checkpointer = admitting_synonyms(graph.checkpointer)
+    if allowed := graph._serde_allowlist:
+        allowed |= missing_synonyms(allowed)
 
 
 def with_task_submit(config: RunnableConfig, submit: Callable[..., Any]) -> RunnableConfig:

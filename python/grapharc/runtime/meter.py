@@ -1,7 +1,5 @@
 """The limits of a run, and the meter that counts against them."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Iterator
@@ -13,9 +11,11 @@ from time import monotonic
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from grapharc._core import Tally
+from grapharc._names import public_module
 from grapharc.runtime.errors import BudgetExceeded
 
 
+@public_module("grapharc.runtime.budget")
 class Budget(BaseModel):
     """The limits of one run. `None` is unlimited, and a limit is reached at `used >= limit`."""
 
@@ -46,7 +46,7 @@ class Scope:
     # The tokens and cost that are on the trace, once the execution has its ending there.
     reported: tuple[int, float] | None = None
 
-    def __init__(self, meter: BudgetMeter, reporter: object = None) -> None:
+    def __init__(self, meter: "BudgetMeter", reporter: object = None) -> None:
         self.meter = meter
         self.reporter = reporter
         self.outer = current_scope.get()
@@ -58,11 +58,12 @@ class Scope:
 current_scope: ContextVar[Scope | None] = ContextVar("grapharc_scope", default=None)
 
 
+@public_module("grapharc.runtime.budget")
 class BudgetMeter:
     """What a run has used. It is thread-safe, and charging never raises."""
 
     # For a subgraph's meter, that of the whole run.
-    _outermost: BudgetMeter | None = None
+    _outermost: "BudgetMeter | None" = None
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
@@ -139,7 +140,7 @@ class BudgetMeter:
     def _count_nested_tokens(self, n: int) -> None:
         """Count on each meter but the outermost."""
 
-    def lineage(self) -> Iterator[BudgetMeter]:
+    def lineage(self) -> Iterator["BudgetMeter"]:
         """This meter, and then those of the graphs that it is a subgraph of."""
         yield self
 

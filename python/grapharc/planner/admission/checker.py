@@ -6,6 +6,7 @@ from typing import Any
 from langgraph.constants import START
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission.conflicts import Writes, write_conflicts
 from grapharc.planner.admission.costs import CostEstimate, RemainingBudget
@@ -33,6 +34,7 @@ _BUDGET_CODES = {
 }
 
 
+@public_module("grapharc.planner.admission")
 class AdmissionLimits(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -41,6 +43,7 @@ class AdmissionLimits(BaseModel):
     require_entry: bool = False
 
 
+@public_module("grapharc.planner.admission")
 class AdmissionChecker:
     """Judges proposals. It calls no factory and no model, charges nothing, and never edits a proposal.
 

@@ -1,12 +1,12 @@
 """What a plan may spend, and what there is left to spend."""
 
-from __future__ import annotations
-
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.runtime.meter import BudgetMeter
 
 
+@public_module("grapharc.planner.admission")
 class CostEstimate(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -14,7 +14,7 @@ class CostEstimate(BaseModel):
     iterations: int = 0
     seconds: float = 0.0
 
-    def __add__(self, other: CostEstimate) -> CostEstimate:
+    def __add__(self, other: "CostEstimate") -> "CostEstimate":
         if not isinstance(other, CostEstimate):
             return NotImplemented
         return CostEstimate(
@@ -23,7 +23,7 @@ class CostEstimate(BaseModel):
             seconds=self.seconds + other.seconds,
         )
 
-    def __mul__(self, times: int) -> CostEstimate:
+    def __mul__(self, times: int) -> "CostEstimate":
         if not isinstance(times, int):
             return NotImplemented
         return CostEstimate(
@@ -35,6 +35,7 @@ class CostEstimate(BaseModel):
     __rmul__ = __mul__
 
 
+@public_module("grapharc.planner.admission")
 class RemainingBudget(BaseModel):
     """None is unlimited. An overspent limit is negative."""
 
@@ -45,7 +46,7 @@ class RemainingBudget(BaseModel):
     seconds: float | None = None
 
     @classmethod
-    def from_meter(cls, meter: BudgetMeter) -> RemainingBudget:
+    def from_meter(cls, meter: BudgetMeter) -> "RemainingBudget":
         budget = meter.budget
         return cls(
             tokens=None if budget.max_tokens is None else budget.max_tokens - meter.tokens,

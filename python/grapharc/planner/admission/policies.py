@@ -6,11 +6,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.harness.permissions import Decision
 
 _TIERS = {decision: tier for tier, decision in enumerate(Decision)}
 
 
+@public_module("grapharc.planner.admission")
 class EdgeRule(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -26,6 +28,7 @@ class EdgeRule(BaseModel):
         return f"edges out of {source}" if self.target == "*" else f"edges from {source} to {target}"
 
 
+@public_module("grapharc.planner.admission")
 class NodeRule(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -37,6 +40,7 @@ class NodeRule(BaseModel):
         return "all node kinds" if self.match == "*" else f"nodes of kind {_pattern(self.match)}"
 
 
+@public_module("grapharc.planner.admission")
 class EdgePolicy(BaseModel):
     """Which kind may lead to which. START and END stand for themselves."""
 
@@ -61,6 +65,7 @@ class EdgePolicy(BaseModel):
         return _disclosure(self.rules)
 
 
+@public_module("grapharc.planner.admission")
 class NodePolicy(BaseModel):
     """Which kinds a plan may hold."""
 

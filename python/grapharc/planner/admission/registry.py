@@ -5,9 +5,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.planner.admission.costs import CostEstimate
 
 
+@public_module("grapharc.planner.admission")
 class NodeSpec(BaseModel):
     """One kind. `factory(build)` makes the body of an instance, and `worst_case` is one execution's cost."""
 
@@ -20,6 +22,7 @@ class NodeSpec(BaseModel):
     args_schema: type[BaseModel] | None = None
 
 
+@public_module("grapharc.planner.admission")
 class NodeRegistry:
     """An allowlist of kinds, with no wildcard."""
 

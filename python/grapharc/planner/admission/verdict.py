@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.planner.admission.costs import CostEstimate, RemainingBudget
 
 
+@public_module("grapharc.planner.admission")
 class Check(StrEnum):
     """In the order in which rejections are listed."""
 
@@ -20,12 +22,14 @@ class Check(StrEnum):
     REACHABILITY = "reachability"
 
 
+@public_module("grapharc.planner.admission")
 class AdmissionStatus(StrEnum):
     ADMITTED = "admitted"
     REJECTED = "rejected"
     NEEDS_APPROVAL = "needs_approval"
 
 
+@public_module("grapharc.planner.admission")
 class Rejection(BaseModel):
     """One objection. `code` is for programs, and `detail` and `remedy` are for the planner."""
 
@@ -42,6 +46,7 @@ class Rejection(BaseModel):
         return f"{line} {self.remedy}" if self.remedy else line
 
 
+@public_module("grapharc.planner.admission")
 class AdmissionResult(BaseModel):
     """The verdict on the proposal that has this id and fingerprint.
 
@@ -86,6 +91,7 @@ class AdmissionResult(BaseModel):
         return "\n".join([heading, *(f"- {rejection.render()}" for rejection in self.rejections)])
 
 
+@public_module("grapharc.planner.admission")
 class AdmissionRejected(Exception):
     """`AdmissionChecker.admit` did not admit the proposal."""
 

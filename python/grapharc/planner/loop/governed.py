@@ -4,12 +4,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from grapharc._names import public_module
 from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult
 from grapharc.planner.loop.rounds import Rounds
 from grapharc.planner.loop.waits import adrive, drive
 
 
+@public_module("grapharc.planner.loop")
 class GovernedLoop(LoopParts):
     """Asks a planner for graphs and runs those that the checker admits, under one budget.
 

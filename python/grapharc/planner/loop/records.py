@@ -5,10 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.planner.admission import AdmissionResult, Rejection
 from grapharc.planner.proposal import Subgraph
 
 
+@public_module("grapharc.planner.loop")
 class LoopStop(StrEnum):
     """Why a run ended."""
 
@@ -26,6 +28,7 @@ class LoopStop(StrEnum):
     APPROVAL_TIMEOUT = "approval_timeout"
 
 
+@public_module("grapharc.planner.loop")
 class LoopLimits(BaseModel):
     """When a loop gives up. A limit trips at `count >= limit`, and only its own success resets a count."""
 
@@ -38,6 +41,7 @@ class LoopLimits(BaseModel):
     max_stalled_rounds: int = 2
 
 
+@public_module("grapharc.planner.loop")
 class RoundRecord(BaseModel):
     """One round, however far it got. `tokens` is the planner's spend, and `iterations` counts node runs."""
 
@@ -79,6 +83,7 @@ class RoundRecord(BaseModel):
         return () if self.admission is None else self.admission.rejections
 
 
+@public_module("grapharc.planner.loop")
 class LoopResult(BaseModel):
     """A finished run. `state` is an instance of the state schema."""
 

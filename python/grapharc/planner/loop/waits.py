@@ -12,6 +12,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from grapharc._names import public_module
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.execute import run_graph, run_to_end
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
@@ -22,6 +23,7 @@ from grapharc.runtime.context import RunContext
 _T = TypeVar("_T")
 
 
+@public_module("grapharc.planner.loop")
 @runtime_checkable
 class Planner(Protocol):
     """What a loop needs of a planner. `arun` prefers an `apropose` with the same parameters."""

@@ -5,14 +5,19 @@ MaterializationError
 UnadmittedTransition
 """
 
+from grapharc._names import public_module
 
+
+@public_module("grapharc.planner.materialize")
 class MaterializationError(Exception):
     """A proposal cannot be built into a graph."""
 
 
+@public_module("grapharc.planner.materialize")
 class NotAdmitted(MaterializationError):
     """The verdict does not admit this very proposal."""
 
 
+@public_module("grapharc.planner.materialize")
 class UnadmittedTransition(Exception):
     """A running node tried to go somewhere that its plan has no edge to."""

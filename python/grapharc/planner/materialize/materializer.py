@@ -7,6 +7,7 @@ from langgraph.constants import END, START
 from langgraph.types import Checkpointer
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult, NodeRegistry, NodeSpec
 from grapharc.planner.materialize.confinement import confined
@@ -21,6 +22,7 @@ from grapharc.runtime.errors import listing, quote, safe_repr
 from grapharc.runtime.meter import Budget
 
 
+@public_module("grapharc.planner.materialize")
 class NodeBuild(BaseModel):
     """What a factory is told about the instance that it is to make a body for."""
 
@@ -34,6 +36,7 @@ class NodeBuild(BaseModel):
     fingerprint: str = ""
 
 
+@public_module("grapharc.planner.materialize")
 class Materializer:
     """Builds admitted proposals over `state_schema`.
 

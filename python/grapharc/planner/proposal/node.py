@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
+from grapharc._names import public_module
 from grapharc.planner.proposal import prompts
 from grapharc.planner.proposal.outcome import CALL_FAILED, PlanningOutcome, record_outcome
 from grapharc.planner.proposal.replies import Reply, UnusableReply
@@ -45,10 +46,12 @@ _UNREACHABLE_STATUSES = (401, 403, 404)
 _TOOL_CALLING_MODELS = ("openai-chat", "azure-openai-chat")
 
 
+@public_module("grapharc.planner.proposal")
 class PlannerConfigError(Exception):
     """The planner cannot find its task in the state."""
 
 
+@public_module("grapharc.planner.proposal")
 class PlannerNode:
     """Asks `model` for a plan, directly or as a node of a graph.
 

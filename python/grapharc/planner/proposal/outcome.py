@@ -1,9 +1,8 @@
 """What one request for a plan came to, and its event on the trace."""
 
-from __future__ import annotations
-
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.proposal.subgraph import Subgraph
 from grapharc.planner.tracing import record_event
@@ -13,6 +12,7 @@ from grapharc.runtime.context import RunContext
 CALL_FAILED = "planner model call failed"
 
 
+@public_module("grapharc.planner.proposal")
 class PlanningOutcome(BaseModel):
     """Either a `proposal`, or an `error` that says why there is none.
 

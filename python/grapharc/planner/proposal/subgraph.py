@@ -1,7 +1,5 @@
 """A proposed graph as data: nothing here can run."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import secrets
@@ -11,6 +9,8 @@ from typing import Any
 
 from langgraph.constants import END, START
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from grapharc._names import public_module
 
 # Admission refuses a larger plan. Both count every level of nesting.
 MAX_PLAN_NODES = 10_000
@@ -35,6 +35,7 @@ def _identifier(text: str) -> str:
     return text
 
 
+@public_module("grapharc.planner.proposal")
 class ProposedNode(BaseModel):
     """One step of a plan. `name` labels this instance, and `kind` says which registered node it runs."""
 
@@ -44,7 +45,7 @@ class ProposedNode(BaseModel):
     kind: str = ""
     args: dict[str, Any] = Field(default_factory=dict)
     note: str = ""
-    subgraph: Subgraph | None = None
+    subgraph: "Subgraph | None" = None
 
     @model_validator(mode="before")
     @classmethod
@@ -61,6 +62,7 @@ class ProposedNode(BaseModel):
         return _identifier(label)
 
 
+@public_module("grapharc.planner.proposal")
 class ProposedEdge(BaseModel):
     """`target` runs after `source`. Each is a node's name, `__start__` or `__end__`."""
 
@@ -79,6 +81,7 @@ class ProposedEdge(BaseModel):
         return f"{self.source} -> {self.target}"
 
 
+@public_module("grapharc.planner.proposal")
 class Subgraph(BaseModel):
     """A proposed graph. One without nodes means that no work is left."""
 
@@ -91,7 +94,7 @@ class Subgraph(BaseModel):
     origin: str = ""
 
     @model_validator(mode="after")
-    def _check_names_differ(self) -> Subgraph:
+    def _check_names_differ(self) -> "Subgraph":
         uses = Counter(node.name for node in self.nodes)
         if len(uses) < len(self.nodes):
             raise ValueError(f"duplicate node names: {sorted(name for name in uses if uses[name] > 1)}")
@@ -101,7 +104,7 @@ class Subgraph(BaseModel):
         """The names at this level only."""
         return frozenset(node.name for node in self.nodes)
 
-    def scopes(self) -> Iterator[tuple[str, int, Subgraph]]:
+    def scopes(self) -> Iterator[tuple[str, int, "Subgraph"]]:
         """Yield `(path, depth, subgraph)` for this graph and each nested one, depth first."""
         pending = [("", 0, self)]
         while pending:

@@ -1,14 +1,14 @@
 """A proposal as small models write it: with stray keys, and edges in any of three forms."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, field_validator, model_validator
 
+from grapharc._names import public_module
 from grapharc.planner.proposal.subgraph import Subgraph
 
 
+@public_module("grapharc.planner.proposal")
 class SlimNode(BaseModel):
     name: str
     kind: str = ""
@@ -26,6 +26,7 @@ class SlimNode(BaseModel):
         return note if isinstance(note, str) else ""
 
 
+@public_module("grapharc.planner.proposal")
 class SlimEdge(BaseModel):
     """Reads `{"source", "target"}`, `{"from", "to"}` or a pair."""
 
@@ -40,6 +41,7 @@ class SlimEdge(BaseModel):
         return edge
 
 
+@public_module("grapharc.planner.proposal")
 class PlanProposal(BaseModel):
     """A flat plan that ignores unknown keys. Only the shape is forgiven: `to_subgraph` checks the names."""
 

@@ -8,12 +8,14 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from grapharc._names import public_module
 from grapharc.runtime.remote.wire import CloudWire, Wire
 
 # No call is submitted to a pool while another renews it.
 _locks: WeakKeyDictionary[Executor, Lock] = WeakKeyDictionary()
 
 
+@public_module("grapharc.runtime")
 class WorkerDied(BrokenProcessPool, ConnectionError):
     """A process of the node's pool ended abruptly. As a `ConnectionError`, `RetryPolicy()` retries it."""
 

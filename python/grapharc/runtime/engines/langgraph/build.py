@@ -14,6 +14,7 @@ from grapharc.runtime.contract.strict import StrictSchema
 from grapharc.runtime.engines.langgraph.channel import with_native_merge
 from grapharc.runtime.engines.langgraph.strict_channels import Group, StrictChannel
 from grapharc.runtime.engines.langgraph.tasks import Tasks
+from grapharc.runtime.internals import admit_synonyms
 
 
 def build_inner(
@@ -49,6 +50,7 @@ def build_inner(
     if isinstance(schema := blueprint.schema, StrictSchema):
         graph.channels.update({name: StrictChannel(Group(schema, None), name) for name in schema.fields})
     inner = graph.compile(**options)
+    admit_synonyms(inner)
     for name, node in blueprint.nodes.items():
         inner.nodes[name].mapper = node.view.build
         if node.inner is not None:
