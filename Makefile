@@ -28,7 +28,7 @@ test-oldest:
 	sed -n '/^dependencies/,/^]/p; /^dask/p; /^postgres/p' pyproject.toml \
 		| grep -o '"[^" ]*>=[^"]*"' | tr -d '"' | sed 's/>=/==/' > .venv-oldest/oldest.txt
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/oldest.txt
-	.venv-oldest/bin/pytest -q tests/core tests/runtime tests/observe
+	.venv-oldest/bin/pytest -q -n auto --ignore=tests/cli --ignore=tests/planner --ignore=tests/observe/report
 
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .

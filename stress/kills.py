@@ -16,8 +16,8 @@ from typing import Annotated, Any, TypedDict
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from grapharc import GraphARC, GraphARCState
+from grapharc._api.compiled import CompiledGraphARC
 from grapharc.observe.trace import TraceRecorder
-from grapharc.runtime.compiled import CompiledGraphARC
 from grapharc.runtime.graph import END, START
 from stress.options import seeded_parser
 

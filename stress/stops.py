@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from grapharc import GraphARC, GraphARCState
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._engines.choice import EngineName
+from grapharc._errors import BudgetExceeded
+from grapharc._execution.context import RunContext
+from grapharc._limits.budget import Budget
 from grapharc.observe.trace import TraceRecorder
-from grapharc.runtime.compiled import CompiledGraphARC
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.engines.choice import EngineName
-from grapharc.runtime.errors import BudgetExceeded
 from grapharc.runtime.graph import END, START
-from grapharc.runtime.meter import Budget
 from grapharc.testing import ScriptedChatModel
 from stress.leftovers import lasting, signal_state, threads_besides
 from stress.options import ENGINES, seeded_parser

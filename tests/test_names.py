@@ -20,11 +20,11 @@ from grapharc import _names
 from tests.support import stored_classes
 
 ROOT = Path(__file__).parents[1]
-FIXTURES = ROOT / "tests" / "runtime" / "fixtures"
+FIXTURES = ROOT / "tests" / "savers" / "fixtures"
 PUBLIC_MODULES = [
     *(f"grapharc.observe.{name}" for name in ("cost", "metrics", "otel", "replay", "status", "trace")),
     *(f"grapharc.planner.{name}" for name in ("admission", "loop", "materialize", "proposal")),
-    *(f"grapharc.runtime.{name}" for name in ("budget", "convergence", "fanout", "graph", "verify")),
+    *(f"grapharc.runtime.{name}" for name in ("budget", "convergence", "fanout", "graph", "usage", "verify")),
     "grapharc.profiling",
 ]
 PUBLIC_NAMES = [

@@ -15,7 +15,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr
 
 if TYPE_CHECKING:
-    from grapharc.runtime.context import RunContext
+    from grapharc._execution.context import RunContext
 
 __all__ = ["ScriptedChatModel", "charge_usage"]
 

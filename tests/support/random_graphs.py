@@ -13,8 +13,8 @@ from langgraph.config import get_config, get_stream_writer
 from langgraph.types import Command, Overwrite, Send, interrupt
 
 from grapharc import Budget, GraphARC, GraphARCState
+from grapharc._engines.direct.scheduler import Scheduler
 from grapharc.observe.trace import TraceRecorder
-from grapharc.runtime.engines.direct.steps import Steps
 from grapharc.runtime.graph import END, START
 
 NAMES = ["a", "B", "n10", "n2", "z"]
@@ -216,14 +216,14 @@ def observe(spec, engine):
             async for chunk in compiled.astream(spec.given, stream_mode=spec.stream_mode):
                 seen.chunks.append(chunk)
 
-    def counting_advance(steps, advance=Steps.advance):
+    def counting_advance(steps, advance=Scheduler.advance):
         tasks = advance(steps)
         seen.last_step_width = len(tasks)
         return tasks
 
     host, config = RunnableLambda(run, arun), {"recursion_limit": spec.recursion_limit}
     try:
-        with mock.patch.object(Steps, "advance", counting_advance):
+        with mock.patch.object(Scheduler, "advance", counting_advance):
             asyncio.run(host.ainvoke(None, config)) if spec.asynchronous else host.invoke(None, config)
     except Exception as error:
         seen.error = error

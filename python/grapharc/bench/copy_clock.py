@@ -40,7 +40,7 @@ def _overhead() -> tuple[float, float]:
 @contextmanager
 def _timing_ours(laps: list[float]) -> Iterator[None]:
     # Late, because the baseline has no such module.
-    from grapharc.runtime.stopwatch import current_stopwatch
+    from grapharc._stopwatch import current_stopwatch
 
     wrapped = cache(partial(_timed, laps=laps))
     token = current_stopwatch.set(lambda activity, fn: wrapped(fn) if activity == "copying" else fn)

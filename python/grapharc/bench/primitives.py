@@ -7,9 +7,9 @@ from functools import reduce
 from typing import Any
 
 from grapharc import _core
+from grapharc._state.reducers import merge
 from grapharc.bench.names import CORE, DEEPCOPY, LEFT_FOLD
 from grapharc.bench.workloads import Chat, Job, messages, nested_dict
-from grapharc.runtime.contract.reducers import merge
 
 Copier = Callable[[Any], Any]
 

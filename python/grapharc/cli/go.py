@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
+from grapharc._execution.context import RunContext
 from grapharc.cli import config, loop_setup
 from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan import plan
@@ -16,7 +17,6 @@ from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.loop import LoopLimits
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
 from grapharc.planner.proposal.outcome import record_outcome
-from grapharc.runtime.context import RunContext
 from grapharc.testing import ScriptedChatModel
 
 _FOR_GOALS_ONLY = ("registry", "trace", "max_rounds", "max_planning_failures")

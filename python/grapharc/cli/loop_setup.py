@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
+from grapharc._limits.budget import Budget
 from grapharc.cli.output import CommandError, harmless
 from grapharc.cli.policy import Policy
 from grapharc.cli.project import Project
@@ -15,7 +16,6 @@ from grapharc.planner.approval_file import file_approval
 from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult
 from grapharc.planner.models import ModelUnavailable, load_model
 from grapharc.planner.proposal import Subgraph
-from grapharc.runtime.meter import Budget
 
 DEFAULT_MAX_TOKENS = 100_000
 

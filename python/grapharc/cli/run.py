@@ -5,6 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from grapharc._execution.context import RunContext
+from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc.cli import config
 from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import read_topology
@@ -15,8 +17,6 @@ from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.admission import AdmissionChecker, RemainingBudget, write_conflicts
 from grapharc.planner.execute import run_graph
 from grapharc.planner.materialize import MaterializationError, Materializer
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.meter import Budget, BudgetMeter
 
 _LIMITS = ("max_tokens", "max_iterations", "max_seconds", "max_concurrency")
 _EXAMPLE_NAMES = {*(f"stage{number}" for number in range(7)), "capstone"}

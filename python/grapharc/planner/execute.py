@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from grapharc.runtime.compiled import CompiledGraphARC
+from grapharc._api.compiled import CompiledGraphARC
 
 __all__ = ["run_graph"]
 

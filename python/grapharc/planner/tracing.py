@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from grapharc._execution.context import RunContext
 from grapharc.observe.trace import TraceRecorder
-from grapharc.runtime.context import RunContext
 
 
 def record_event(trace: TraceRecorder | None, ctx: RunContext, **fields: Any) -> None:

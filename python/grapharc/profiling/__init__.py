@@ -3,9 +3,9 @@
 import asyncio
 from typing import Any
 
+from grapharc._api.compiled import CompiledGraphARC
 from grapharc.profiling._clock import Clock
 from grapharc.profiling._report import Profile
-from grapharc.runtime.compiled import CompiledGraphARC
 
 __all__ = ["Profile", "aprofile", "profile"]
 

@@ -14,11 +14,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from grapharc._callables import is_async
+from grapharc._stopwatch import Activity, current_stopwatch
 from grapharc.profiling._coroutines import Stepwise, TaskFactory, current_body
 from grapharc.profiling._fields import FieldCosts
 from grapharc.profiling._report import Profile
-from grapharc.runtime.callables import is_async
-from grapharc.runtime.stopwatch import Activity, current_stopwatch
 
 
 class _ThreadAccount:

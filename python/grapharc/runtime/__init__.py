@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from grapharc._lazy import lazy_exports
-from grapharc.runtime.errors import (
+from grapharc._errors import (
     AsyncNodeError,
     BudgetExceeded,
     GraphRoutingError,
@@ -13,6 +12,7 @@ from grapharc.runtime.errors import (
     StateTypeError,
     WritePermissionError,
 )
+from grapharc._lazy import lazy_exports
 
 __all__ = [
     "AsyncNodeError",
@@ -41,32 +41,32 @@ __all__ = [
 if TYPE_CHECKING:
     from langgraph.types import Command
 
-    from grapharc.runtime.builder import GraphARC
-    from grapharc.runtime.compiled import CompiledGraphARC
-    from grapharc.runtime.context import RunContext
+    from grapharc._api.builder import GraphARC
+    from grapharc._api.compiled import CompiledGraphARC
+    from grapharc._execution.context import RunContext
+    from grapharc._limits.budget import Budget, BudgetMeter
+    from grapharc._limits.deadline import deadline_guard
+    from grapharc._limits.metering import MeterCallbackHandler, charging
+    from grapharc._remote.pools import WorkerDied
+    from grapharc._subgraphs.isolated import isolated
     from grapharc.runtime.convergence import StopReason
-    from grapharc.runtime.deadline import deadline_guard
-    from grapharc.runtime.meter import Budget, BudgetMeter
-    from grapharc.runtime.remote.pools import WorkerDied
     from grapharc.runtime.state import GraphARCState
-    from grapharc.runtime.subagents.isolated import isolated
-    from grapharc.runtime.usage import MeterCallbackHandler, charging
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "Budget": "grapharc.runtime.meter",
-            "BudgetMeter": "grapharc.runtime.meter",
+            "Budget": "grapharc._limits.budget",
+            "BudgetMeter": "grapharc._limits.budget",
             "Command": "langgraph.types",
-            "CompiledGraphARC": "grapharc.runtime.compiled",
-            "GraphARC": "grapharc.runtime.builder",
+            "CompiledGraphARC": "grapharc._api.compiled",
+            "GraphARC": "grapharc._api.builder",
             "GraphARCState": "grapharc.runtime.state",
-            "MeterCallbackHandler": "grapharc.runtime.usage",
-            "RunContext": "grapharc.runtime.context",
+            "MeterCallbackHandler": "grapharc._limits.metering",
+            "RunContext": "grapharc._execution.context",
             "StopReason": "grapharc.runtime.convergence",
-            "WorkerDied": "grapharc.runtime.remote.pools",
-            "charging": "grapharc.runtime.usage",
-            "deadline_guard": "grapharc.runtime.deadline",
-            "isolated": "grapharc.runtime.subagents.isolated",
+            "WorkerDied": "grapharc._remote.pools",
+            "charging": "grapharc._limits.metering",
+            "deadline_guard": "grapharc._limits.deadline",
+            "isolated": "grapharc._subgraphs.isolated",
         },
     )

@@ -1,7 +1,7 @@
 """Budgets, their meter and their deadlines."""
 
-from grapharc.runtime.deadline import deadline_guard
-from grapharc.runtime.errors import BudgetExceeded, NodeDeadlineExceeded
-from grapharc.runtime.meter import Budget, BudgetMeter
+from grapharc._errors import BudgetExceeded, NodeDeadlineExceeded
+from grapharc._limits.budget import Budget, BudgetMeter
+from grapharc._limits.deadline import deadline_guard
 
 __all__ = ["Budget", "BudgetExceeded", "BudgetMeter", "NodeDeadlineExceeded", "deadline_guard"]

@@ -3,11 +3,10 @@
 from langgraph.constants import END, START
 from langgraph.types import Command
 
-from grapharc.runtime.builder import GraphARC, topology_delta
-from grapharc.runtime.callables import is_async as _is_async_callable
-from grapharc.runtime.compiled import CompiledGraphARC
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.errors import (
+from grapharc._api.builder import GraphARC, topology_delta
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._callables import is_async as _is_async_callable
+from grapharc._errors import (
     AsyncNodeError,
     GraphCycleError,
     GraphRoutingError,
@@ -15,6 +14,7 @@ from grapharc.runtime.errors import (
     StateTypeError,
     WritePermissionError,
 )
+from grapharc._execution.context import RunContext
 
 __all__ = [
     "END",

@@ -7,11 +7,11 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
+from grapharc._errors import AsyncNodeError, WritePermissionError
 from grapharc.planner.admission import AdmissionLimits, NodeRegistry, NodeSpec
 from grapharc.planner.materialize import MaterializationError, Materializer, NotAdmitted, UnadmittedTransition
 from grapharc.planner.proposal import MAX_PLAN_NODES, ProposedNode, Subgraph
 from grapharc.runtime.budget import Budget, BudgetExceeded
-from grapharc.runtime.errors import AsyncNodeError, WritePermissionError
 from tests.support.plans import State, build, checker, plan, registry
 
 UNEVEN_DIAMOND = ("START a long1 long2 join after END", "a join", "START join")

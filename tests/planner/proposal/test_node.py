@@ -6,6 +6,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 
 from grapharc import GraphARC, GraphARCState
+from grapharc._execution.context import RunContext
 from grapharc.planner.proposal import (
     MAX_PLAN_EDGES,
     MAX_PLAN_NODES,
@@ -16,7 +17,6 @@ from grapharc.planner.proposal import (
     Subgraph,
 )
 from grapharc.runtime.budget import Budget, BudgetExceeded, BudgetMeter
-from grapharc.runtime.context import RunContext
 from grapharc.testing import ScriptedChatModel
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from langgraph.constants import START
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._execution.context import RunContext
+from grapharc._limits.budget import BudgetMeter
 from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission.conflicts import Writes, write_conflicts
@@ -22,8 +24,6 @@ from grapharc.planner.admission.verdict import (
 )
 from grapharc.planner.proposal import MAX_PLAN_EDGES, MAX_PLAN_NODES, Subgraph
 from grapharc.planner.shape import Shape
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.meter import BudgetMeter
 
 _RANKS = {check: rank for rank, check in enumerate(Check)}
 _APPROVAL_CODES = {"node_needs_approval", "edge_needs_approval"}

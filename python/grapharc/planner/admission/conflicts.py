@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from langgraph.channels import LastValue
 from pydantic import BaseModel
 
+from grapharc._state.schema import StateSchema
 from grapharc.planner.admission.verdict import Check, Rejection
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.shape import Shape
-from grapharc.runtime.contract.schema import StateSchema
 
 Writes = Mapping[str, Iterable[str]]
 

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._limits.budget import BudgetMeter
 from grapharc._names import public_module
-from grapharc.runtime.meter import BudgetMeter
 
 
 @public_module("grapharc.planner.admission")

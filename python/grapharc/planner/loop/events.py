@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from grapharc._execution.context import RunContext
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.outline import outline
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.tracing import record_event
-from grapharc.runtime.context import RunContext
 
 _CLEAN_STOPS = (LoopStop.GOAL_MET, LoopStop.NO_FURTHER_WORK, LoopStop.PLANNED)
 

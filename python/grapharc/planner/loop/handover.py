@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 from langgraph.types import Overwrite
 from pydantic import BaseModel
 
+from grapharc._limits.budget import Budget, BudgetMeter
+from grapharc._state.fields import ReducedField
+from grapharc._state.schema import StateSchema
 from grapharc.planner.admission import RemainingBudget
-from grapharc.runtime.contract.fields import ReducedField
-from grapharc.runtime.contract.schema import StateSchema
-from grapharc.runtime.meter import Budget, BudgetMeter
 
 _Amount = TypeVar("_Amount", int, float)
 

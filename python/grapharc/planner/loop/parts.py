@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from grapharc._limits.budget import Budget
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionChecker
 from grapharc.planner.loop.records import LoopLimits
 from grapharc.planner.loop.waits import Planner
 from grapharc.planner.materialize import Materializer
-from grapharc.runtime.meter import Budget
 
 
 class LoopParts:

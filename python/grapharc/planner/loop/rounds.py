@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
 
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._errors import BudgetExceeded
+from grapharc._execution.context import RunContext
+from grapharc._limits.budget import BudgetMeter
 from grapharc.planner.admission import AdmissionResult, RemainingBudget
 from grapharc.planner.loop import briefing, handover, waits
 from grapharc.planner.loop.blank_thread import blank_thread
@@ -17,10 +21,6 @@ from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.loop.waits import Steps
 from grapharc.planner.materialize import MaterializationError
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
-from grapharc.runtime.compiled import CompiledGraphARC
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.errors import BudgetExceeded
-from grapharc.runtime.meter import BudgetMeter
 
 
 class Ending(NamedTuple):

@@ -12,13 +12,13 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._callables import is_async, parameters
+from grapharc._execution.context import RunContext
 from grapharc._names import public_module
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.execute import run_graph, run_to_end
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
-from grapharc.runtime.callables import is_async, parameters
-from grapharc.runtime.compiled import CompiledGraphARC
-from grapharc.runtime.context import RunContext
 
 _T = TypeVar("_T")
 

@@ -8,11 +8,11 @@ from langgraph.constants import END
 from langgraph.errors import ParentCommand
 from langgraph.types import Command, Send
 
+from grapharc._callables import is_async, takes_two_arguments
+from grapharc._errors import listing
+from grapharc._execution.context import RunContext
 from grapharc.planner.materialize.errors import UnadmittedTransition
 from grapharc.planner.materialize.names import engine_name
-from grapharc.runtime.callables import is_async, takes_two_arguments
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.errors import listing
 
 
 def confined(name: str, body: Callable[..., Any], successors: Collection[str]) -> Callable[..., Any]:

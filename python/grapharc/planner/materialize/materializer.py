@@ -7,6 +7,10 @@ from langgraph.constants import END, START
 from langgraph.types import Checkpointer
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._api.builder import GraphARC
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._errors import listing, quote, safe_repr
+from grapharc._limits.budget import Budget
 from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.admission import AdmissionResult, NodeRegistry, NodeSpec
@@ -16,10 +20,6 @@ from grapharc.planner.materialize.names import engine_name
 from grapharc.planner.materialize.wiring import wire
 from grapharc.planner.proposal import ProposedNode, Subgraph
 from grapharc.planner.shape import Shape
-from grapharc.runtime.builder import GraphARC
-from grapharc.runtime.compiled import CompiledGraphARC
-from grapharc.runtime.errors import listing, quote, safe_repr
-from grapharc.runtime.meter import Budget
 
 
 @public_module("grapharc.planner.materialize")

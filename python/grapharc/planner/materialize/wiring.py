@@ -2,10 +2,10 @@
 
 from langgraph.constants import START
 
+from grapharc._api.builder import GraphARC, show_as
 from grapharc.planner.materialize.names import engine_name
 from grapharc.planner.proposal import Subgraph
 from grapharc.planner.shape import Shape
-from grapharc.runtime.builder import GraphARC, show_as
 
 
 def wire(graph: GraphARC, proposal: Subgraph, shape: Shape) -> None:

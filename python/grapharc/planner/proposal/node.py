@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
+from grapharc._errors import BudgetExceeded
+from grapharc._execution.context import RunContext
+from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._names import public_module
 from grapharc.planner.proposal import prompts
 from grapharc.planner.proposal.outcome import CALL_FAILED, PlanningOutcome, record_outcome
 from grapharc.planner.proposal.replies import Reply, UnusableReply
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
-from grapharc.runtime.context import RunContext
-from grapharc.runtime.errors import BudgetExceeded
-from grapharc.runtime.meter import Budget, BudgetMeter
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel

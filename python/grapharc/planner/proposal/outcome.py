@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._execution.context import RunContext
 from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner.proposal.subgraph import Subgraph
 from grapharc.planner.tracing import record_event
-from grapharc.runtime.context import RunContext
 
 # How an outcome's error begins when the model raised, and did not reply.
 CALL_FAILED = "planner model call failed"

@@ -1,1 +1,1 @@
-"""Node bodies that run on a `concurrent.futures.Executor`, while the contract stays with the run."""
+"""See `pools`."""

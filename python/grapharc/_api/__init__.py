@@ -1,0 +1,1 @@
+"""The entry points: the builder and the compiled graph."""

@@ -1,0 +1,237 @@
+"""Declaring a graph. A call that is refused changes nothing."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from langchain_core.runnables import Runnable
+from langgraph.constants import END, START
+from langgraph.store.base import BaseStore
+from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
+from pydantic import BaseModel
+
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._callables import first_annotation
+from grapharc._engines.choice import EngineName
+from grapharc._errors import GraphCycleError, WritePermissionError, listing
+from grapharc._execution.branch import Branch, Dispatcher, Router
+from grapharc._execution.node import Node
+from grapharc._execution.policies import ErrorHandler, ResilientNode, Retry
+from grapharc._graph.bodies import Body, body_of
+from grapharc._graph.spec import Edge, GraphSpec
+from grapharc._limits.budget import Budget
+from grapharc._names import public_module
+from grapharc._state.schema import StateSchema
+from grapharc._state.strict import StrictSchema
+from grapharc._state.views import has_fields
+from grapharc._subgraphs.subgraph import Child, Subgraph
+from grapharc.observe.trace import TraceRecorder
+
+
+@public_module("grapharc.runtime.graph")
+class GraphARC:
+    """Builds a graph over `state_schema`. Every `add_*` method returns the builder.
+
+    With `dag=True` the static edges may form no cycle, and there are no other edges.
+    With `strict=True` the state is a valid instance of its class after every step, defaults included.
+    `trace` is a recorder, or the path of the file that runs are to be recorded in.
+    """
+
+    def __init__(
+        self,
+        state_schema: type[BaseModel],
+        *,
+        name: str,
+        dag: bool = False,
+        budget: Budget | None = None,
+        trace: TraceRecorder | str | Path | None = None,
+        strict: bool = False,
+    ) -> None:
+        self.state_schema = state_schema
+        self.name = name
+        self.dag = dag
+        self.budget = budget
+        self.trace = TraceRecorder(trace) if isinstance(trace, str | Path) else trace
+        self.strict = strict
+        self._spec = GraphSpec((StrictSchema if strict else StateSchema)(state_schema))
+        self._spec.schema.warn_of_surprises()
+
+    def add_node(
+        self,
+        name: str,
+        fn: Callable[..., Any] | Runnable[Any, Any] | Body,
+        *,
+        writes: Iterable[str],
+        input_schema: Any = None,
+        retry_policy: Retry = None,
+        timeout: float | timedelta | None = None,
+        error_handler: ErrorHandler | None = None,
+        executor: Executor | None = None,
+    ) -> Self:
+        """Add `fn(state)` or `fn(state, ctx)`, sync or async, or a Runnable, which may write `writes`.
+
+        A fan-out payload for this node must be an instance of `input_schema`, if that is given.
+        An attempt that takes over `timeout` seconds fails with `NodeTimeoutError`. A failure that
+        `retry_policy` does not retry goes to `error_handler(state, error)`, whose update is the node's.
+        With an `executor`, `fn` runs there, and all else stays with the run.
+        """
+        spec, schema = self._spec, self._spec.schema
+        declared = frozenset(writes)
+        if unknown := declared - schema.names:
+            hint = f"; for one field, use writes={{{writes!r}}}" if isinstance(writes, str) else ""
+            raise WritePermissionError(
+                f"node {name!r} declares unknown state fields: {listing(unknown)}{hint}"
+            )
+        for field in declared:
+            # A type that cannot be validated should fail now, and not in the middle of a run.
+            _ = schema.fields[field].validate
+        self._check_name(name)
+        if isinstance(fn, CompiledGraphARC):
+            raise TypeError(f"node {name!r} is a compiled graph; add it with add_subgraph")
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        if seconds is not None and not seconds > 0:
+            raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
+
+        make: Callable[..., Node] = Node
+        policies: dict[str, Any] = {"retry_policy": retry_policy, "error_handler": error_handler}
+        if executor is not None:
+            # Only a program that has an executor pays for importing `multiprocessing` and the picklers.
+            from grapharc._remote.node import RemoteNode
+
+            make = partial(RemoteNode, executor=executor, **policies)
+        elif retry_policy is not None or error_handler is not None:
+            make = partial(ResilientNode, **policies)
+        view = spec.view_of(input_schema) if has_fields(input_schema) else schema.view
+        node = make(
+            name,
+            body_of(name, fn),
+            schema=schema,
+            writes=declared,
+            input_schema=input_schema,
+            view=view,
+            timeout=seconds,
+        )
+        spec.adopt(view)
+        spec.nodes[name] = node
+        return self
+
+    def add_subgraph(
+        self,
+        name: str,
+        child: Child,
+        *,
+        writes: Iterable[str],
+        input: Callable[[Any], Any] | None = None,
+        output: Callable[[Any], Any] | None = None,
+        input_schema: Any = None,
+        retry_policy: Retry = None,
+        timeout: float | timedelta | None = None,
+        error_handler: ErrorHandler | None = None,
+    ) -> Self:
+        """Add a compiled GraphARC or LangGraph graph as a node, under this graph's budget and saver.
+
+        `input` maps the state or payload to the child's input: by default, the fields that both have.
+        `output` maps the child's result to an update: by default, what the child wrote to `writes`.
+        """
+        declared = writes if isinstance(writes, str) else frozenset(writes)
+        subgraph = Subgraph(name, child, self._spec.schema, frozenset(declared), input, output)
+        self.add_node(
+            name,
+            subgraph.body(),
+            writes=declared,
+            input_schema=input_schema,
+            retry_policy=retry_policy,
+            timeout=timeout,
+            error_handler=error_handler,
+        )
+        if subgraph.is_stored:
+            self._spec.nodes[name].inner = subgraph.inner
+        return self
+
+    def _check_name(self, name: str) -> None:
+        if name in self._spec.nodes:
+            raise ValueError(f"a node named {name!r} is already present")
+        if name in (START, END):
+            raise ValueError(f"the node name {name!r} is reserved")
+        if ":" in name or "|" in name:
+            raise ValueError(f"the node name {name!r} has a reserved character, ':' or '|'")
+
+    def add_edge(self, start: str | Sequence[str], end: str) -> Self:
+        """Run `end` after `start`. With a list of sources it runs once, after all of them."""
+        sources = start if isinstance(start, str) else list(start)
+        if END in ([sources] if isinstance(sources, str) else sources):
+            raise ValueError("END cannot be a start node")
+        if not isinstance(sources, str) and START in sources:
+            raise ValueError("START cannot be one of the sources of a join")
+        if end == START:
+            raise ValueError("START cannot be an end node")
+        self._spec.edges.append((sources, end))
+        return self
+
+    def add_conditional_edge(
+        self, source: str, router: Callable[..., Any], mapping: Mapping[Any, str] | Sequence[str]
+    ) -> Self:
+        """After `source`, run the nodes that `mapping` gives for the key or keys `router(state)` returns.
+
+        A list of names maps each to itself.
+        """
+        self._refuse_in_dag("conditional edges")
+        branch = Router(source, router, mapping, self._spec.nodes)
+        return self._add_branch(branch, first_annotation(router))
+
+    def add_fanout_edge(self, source: str, dispatcher: Callable[..., Any]) -> Self:
+        """After `source`, run one parallel task for each `(node, payload)` of `dispatcher(state)`."""
+        self._refuse_in_dag("fan-out edges")
+        return self._add_branch(Dispatcher(source, dispatcher), None)
+
+    def _refuse_in_dag(self, edges: str) -> None:
+        if self.dag:
+            raise GraphCycleError(f"graph {self.name!r} has dag=True, which rules out {edges}")
+
+    def _add_branch(self, branch: Branch, state_class: Any) -> Self:
+        key = branch.source, branch.name
+        if key in self._spec.branches:
+            raise ValueError(f"a branch named {branch.name!r} already exists for node {branch.source!r}")
+        if has_fields(state_class):
+            branch.view = self._spec.adopt(self._spec.view_of(state_class))
+        self._spec.branches[key] = branch
+        return self
+
+    def compile(
+        self,
+        checkpointer: Checkpointer = None,
+        *,
+        engine: EngineName = "auto",
+        interrupt_before: All | Sequence[str] | None = None,
+        interrupt_after: All | Sequence[str] | None = None,
+        store: BaseStore | None = None,
+    ) -> CompiledGraphARC:
+        """Check the graph and make it runnable. With a `checkpointer`, its threads are stored.
+
+        With `engine="auto"`, each run takes the direct engine if that can serve it, else LangGraph.
+        The other keywords are those of LangGraph's `compile`.
+        """
+        if self.dag and (cycle := self._spec.find_cycle()):
+            raise GraphCycleError(f"graph {self.name!r} has dag=True but also a cycle: {' -> '.join(cycle)}")
+        self._spec.check_connections()
+        pauses = {"interrupt_before": interrupt_before, "interrupt_after": interrupt_after}
+        for keyword, names in pauses.items():
+            if names and names != "*":
+                pauses[keyword] = listed = [names] if isinstance(names, str) else list(names)
+                if unknown := set(listed) - self._spec.nodes.keys():
+                    raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
+        saver = ensure_valid_checkpointer(checkpointer)
+        return CompiledGraphARC(None, self, engine=engine, checkpointer=saver, store=store, **pauses)
+
+
+def show_as(arc: GraphARC, names: Mapping[str, str], edges: Iterable[Edge]) -> None:
+    """Have the trace show these names and edges, however the graph is wired."""
+    arc._spec.show_as(names, edges)
+
+
+def topology_delta(arc: GraphARC) -> dict[str, Any]:
+    """The nodes and edges of a graph, as its `topology` trace event gives them."""
+    return arc._spec.topology()

@@ -1,0 +1,111 @@
+"""Keeps queued tasks from starting once a run is stopping.
+
+LangGraph drains its thread pool before the caller sees a failure or Ctrl-C. So each task asks here
+first, and one that is turned away stays pending in the checkpoint, for a resume.
+"""
+
+import asyncio
+import math
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from itertools import count
+from threading import Condition, current_thread, main_thread
+from types import FrameType
+from typing import Any, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
+
+from grapharc._limits.cancellation import CancelScope, TaskSkipped, thread_width
+
+_T = TypeVar("_T")
+
+
+class TaskGate:
+    def __init__(self, stop: CancelScope) -> None:
+        self.stop = stop
+        self._heard_sigint = False
+        self._is_task_on_main_thread = False
+        self._positions: dict[int, Iterator[int]] = {}
+        self._running: set[asyncio.Task[Any] | None] = set()
+
+    def admit(self, config: RunnableConfig, *, is_async: bool) -> None:
+        limit = config.get("max_concurrency")
+        width = (limit or math.inf) if is_async else thread_width(limit)
+        step = config["metadata"]["langgraph_step"]
+        position = next(self._positions.setdefault(step, count()))
+        self._positions.pop(step - 1, None)
+        if not self.stop.lets_start(position, width):
+            raise TaskSkipped
+
+    def __enter__(self) -> None:
+        if current_thread() is main_thread():
+            self._is_task_on_main_thread = True
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Around a task's own code."""
+        if is_main := current_thread() is main_thread():
+            self._is_task_on_main_thread = False
+        if error is not None and not isinstance(error, GraphBubbleUp):
+            self.stop.fail(error)
+        elif self._heard_sigint and is_main:
+            # It was raised in this very code, which has dealt with it.
+            self._heard_sigint = False
+            self.stop.go_on()
+
+    async def tracking(self, node: Awaitable[_T]) -> _T:
+        self._running.add(task := asyncio.current_task())
+        try:
+            return await node
+        finally:
+            self._running.discard(task)
+
+    async def cancel_orphans(self) -> None:
+        """LangGraph cancels a failed node's siblings twice, and a subgraph then leaves its own running."""
+        self.stop.halt()
+        if orphans := [task for task in self._running if task is not None]:
+            for task in orphans:
+                task.cancel()
+            await asyncio.wait(orphans)
+
+    def hearing_sigint(self, fn: Callable[..., Any], *args: Any) -> Any:
+        """Call `fn`. This is no context manager, because Ctrl-C can keep an `__exit__` from running."""
+        previous = signal.getsignal(signal.SIGINT)
+        if current_thread() is not main_thread() or not callable(previous):
+            return fn(*args)
+
+        deferred: list[BaseException] = []
+
+        def halt_if_it_raises(number: int, frame: FrameType | None) -> None:
+            try:
+                previous(number, frame)
+            except BaseException as interrupt:
+                self.stop.halt()
+                if deferred or self._is_task_on_main_thread or not _may_hold_a_lock(frame):
+                    self._heard_sigint = True
+                    raise
+                # The halted run winds down by itself.
+                deferred.append(interrupt)
+
+        def restore() -> None:
+            if signal.getsignal(signal.SIGINT) is halt_if_it_raises:
+                signal.signal(signal.SIGINT, previous)
+
+        try:
+            signal.signal(signal.SIGINT, halt_if_it_raises)
+            return fn(*args)
+        finally:
+            try:
+                restore()
+            except BaseException:
+                restore()
+                raise
+            if deferred:
+                raise deferred[0]
+
+
+def _may_hold_a_lock(frame: FrameType | None) -> bool:
+    """Raised in the bookkeeping of futures, an interrupt can leave one locked, and its worker stuck."""
+    if frame is None or frame.f_code is Condition.wait.__code__:
+        return False
+    return str(frame.f_globals.get("__name__")).startswith(("threading", "concurrent.futures"))

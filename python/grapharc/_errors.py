@@ -1,0 +1,99 @@
+"""The runtime's exceptions. Each derives from `Exception` itself, with one exception:
+
+BudgetExceeded
+└── NodeDeadlineExceeded
+"""
+
+from collections.abc import Iterable
+
+from grapharc._names import public_module
+
+_MAX_QUOTED_CHARS = 120
+
+
+@public_module("grapharc.runtime.graph")
+class WritePermissionError(Exception):
+    """An update names a field that the schema lacks or its writer did not declare."""
+
+
+@public_module("grapharc.runtime.graph")
+class StateTypeError(Exception):
+    """A value does not fit its field or its worker, or cannot be copied for a node."""
+
+
+@public_module("grapharc.runtime.graph")
+class GraphCycleError(Exception):
+    """A graph built with `dag=True` has a cycle, or an edge that could make one."""
+
+
+@public_module("grapharc.runtime.graph")
+class GraphRoutingError(Exception):
+    """A mapping, a router, a `goto` or a `Send` points at something that is no destination."""
+
+
+@public_module("grapharc.runtime")
+class RemoteNodeError(Exception):
+    """A node's body, input or result cannot reach or leave its executor, or the body needs the run itself."""
+
+
+@public_module("grapharc.runtime.graph")
+class AsyncNodeError(Exception):
+    """A graph with async nodes or routers was run through `invoke` or `stream`."""
+
+
+@public_module("grapharc.runtime.graph")
+class MissingRunContextError(Exception):
+    """A node was reached through `inner`, where no budget or trace would apply."""
+
+
+@public_module("grapharc.runtime.budget")
+class BudgetExceeded(Exception):
+    """A limit of the run's budget was reached."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@public_module("grapharc.runtime.budget")
+class NodeDeadlineExceeded(BudgetExceeded):
+    """`max_seconds` ran out while a node or a router was running."""
+
+    UNATTRIBUTED = "max_seconds reached while a node was running"
+
+    def __init__(self, reason: str = UNATTRIBUTED) -> None:
+        super().__init__(reason)
+
+
+def stop_iteration_in(node: str, cause: StopIteration) -> RuntimeError:
+    """What takes its place, since no future or generator can carry a `StopIteration`."""
+    error = RuntimeError(f"node {node!r} raised StopIteration")
+    error.__cause__ = cause
+    return error
+
+
+def safe_repr(value: object) -> str:
+    """`repr`, for an error path on which a second failure would hide the first."""
+    try:
+        return repr(value)
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
+def quote(value: object) -> str:
+    text = safe_repr(value)
+    return text if len(text) <= _MAX_QUOTED_CHARS else text[:_MAX_QUOTED_CHARS] + "…"
+
+
+def listing(keys: Iterable[object]) -> str:
+    """A sorted list of keys, which need not all be strings."""
+    ordered = sorted(keys, key=lambda key: (False, key) if isinstance(key, str) else (True, quote(key)))
+    return f"[{', '.join(map(quote, ordered))}]"
+
+
+def type_name(annotation: object) -> str:
+    return annotation.__name__ if isinstance(annotation, type) else str(annotation).replace("typing.", "")
+
+
+def mismatch(expected: object, value: object) -> str:
+    return f"expected {type_name(expected)}, got {type(value).__name__} ({quote(value)})"

@@ -1,0 +1,76 @@
+"""Keeps a graph that a node calls out of the checkpoints of the runs that enclose it.
+
+With an enclosing run's thread id and database, the child would load that run's checkpoint as its own,
+do no work and return nothing. It gets a saver in memory instead, which lasts as long as the node.
+"""
+
+import time
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+
+from grapharc._langgraph import stored_thread
+from grapharc._savers.outages import explaining_outage, is_outage
+
+Saver = BaseCheckpointSaver[Any]
+Threads = tuple[tuple[Saver, str], ...]
+
+# LangGraph saves in the background, so a run's first checkpoint may take a moment to appear.
+_FIRST_CHECKPOINT_SECONDS = 2.0
+
+# A run with a thread id of its own hides the config of those around it, so they are noted here too.
+noted_threads: ContextVar[Threads] = ContextVar("grapharc_enclosing_threads", default=())
+_stand_ins: ContextVar[tuple[tuple[object, str, Any], ...]] = ContextVar("grapharc_stand_ins", default=())
+
+
+def enclosing_threads() -> Threads:
+    config = var_child_runnable_config.get()
+    nearest = stored_thread(config) if config else None
+    return (*noted_threads.get(), nearest) if nearest else noted_threads.get()
+
+
+def savers_holding(thread_id: str) -> list[Saver]:
+    return [saver for saver, thread in enclosing_threads() if thread == str(thread_id)]
+
+
+def shares_storage(saver: Saver, others: list[Saver], thread_id: str) -> bool:
+    """Whether `saver` sees what one of `others` stores. It may block. When in doubt, it does."""
+    if any(other is saver for other in others):
+        return True
+    with explaining_outage(thread_id):
+        return any(_sees(saver, other, thread_id) for other in others)
+
+
+def _sees(saver: Saver, other: Saver, thread_id: str) -> bool:
+    # Asking works for every kind of database, and for any number of connections to it.
+    give_up = time.monotonic() + _FIRST_CHECKPOINT_SECONDS
+    try:
+        while (
+            latest := other.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}})
+        ) is None:
+            if time.monotonic() > give_up:
+                return True
+            time.sleep(0.002)
+        return saver.get_tuple(latest.config) is not None
+    except Exception as error:
+        # A graph with a database of its own would otherwise forget its thread without a word.
+        if is_outage(error):
+            raise
+        return True
+
+
+def new_stand_in(owner: object, inner: Any, thread_id: str) -> None:
+    """From now on, in this node's context, `owner` keeps the thread in memory."""
+    stand_in = inner.copy({"checkpointer": InMemorySaver(serde=inner.checkpointer.serde)})
+    others = (entry for entry in _stand_ins.get() if entry[:2] != (owner, thread_id))
+    _stand_ins.set((*others, (owner, thread_id, stand_in)))
+
+
+def stand_in(owner: object, thread_id: str | None) -> Any:
+    for entry in _stand_ins.get():
+        if entry[:2] == (owner, thread_id):
+            return entry[2]
+    return None

@@ -1,0 +1,182 @@
+"""Checks on what a caller hands to a run, before anything is stored or traced."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from langgraph.errors import InvalidUpdateError
+from langgraph.types import Command, StateSnapshot
+from pydantic import BaseModel, ValidationError
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from grapharc._errors import WritePermissionError, quote
+from grapharc._graph.routes import Destinations
+from grapharc._state.isolation import detach_fields
+from grapharc._state.schema import StateSchema
+from grapharc._state.strict import InvalidState, StrictSchema
+
+Input = dict[str, Any] | Command[Any] | None
+
+
+class Validated(dict[str, Any]):
+    """The fields of an instance of a strict state class, which its validators have transformed already."""
+
+
+class ThreadNeeded(BaseException):
+    """The check cannot go on without the stored thread. Reading it is the entry point's job."""
+
+    def __init__(self, thread_id: str) -> None:
+        self.thread_id = thread_id
+
+
+class InputCheck:
+    """One call's input, held against the schema and, where that matters, the stored thread."""
+
+    def __init__(self, schema: StateSchema, entry: str, thread_id: str | None, *, checkpointed: bool) -> None:
+        self._schema = schema
+        self._entry = entry
+        self._thread_id = thread_id
+        self._checkpointed = checkpointed
+        self.snapshot: StateSnapshot | None = None
+
+    def stored(self) -> dict[str, Any]:
+        snapshot = self._thread()
+        return {**self._schema.start_values(), **(snapshot.values if snapshot else {})}
+
+    def _thread(self) -> StateSnapshot | None:
+        if self._checkpointed and self._thread_id and self.snapshot is None:
+            raise ThreadNeeded(self._thread_id)
+        return self.snapshot
+
+    def _is_new_thread(self) -> bool:
+        snapshot = self._thread()
+        return snapshot is None or snapshot.created_at is None
+
+    def _require_thread(self) -> None:
+        if not self._checkpointed:
+            raise RuntimeError(f"{self._entry} cannot use Command(resume=...) without checkpointer")
+        if self._is_new_thread():
+            raise ValueError(
+                f"{self._entry} cannot resume thread {self._thread_id!r}: it has no checkpoint; "
+                "pass the thread_id of the run that paused"
+            )
+
+    def run_input(self, given: object, destinations: Destinations) -> Input:
+        if given is None:
+            return None
+        if not isinstance(given, Command):
+            return self._values(given)
+        if given.graph is not None:
+            raise WritePermissionError(f"{self._entry} takes a Command for the current graph only")
+        if given.resume is not None:
+            self._require_thread()
+        update = dict(given.update) if isinstance(given.update, list | tuple) else given.update
+        values = None if update is None else self._values(update)
+        goto = destinations.check_goto(given.goto or (), self._entry)
+        if not goto and given.resume is None and self._is_new_thread():
+            # LangGraph would apply the update twice: once as a command, and once as the input.
+            return values
+        return dataclasses.replace(given, update=values, goto=goto)
+
+    def state_update(
+        self, values: object, as_node: str | None, writes: frozenset[str] | None
+    ) -> dict[str, Any]:
+        """The checks of `update_state`. `writes` is what `as_node` declared, if it is a node."""
+        schema, entry = self._schema, self._entry
+        if not isinstance(values, dict):
+            raise WritePermissionError(f"{entry} takes a dict of state fields, got {type(values).__name__}")
+        who = entry if as_node is None else f"{entry}(as_node={as_node!r})"
+        allowed = schema.names if writes is None else writes
+        checked = schema.storable(schema.checked(schema.known(values, entry), who, allowed, self.stored))
+        if isinstance(schema, StrictSchema):
+            self._settle(schema, checked, as_validation_error=False)
+        return checked
+
+    def _settle(self, schema: StrictSchema, values: dict[str, Any], *, as_validation_error: bool) -> None:
+        """Try `values` on the stored thread. The run applies them again, so a validator gets copies."""
+        snapshot, trial = self._thread(), detach_fields(values)
+        writes = {name: [value] for name, value in trial.items()}
+        try:
+            schema.settle(
+                snapshot.values if snapshot else {}, writes, trial if isinstance(values, Validated) else None
+            )
+        except InvalidState as invalid:
+            cause = invalid.__cause__
+            if as_validation_error and isinstance(cause, ValidationError):
+                raise cause from None
+            raise invalid.blaming(self._entry) from cause
+
+    def _values(self, given: object) -> dict[str, Any]:
+        schema = self._schema
+        values = dict(
+            schema.known(given if isinstance(given, dict) else self._attributes(given), self._entry)
+        )
+        if isinstance(schema, StrictSchema):
+            values = schema.storable(
+                {name: list(v) if isinstance(v, Iterator) else v for name, v in values.items()}
+            )
+            values = Validated(values) if isinstance(given, schema.model) else values
+            self._settle(schema, values, as_validation_error=True)
+            return values
+        failures: dict[str, ValidationError] = {}
+        for name, value in values.items():
+            try:
+                converted = schema.fields[name].accept(value, self.stored)
+            except ValidationError as error:
+                failures[name] = error
+            else:
+                if not schema.fields[name].keeps_as_given(value, converted):
+                    values[name] = converted
+        if failures:
+            self._refuse(values, failures)
+        return schema.storable(values)
+
+    def _attributes(self, given: object) -> dict[str, Any]:
+        """The fields of a model or a dataclass, but for a `None` that only stands for 'not given'."""
+        if isinstance(given, BaseModel):
+            fields = type(given).model_fields
+            # A subclass of the schema may carry more than the state has.
+            names = self._schema.fields if isinstance(given, self._schema.model) else fields
+            return {
+                name: value
+                for name in names
+                if (value := getattr(given, name, None)) is not None
+                or name in given.model_fields_set
+                or (fields[name].default is not None and hasattr(given, name))
+            }
+        annotated = [name for base in type(given).__mro__ for name in inspect.get_annotations(base)]
+        if not annotated:
+            raise InvalidUpdateError(f"Expected dict, a state model, a Command or None, got {quote(given)}")
+        if dataclasses.is_dataclass(given):
+            annotated = [field.name for field in dataclasses.fields(given)]
+        return {name: getattr(given, name) for name in annotated if hasattr(given, name)}
+
+    def _refuse(self, values: dict[str, Any], failures: dict[str, ValidationError]) -> None:
+        """Raise for the failures, unless the state class's own validators or config make them good."""
+        names = self._refused_by_model(values, set(failures))
+        details = [
+            InitErrorDetails(type=_same_error(line), loc=(name, *line["loc"]), input=line["input"])
+            for name, error in failures.items()
+            if name in names
+            for line in error.errors()
+        ]
+        if details:
+            raise ValidationError.from_exception_data(self._schema.model.__name__, details)
+
+    def _refused_by_model(self, values: dict[str, Any], suspects: set[str]) -> set[str]:
+        try:
+            self._schema.view.build(self._schema.storable(values))
+        except ValidationError as error:
+            places = [line["loc"] for line in error.errors() if line["type"] != "missing" or line["loc"][1:]]
+            if all(places):
+                return suspects & {self._schema.name_of(place[0]) for place in places}
+        except Exception:
+            pass
+        else:
+            return set()
+        return suspects
+
+
+def _same_error(line: Any) -> PydanticCustomError:
+    return PydanticCustomError(line["type"], line["msg"], line.get("ctx"))

@@ -1,0 +1,211 @@
+"""One execution of a node: copy, admit, run, check, record. Sync and async differ only in the call."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any, cast, get_args, get_origin
+
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command
+
+from grapharc._callables import return_annotation, takes_two_arguments
+from grapharc._errors import (
+    BudgetExceeded,
+    GraphRoutingError,
+    RemoteNodeError,
+    StateTypeError,
+    WritePermissionError,
+    safe_repr,
+)
+from grapharc._execution.run import Run
+from grapharc._execution.spans import ABANDONED, NodeSpan
+from grapharc._graph.bodies import Body, body_of
+from grapharc._graph.routes import Route
+from grapharc._limits.budget import UsageScope, current_scope
+from grapharc._limits.cancellation import TaskSkipped
+from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
+from grapharc._limits.timeout import Timeout
+from grapharc._state.fields import Stored
+from grapharc._state.schema import StateSchema
+from grapharc._state.views import View
+from grapharc._stopwatch import timed
+
+# A node's checked writes, which nothing else refers to, and where it routed besides its edges.
+Outcome = tuple[dict[str, Any] | None, Sequence[Route]]
+
+CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError, RemoteNodeError)
+
+
+class Node:
+    def __init__(
+        self,
+        name: str,
+        body: Body,
+        *,
+        schema: StateSchema,
+        writes: frozenset[str],
+        input_schema: Any,
+        view: View,
+        timeout: float | None = None,
+    ) -> None:
+        self.name = name
+        self.writes = writes
+        self.input_schema = input_schema
+        self.view = view
+        self._take(body)
+        self._timeout = timeout
+        self._costs_an_iteration = True
+        # Gives the LangGraph graph that this node runs, if it is a subgraph.
+        self.inner: Callable[[], Any] | None = None
+        self._schema = schema
+        self._must_copy_writes = schema.is_strict or not all(schema.fields[field].is_flat for field in writes)
+        self.who = f"node {name!r}"
+
+    def _take(self, body: Body) -> None:
+        self.is_async = body.call is None
+        self.can_await = body.acall is not None
+        self._is_subgraph = body.is_subgraph
+        self._fn: Any = body.call
+        self._afn: Any = body.acall
+        self._takes_context = takes_two_arguments(body.call or cast(Any, body.acall))
+
+    def annotated_targets(self) -> list[str]:
+        """The names in a return annotation of `Command[Literal[...]]`, which may be part of a union."""
+        annotation = return_annotation(self._fn or self._afn)
+        commands = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Command)
+        return [name for each in commands for name in get_args(get_args(each)[0]) if isinstance(name, str)]
+
+    def stand_in(self, fn: Callable[..., Any]) -> "Node":
+        """A plain node with this one's name and writes, for work that finishes one of its executions."""
+        node = Node(
+            self.name,
+            body_of(self.name, fn),
+            schema=self._schema,
+            writes=self.writes,
+            input_schema=self.input_schema,
+            view=self.view,
+        )
+        node._costs_an_iteration = False
+        return node
+
+    def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
+        """Execute the node, in a `contextvars` context of its own that the engine provides.
+
+        An input that is proven `unshared` is as good as a copy, and is handed over itself.
+        """
+        span, own = self._begin(run, given, unshared)
+        try:
+            fn = self._timed(self._fn) if run.is_profiled else self._fn
+            if run.timed or self._timeout is not None:
+                around = ThreadDeadline(self._deadline(run)).around
+                returned = around(fn, own, run.ctx) if self._takes_context else around(fn, own)
+            else:
+                returned = fn(own, run.ctx) if self._takes_context else fn(own)
+        except BaseException as error:
+            if (returned := self._on_raised(span, error)) is None:
+                raise
+        if not unshared:
+            run.copies.take_back(own)
+        return self._finish(run, span, returned, stored)
+
+    async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
+        span, own = self._begin(run, given, unshared)
+        del given
+        try:
+            fn = self._timed(self._afn) if run.is_profiled else self._afn
+            if run.timed or self._timeout is not None:
+                with self._task_deadline(run):
+                    returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
+            else:
+                returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
+        except BaseException as error:
+            if (returned := self._on_raised(span, error)) is None:
+                raise
+        if not unshared:
+            run.copies.take_back(own)
+        return self._finish(run, span, returned, stored)
+
+    def _timed(self, fn: Any) -> Any:
+        """A subgraph's own nodes are the bodies, and not the run around them."""
+        return fn if self._is_subgraph else timed("bodies", fn)
+
+    def _deadline(self, run: Run) -> Deadline:
+        if self._timeout is None:
+            return Deadline(run.meter, self.who)
+        return Timeout(run.meter, self.name, self._timeout)
+
+    def _task_deadline(self, run: Run) -> TaskDeadline:
+        deadline = self._deadline(run)
+        shared = run.task_deadlines if self._timeout is None else None
+        return TaskDeadline(shared or TaskDeadlines(deadline), deadline)
+
+    def check_pushed(self, stored: Stored, name: str, value: Any) -> Any:
+        """A write that the body makes through LangGraph's config, as `push_message` does."""
+        return self._schema.storable(self._schema.checked({name: value}, self.who, self.writes, stored))[name]
+
+    def _begin(self, run: Run, given: Any, unshared: bool) -> tuple[NodeSpan | None, Any]:
+        step = run.ctx.next_step()
+        try:
+            own = given if unshared else run.copies.lend(self.who, given)
+        except StateTypeError as error:
+            run.emit(self.name, "error", step, error=str(error))
+            raise
+        if self._costs_an_iteration and (reason := run.meter.claim_iteration()):
+            run.emit(self.name, "error", step, error=f"budget: {reason}")
+            raise BudgetExceeded(reason)
+        span = None if run.trace is None else NodeSpan(run, self.name, step)
+        current_scope.set(span or UsageScope(run.meter, run.handler))
+        return span, own
+
+    def _on_raised(self, span: NodeSpan | None, error: BaseException) -> Command[Any] | None:
+        """Record the ending, unless `error` only carries a child graph's command for this graph."""
+        if isinstance(error, ParentCommand):
+            return replace(error.args[0], graph=None)
+        if span and isinstance(error, TaskSkipped):
+            span.end("error", error=ABANDONED)
+        elif span and isinstance(error, GraphInterrupt):
+            span.end("interrupt")
+        elif span:
+            span.end("error", error=safe_repr(error))
+        return None
+
+    def _finish(self, run: Run, span: NodeSpan | None, returned: object, stored: Stored) -> Outcome:
+        left = perf_counter() if span else 0
+        routes: Sequence[Route] = ()
+        try:
+            if isinstance(returned, dict):
+                update: dict[str, Any] | None = self._schema.checked(returned, self.who, self.writes, stored)
+            else:
+                update, routes = self._check_command(run, returned, stored)
+        except BaseException as error:
+            if span:
+                span.end("error", None, left, error=describe(error))
+            raise
+        if reason := run.meter.tokens_exceeded():
+            if span:
+                span.end("error", None, left, error=f"budget: {reason}")
+            raise BudgetExceeded(reason)
+        if span:
+            span.end("end", update, left)
+        return self._schema.storable(update) if update and self._must_copy_writes else update, routes
+
+    def _check_command(self, run: Run, returned: object, stored: Stored) -> Outcome:
+        who = self.who
+        if returned is None:
+            return None, ()
+        if not isinstance(returned, Command):
+            kind = type(returned).__name__
+            raise WritePermissionError(f"{who} must return a dict update or None, or a Command; got {kind}")
+        if returned.graph is not None:
+            raise WritePermissionError(f"{who} may return a Command for the current graph only")
+        if not isinstance(returned.update, dict | None):
+            kind = type(returned.update).__name__
+            raise WritePermissionError(f"{who} returned a Command whose update requires a dict; got {kind}")
+        update = returned.update
+        update = None if update is None else self._schema.checked(update, who, self.writes, stored)
+        return update, run.destinations.check_goto(returned.goto, who)
+
+
+def describe(error: BaseException) -> str:
+    """An error as the trace gives it. The contract's own messages need no class name."""
+    return str(error) if isinstance(error, CONTRACT_ERRORS) else safe_repr(error)

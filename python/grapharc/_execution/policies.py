@@ -1,0 +1,122 @@
+"""Retries and error handlers, around a node's executions. Only a node that has one pays for it."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import RetryPolicy
+
+from grapharc._callables import is_async
+from grapharc._errors import AsyncNodeError, BudgetExceeded, MissingRunContextError
+from grapharc._execution.node import CONTRACT_ERRORS, Node, Outcome
+from grapharc._execution.run import Run
+from grapharc._langgraph import ask_interrupts_again
+from grapharc._limits.cancellation import NAP_SECONDS
+from grapharc._state.fields import Stored
+
+Retry = RetryPolicy | Sequence[RetryPolicy] | None
+ErrorHandler = Callable[[Any, Exception], Any]
+
+_NOT_ORDINARY = (BudgetExceeded, GraphBubbleUp, AsyncNodeError, MissingRunContextError, *CONTRACT_ERRORS)
+
+
+class ResilientNode(Node):
+    """Each attempt is a whole execution, with its own copy, iteration and trace events."""
+
+    def __init__(
+        self, *args: Any, retry_policy: Retry, error_handler: ErrorHandler | None, **options: Any
+    ) -> None:
+        super().__init__(*args, **options)
+        self._policies = [retry_policy] if isinstance(retry_policy, RetryPolicy) else list(retry_policy or ())
+        if not all(isinstance(policy, RetryPolicy) for policy in self._policies):
+            raise TypeError(f"the retry_policy of {self.who} must be LangGraph's RetryPolicy, or several")
+        if not (error_handler is None or callable(error_handler)):
+            raise TypeError(f"the error_handler of {self.who} must be callable")
+        self._handler = error_handler
+        self._body_can_await = self.can_await
+        if is_async(error_handler):
+            self.is_async = self.can_await = True
+
+    def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
+        attempts = 0
+        while True:
+            try:
+                return super().call(run, given, stored)
+            except Exception as error:
+                attempts += 1
+                if (wait := self._wait_before_retry(error, attempts)) is None:
+                    return self._recovery(run, error).call(run, given, stored)
+                for seconds in _naps(run, wait, error):
+                    time.sleep(seconds)
+
+    async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
+        attempts = 0
+        while True:
+            try:
+                if self._body_can_await:
+                    return await super().acall(run, given, stored)
+                return await asyncio.to_thread(super().call, run, given, stored)
+            except Exception as error:
+                attempts += 1
+                if (wait := self._wait_before_retry(error, attempts)) is None:
+                    recovery = self._recovery(run, error)
+                    if recovery.is_async:
+                        return await recovery.acall(run, given, stored)
+                    return await asyncio.to_thread(recovery.call, run, given, stored)
+                for seconds in _naps(run, wait, error):
+                    await asyncio.sleep(seconds)
+
+    def _wait_before_retry(self, error: Exception, attempts: int) -> float | None:
+        """The first policy that matches decides, as in LangGraph. None means no retry."""
+        policy = next(
+            (policy for policy in self._policies if is_ordinary(error) and _matches(policy, error)), None
+        )
+        if policy is None or attempts >= policy.max_attempts:
+            return None
+        try:
+            wait = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempts - 1))
+        except OverflowError:
+            wait = policy.max_interval if policy.initial_interval else 0
+        return wait + random.random() if policy.jitter else wait
+
+    def _recovery(self, run: Run, error: Exception) -> Node:
+        """The handler as a node, which is checked and traced like this one but costs no iteration."""
+        handler = self._handler
+        if handler is None or not is_ordinary(error) or run.is_stopping():
+            raise error
+
+        async def ahandle(own: Any) -> Any:
+            return await handler(own, error)
+
+        return self.stand_in(ahandle if is_async(handler) else lambda own: handler(own, error))
+
+
+def is_ordinary(error: Exception) -> bool:
+    if isinstance(error, ExceptionGroup):
+        return error.subgroup(_NOT_ORDINARY) is None
+    return not isinstance(error, _NOT_ORDINARY)
+
+
+def _matches(policy: RetryPolicy, error: Exception) -> bool:
+    rule = policy.retry_on
+    if isinstance(rule, Sequence):
+        return isinstance(error, tuple(rule))
+    return isinstance(error, rule) if isinstance(rule, type) else bool(rule(error))
+
+
+def _naps(run: Run, wait: float, error: Exception) -> Iterator[float]:
+    """The wait in short parts. It ends at the deadline, where the budget refuses the next attempt."""
+    until = time.monotonic() + wait
+    while True:
+        if run.is_stopping():
+            raise error
+        left = until - time.monotonic()
+        yield max(0.0, min(left, NAP_SECONDS))
+        if left <= NAP_SECONDS or run.meter.exceeded():
+            break
+    if run.is_stopping():
+        raise error
+    ask_interrupts_again()

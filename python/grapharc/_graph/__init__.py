@@ -1,0 +1,1 @@
+"""A graph as data: nodes, edges and routes."""

@@ -1,0 +1,77 @@
+"""Checks on where a node, a router or a caller sends the run next."""
+
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from langgraph.constants import END
+from langgraph.types import Send
+from typing_extensions import is_typeddict
+
+from grapharc._errors import GraphRoutingError, StateTypeError, mismatch, quote
+
+# A pair is a `Send` that has no timeout, and is cheaper to make.
+Route = str | Send | tuple[str, Any]
+
+
+class Destinations:
+    """The nodes of a graph, each with the `input_schema` that its payloads must satisfy."""
+
+    def __init__(self, input_schemas: Mapping[str, Any]) -> None:
+        self._schemas = input_schemas
+        self.payload_classes = {name: _payload_class(schema) for name, schema in input_schemas.items()}
+
+    def check_send(self, send: Send, sender: str) -> Send:
+        payload_class = self.payload_classes.get(send.node) if isinstance(send.node, str) else None
+        if payload_class is None:
+            raise GraphRoutingError(
+                f"{sender} made a Send to {quote(send.node)}, which is no node. "
+                f"The nodes are {', '.join(map(repr, sorted(self.payload_classes)))}; END is not one"
+            )
+        if not isinstance(send.arg, payload_class):
+            raise StateTypeError(
+                f"{sender} sent node {send.node!r} a payload its input_schema rejects: "
+                f"{mismatch(self._schemas[send.node], send.arg)}"
+            )
+        return send
+
+    def check_goto(self, goto: object, who: str) -> list[Route]:
+        if goto is None:
+            raise GraphRoutingError(f"{who} gave Command(goto=None). Omit goto to follow the declared edges")
+        if isinstance(goto, str | Send):
+            goto = [goto]
+        if not isinstance(goto, Iterable):
+            raise GraphRoutingError(f"{who} gave goto={quote(goto)}: no node name, Send, or iterable of them")
+        routes = list(goto)
+        for route in routes:
+            if isinstance(route, Send):
+                self.check_send(route, who)
+            elif not isinstance(route, str):
+                kind = type(route).__name__
+                raise GraphRoutingError(
+                    f"{who} put a {kind} in goto ({quote(route)}), not a node name or a Send"
+                )
+            elif route != END and route not in self.payload_classes:
+                raise GraphRoutingError(
+                    f"{who} routed to {route!r}; {destinations_hint(self.payload_classes)}"
+                )
+        # A `StrEnum` member equals its name, but does not always print as it.
+        return [str.__str__(route) if isinstance(route, str) else route for route in routes]
+
+
+def destinations_hint(nodes: Iterable[str]) -> str:
+    return f"the destinations are {', '.join([*map(repr, sorted(nodes)), 'END'])}"
+
+
+def _payload_class(schema: Any) -> Any:
+    """What `isinstance` can test of `schema`."""
+    if schema is None or schema is Any:
+        return object
+    if is_typeddict(schema):
+        return dict
+    try:
+        isinstance(None, schema)
+    except TypeError:
+        origin = typing.get_origin(schema)
+        return origin if isinstance(origin, type) else object
+    return schema

@@ -1,0 +1,1 @@
+"""Budgets, metering, deadlines and cancellation."""

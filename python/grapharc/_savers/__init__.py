@@ -1,0 +1,1 @@
+"""Calling any checkpoint saver, through its public methods."""

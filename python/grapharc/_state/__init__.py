@@ -1,0 +1,1 @@
+"""Schemas, reducers, validation and isolation."""

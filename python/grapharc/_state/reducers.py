@@ -1,0 +1,109 @@
+"""How writes are merged into a reduced field."""
+
+import operator
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
+from typing import Any, Final
+from uuid import uuid4
+
+from langchain_core.messages import BaseMessage
+from langgraph.errors import ErrorCode, InvalidUpdateError, create_error_message
+from langgraph.graph.message import add_messages
+from langgraph.types import Overwrite
+
+from grapharc._core import fold
+from grapharc._state.isolation import detach
+from grapharc._stopwatch import timed
+
+Reducer = Callable[[Any, Any], Any]
+
+# The value of a field that has no start value and was never written.
+EMPTY: Final[Any] = object()
+
+_OVERWRITE = "__overwrite__"
+_BUILT_IN = frozenset({list, tuple, str, bytes, dict, set, frozenset, int, float, bool})
+# On built-in values of one type, each gives what its in-place form gives and changes no operand.
+_PURE_FORMS: tuple[tuple[Reducer, Reducer], ...] = (
+    (operator.add, operator.add),
+    (operator.or_, operator.or_),
+    (operator.iadd, operator.add),
+    (operator.ior, operator.or_),
+)
+_CONFIGURED_ADD_MESSAGES = add_messages().func  # type: ignore[call-arg,union-attr]
+
+
+def is_add_messages(reducer: object) -> bool:
+    return reducer is add_messages or (
+        isinstance(reducer, partial) and reducer.func is _CONFIGURED_ADD_MESSAGES
+    )
+
+
+def overwritten(write: object) -> Any:
+    """The value that `write` puts in place of the field's, or `EMPTY` if it is an ordinary write."""
+    if isinstance(write, Overwrite):
+        return write.value
+    if isinstance(write, dict):
+        if len(write) == 1 and _OVERWRITE in write:
+            return write[_OVERWRITE]
+        if isinstance(kind := write.get("type"), str) and kind == _OVERWRITE:
+            return write.get("value", EMPTY)
+    return EMPTY
+
+
+def merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
+    """The field's value after one step's writes. Neither `current` nor a write is changed."""
+    return timed("merging", _merge)(reducer, current, writes)
+
+
+def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
+    kinds = set(map(type, writes))
+    if dict in kinds or not kinds <= _BUILT_IN:
+        replacements = [value for value in map(overwritten, writes) if value is not EMPTY]
+        if len(replacements) > 1:
+            raise _concurrent_update_error("Can receive only one Overwrite value per super-step.")
+        if replacements:
+            return replacements[0]
+    if current is EMPTY:
+        current, writes = writes[0], writes[1:]
+    kinds.add(type(current))
+    if len(kinds) == 1 and kinds <= _BUILT_IN:
+        for known, pure in _PURE_FORMS:
+            if reducer is known:
+                return fold(pure, current, writes)
+    if is_add_messages(reducer):
+        return fold(reducer, current, writes)
+    # Any other reducer may work in place, and a router or a saver may be reading these values.
+    return fold(reducer, _expendable(current), [_expendable(write) for write in writes])
+
+
+def only_write(name: str, writes: Sequence[Any]) -> Any:
+    """The new value of a field that has no reducer."""
+    if len(writes) > 1:
+        raise _concurrent_update_error(
+            f"At key {name!r}: Can receive only one value per step. "
+            "Use an Annotated key to handle multiple values."
+        )
+    return writes[0]
+
+
+def _concurrent_update_error(message: str) -> InvalidUpdateError:
+    code = ErrorCode.INVALID_CONCURRENT_GRAPH_UPDATE
+    return InvalidUpdateError(create_error_message(message=message, error_code=code))
+
+
+def name_messages(write: object) -> None:
+    """Give an id to each message that lacks one, on the writer's own object, as LangGraph does.
+
+    A program may rely on that: sending the same message again replaces it and does not add it.
+    """
+    if (replacement := overwritten(write)) is not EMPTY:
+        write = replacement
+    for message in write if isinstance(write, list | tuple) else (write,):
+        if isinstance(message, BaseMessage) and message.id is None:
+            message.id = f"lc_{uuid4()}"
+
+
+def _expendable(value: Any) -> Any:
+    copied = detach(value)
+    return copy(value) if copied is value and type(value) in (list, dict, set) else copied

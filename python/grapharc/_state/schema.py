@@ -1,0 +1,125 @@
+"""A graph's state class, and the checks on every update to it."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from langgraph.channels import BinaryOperatorAggregate
+from pydantic import AliasChoices, BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from grapharc._callables import looks_like_reducer
+from grapharc._core import unknown_keys
+from grapharc._errors import WritePermissionError, listing
+from grapharc._state.fields import Field, MessagesField, ReducedField, Stored
+from grapharc._state.isolation import detach_fields
+from grapharc._state.reducers import is_add_messages, name_messages
+from grapharc._state.views import View
+
+
+class StateSchema:
+    is_strict = False
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        if not (isinstance(model, type) and issubclass(model, BaseModel)):
+            raise TypeError(f"the state schema must be a pydantic model class, got {model!r}")
+        self.model = model
+        self.view = View(model)
+        self.fields = {name: self._field(name, info) for name, info in model.model_fields.items()}
+        self.names = frozenset(self.fields)
+        self._names_by_alias = {
+            alias: name
+            for name, info in model.model_fields.items()
+            for alias in _aliases(info)
+            if alias not in self.names
+        }
+        self._message_fields = [
+            name for name, field in self.fields.items() if isinstance(field, MessagesField)
+        ]
+
+    def _field(self, name: str, info: FieldInfo) -> Field:
+        arbitrary_types = self.model.model_config.get("arbitrary_types_allowed", False)
+        channel = self.view.channels.get(name)
+        if isinstance(channel, BinaryOperatorAggregate):
+            kind = MessagesField if is_add_messages(channel.operator) else ReducedField
+            return kind(name, info, channel.operator, arbitrary_types=arbitrary_types)
+        return Field(name, info, arbitrary_types=arbitrary_types)
+
+    def start_values(self) -> dict[str, Any]:
+        """The state of a new thread: each reduced field whose type has an empty value."""
+        return {name: channel.get() for name, channel in self.view.channels.items() if channel.is_available()}
+
+    def name_of(self, key: Any) -> Any:
+        return self._names_by_alias.get(key, key)
+
+    def known(self, values: dict[Any, Any], entry: str) -> dict[str, Any]:
+        """`values` by field name. Every entry point refuses unknown keys here."""
+        if self._names_by_alias:
+            renamed = {self.name_of(key): value for key, value in values.items()}
+            if len(renamed) < len(values):
+                raise WritePermissionError(f"{entry} gives a field both by its name and by its alias")
+            values = renamed
+        if unknown := unknown_keys(values, self.names):
+            raise WritePermissionError(f"{entry} targets unknown state fields: {listing(unknown)}")
+        return values
+
+    def checked(
+        self, update: dict[Any, Any], who: str, allowed: frozenset[str], stored: Stored
+    ) -> dict[str, Any]:
+        """The converted values of an update, all of whose keys are `allowed`."""
+        if undeclared := unknown_keys(update, allowed):
+            raise WritePermissionError(
+                f"{who} wrote undeclared fields {listing(undeclared)}; declared writes: {listing(allowed)}"
+            )
+        return self.accept_all(update, who, stored)
+
+    def accept_all(self, update: dict[str, Any], who: str, stored: Stored) -> dict[str, Any]:
+        accepted = {}
+        for name, value in update.items():
+            field = self.fields[name]
+            try:
+                accepted[field.name] = field.accept(value, stored)
+            except ValidationError as error:
+                raise field.refusal(who, value, error) from error
+        return accepted
+
+    def storable(self, update: dict[str, Any]) -> dict[str, Any]:
+        """`update`, sharing nothing with whoever made it."""
+        for name in self._message_fields:
+            name_messages(update.get(name))
+        return detach_fields(update)
+
+    def warn_of_surprises(self) -> None:
+        """Warn where LangGraph reads the class otherwise than pydantic would suggest."""
+        starts = self.start_values()
+        for name, info in self.model.model_fields.items():
+            field = f"{self.model.__name__}.{name}"
+            if isinstance(self.fields[name], ReducedField):
+                if _default_differs(info, starts.get(name)):
+                    start = (
+                        f"starts from {starts[name]!r}" if name in starts else "takes its first write as is"
+                    )
+                    warnings.warn(
+                        f"{field} has a reducer, so it ignores its default and {start}", stacklevel=3
+                    )
+            elif any(map(looks_like_reducer, info.metadata)):
+                warnings.warn(
+                    f"the reducer of {field} is ignored: it must be last in Annotated", stacklevel=3
+                )
+
+
+def _aliases(info: FieldInfo) -> Iterator[str]:
+    alias = info.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return (choice for choice in choices if isinstance(choice, str))
+
+
+def _default_differs(info: FieldInfo, start: object) -> bool:
+    if info.is_required() or info.default_factory_takes_validated_data:
+        return False
+    default = info.get_default(call_default_factory=True)
+    try:
+        return bool(default != start) and bool(default or start or start is None)
+    except (TypeError, ValueError):
+        # An array, say, has no single truth value.
+        return False

@@ -1,0 +1,100 @@
+from typing import Annotated
+
+import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tracers.context import collect_runs
+from langgraph.channels import Topic
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.managed import RemainingSteps
+from langgraph.types import Command
+
+from grapharc import GraphARCState, _langgraph
+from tests.support.graphs import chain, idle
+
+
+@pytest.fixture(autouse=True)
+def default_settings(monkeypatch):
+    monkeypatch.delenv("GRAPHARC_ENGINE", raising=False)
+
+
+@pytest.mark.parametrize("mode", [None, "values", "custom", ["updates", "custom"], ("values", "updates")])
+def test_the_direct_engine_is_the_default(driver, mode):
+    graph = chain(idle).compile()
+    graph.inner.get_graph()
+    driver.invoke(graph, {})
+    assert graph.last_run.engine == "direct"
+    driver.stream(graph, {}, stream_mode=mode)
+    assert graph.last_run.engine == "direct"
+
+
+class Topical(GraphARCState):
+    news: Annotated[list[str], Topic(str)] = []
+
+
+class Managed(GraphARCState):
+    left: RemainingSteps = 0
+
+
+def with_a_handler(graph):
+    RunnableLambda(graph.invoke).invoke({}, {"callbacks": [BaseCallbackHandler()]})
+
+
+def with_a_tracer(graph):
+    with collect_runs():
+        graph.invoke({})
+
+
+def with_a_saver_put_in_by_hand(graph):
+    graph.inner.checkpointer = InMemorySaver()
+    graph.invoke({})
+
+
+@pytest.mark.parametrize(
+    ("schema", "saver", "call", "reason"),
+    [
+        (GraphARCState, InMemorySaver(), lambda graph: graph.invoke({}), "has a checkpointer"),
+        (Topical, None, lambda graph: graph.invoke({}), "'news' has a custom channel"),
+        (Managed, None, lambda graph: graph.invoke({}), "manages the field 'left'"),
+        (
+            GraphARCState,
+            None,
+            lambda graph: list(graph.stream({}, stream_mode=["values", "tasks"])),
+            "mode 'tasks'",
+        ),
+        (GraphARCState, None, lambda graph: list(graph.stream({}, subgraphs=True)), "'subgraphs' argument"),
+        (GraphARCState, None, lambda graph: graph.invoke(Command(goto="a")), "Command"),
+        (GraphARCState, None, with_a_handler, "BaseCallbackHandler is active"),
+        (GraphARCState, None, with_a_tracer, "RunCollectorCallbackHandler is active"),
+        (GraphARCState, None, with_a_saver_put_in_by_hand, "changed by hand"),
+    ],
+)
+def test_what_it_cannot_serve_goes_to_langgraph_or_is_refused(trace, schema, saver, call, reason):
+    builder = chain(idle, schema=schema, writes=(), trace=trace)
+    forced = builder.compile(saver, engine="direct")
+    with pytest.raises(ValueError, match=f"the direct engine cannot serve .*{reason}"):
+        call(forced)
+    assert (forced.last_run, trace.read_events()) == (None, [])
+    call(graph := builder.compile(saver))
+    assert graph.last_run.engine == "langgraph"
+
+
+def test_an_untested_langgraph_runs_its_own_graphs(monkeypatch):
+    monkeypatch.setattr(_langgraph, "LANGGRAPH_VERSION", "9.0.1")
+    (graph := chain(idle).compile()).invoke({})
+    assert graph.last_run.engine == "langgraph"
+
+
+def test_compile_outranks_the_environment(monkeypatch):
+    monkeypatch.setenv("GRAPHARC_ENGINE", "langgraph")
+    for engine, expected in (("auto", "langgraph"), ("direct", "direct")):
+        (graph := chain(idle).compile(engine=engine)).invoke({})
+        assert graph.last_run.engine == expected
+
+
+def test_an_unknown_engine(monkeypatch):
+    with pytest.raises(ValueError, match=r"engine must be .* got 'fast'"):
+        chain(idle).compile(engine="fast")
+    monkeypatch.setenv("GRAPHARC_ENGINE", "Direct")
+    with pytest.raises(ValueError, match="GRAPHARC_ENGINE must be"):
+        chain(idle).compile().invoke({})
