@@ -65,6 +65,14 @@ class NodeDeadlineExceeded(BudgetExceeded):
         super().__init__(reason)
 
 
+CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError, RemoteNodeError)
+
+
+def describe(error: BaseException) -> str:
+    """An error as the trace gives it. The contract's own messages need no class name."""
+    return str(error) if isinstance(error, CONTRACT_ERRORS) else safe_repr(error)
+
+
 def stop_iteration_in(node: str, cause: StopIteration) -> RuntimeError:
     """What takes its place, since no future or generator can carry a `StopIteration`."""
     error = RuntimeError(f"node {node!r} raised StopIteration")

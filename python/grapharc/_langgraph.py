@@ -10,8 +10,10 @@ from uuid import uuid4
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import CONFIG_KEYS, var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 from langgraph.version import __version__
+from xxhash import xxh3_128_hexdigest
 
 from grapharc._callables import parameters
 from grapharc._names import missing_synonyms
@@ -19,6 +21,8 @@ from grapharc._names import missing_synonyms
 # The direct engine imitates these release series, and leaves any other to LangGraph itself.
 TESTED_SERIES = ("1.3",)
 LANGGRAPH_VERSION = __version__
+
+INTERRUPT = "__interrupt__"
 
 CONTEXT_KEY = "grapharc_ctx"
 _CALL = "__pregel_call"
@@ -249,10 +253,29 @@ def start_call(
     return config["configurable"][_CALL](func, arguments, **{**options, "callbacks": config["callbacks"]})
 
 
+def edge_channel(target: str) -> str:
+    return f"branch:to:{target}"
+
+
+def join_channel(sources: Iterable[str], target: str) -> str:
+    return f"join:{'+'.join(sources)}:{target}"
+
+
+def new_checkpoint_id(step: int) -> str:
+    return str(uuid6(clock_seq=step))
+
+
+def task_id(checkpoint_id: str, namespace: str, step: int, name: str, address: Iterable[str]) -> str:
+    """The id under which LangGraph looks for a task's stored writes."""
+    text = f"{namespace}{'|' if namespace else ''}{name}{step}{name}{''.join(address)}"
+    digest = xxh3_128_hexdigest(bytes.fromhex(checkpoint_id.replace("-", "")) + text.encode())
+    return f"{digest[:8]}-{digest[8:12]}-{digest[12:16]}-{digest[16:20]}-{digest[20:]}"
+
+
 def task_path(name: str, position: int | None) -> tuple[Any, ...]:
     """How LangGraph addresses a node that an edge triggered, or the `Send` at `position`."""
     return ("__pregel_pull", name) if position is None else ("__pregel_push", position, False)
 
 
 def task_triggers(name: str, position: int | None) -> tuple[str, ...]:
-    return (f"branch:to:{name}",) if position is None else ("__pregel_push",)
+    return (edge_channel(name),) if position is None else ("__pregel_push",)

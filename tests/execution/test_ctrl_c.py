@@ -12,6 +12,7 @@ from grapharc import _pool as pool
 from grapharc._engines.langgraph.task_gate import TaskGate
 from grapharc._execution.node import Node
 from grapharc._execution.run import Run
+from grapharc._execution.run_trace import RunTrace
 from grapharc._execution.spans import NodeSpan
 from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._limits.deadline import ThreadDeadline
@@ -67,7 +68,7 @@ def charge(state, ctx):
 
 
 @pytest.mark.parametrize("engine", ["direct", "langgraph"])
-@pytest.mark.parametrize("part", [Run, NodeSpan, Node, BudgetMeter, TraceRecorder])
+@pytest.mark.parametrize("part", [Run, RunTrace, NodeSpan, Node, BudgetMeter, TraceRecorder])
 def test_the_trace_adds_up(trace, engine, part):
     graph = chain(charge, trace=trace).compile(engine=engine)
     for _ in at_every_place(lambda: graph.invoke({}), part):

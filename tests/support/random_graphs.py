@@ -216,14 +216,14 @@ def observe(spec, engine):
             async for chunk in compiled.astream(spec.given, stream_mode=spec.stream_mode):
                 seen.chunks.append(chunk)
 
-    def counting_advance(steps, advance=Scheduler.advance):
+    def counting_advance(steps, advance=Scheduler.take_tasks):
         tasks = advance(steps)
         seen.last_step_width = len(tasks)
         return tasks
 
     host, config = RunnableLambda(run, arun), {"recursion_limit": spec.recursion_limit}
     try:
-        with mock.patch.object(Scheduler, "advance", counting_advance):
+        with mock.patch.object(Scheduler, "take_tasks", counting_advance):
             asyncio.run(host.ainvoke(None, config)) if spec.asynchronous else host.invoke(None, config)
     except Exception as error:
         seen.error = error

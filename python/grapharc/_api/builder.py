@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
 from langgraph.constants import END, START
+from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
 from pydantic import BaseModel
@@ -17,17 +17,17 @@ from grapharc._api.compiled import CompiledGraphARC
 from grapharc._callables import first_annotation
 from grapharc._engines.choice import EngineName
 from grapharc._errors import GraphCycleError, WritePermissionError, listing
-from grapharc._execution.branch import Branch, Dispatcher, Router
-from grapharc._execution.node import Node
-from grapharc._execution.policies import ErrorHandler, ResilientNode, Retry
 from grapharc._graph.bodies import Body, body_of
+from grapharc._graph.branches import Branch, Dispatcher, Router
+from grapharc._graph.nodes import ErrorHandler, GraphNode, Retry
 from grapharc._graph.spec import Edge, GraphSpec
 from grapharc._limits.budget import Budget
 from grapharc._names import public_module
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import StrictSchema
 from grapharc._state.views import has_fields
-from grapharc._subgraphs.subgraph import Child, Subgraph
+from grapharc._subgraphs.isolated import Isolated
+from grapharc._subgraphs.subgraph import Subgraph
 from grapharc.observe.trace import TraceRecorder
 
 
@@ -95,24 +95,17 @@ class GraphARC:
         if seconds is not None and not seconds > 0:
             raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
 
-        make: Callable[..., Node] = Node
-        policies: dict[str, Any] = {"retry_policy": retry_policy, "error_handler": error_handler}
-        if executor is not None:
-            # Only a program that has an executor pays for importing `multiprocessing` and the picklers.
-            from grapharc._remote.node import RemoteNode
-
-            make = partial(RemoteNode, executor=executor, **policies)
-        elif retry_policy is not None or error_handler is not None:
-            make = partial(ResilientNode, **policies)
         view = spec.view_of(input_schema) if has_fields(input_schema) else schema.view
-        node = make(
+        node = GraphNode(
             name,
             body_of(name, fn),
-            schema=schema,
             writes=declared,
             input_schema=input_schema,
             view=view,
             timeout=seconds,
+            retry_policy=retry_policy,
+            error_handler=error_handler,
+            executor=executor,
         )
         spec.adopt(view)
         spec.nodes[name] = node
@@ -121,7 +114,7 @@ class GraphARC:
     def add_subgraph(
         self,
         name: str,
-        child: Child,
+        child: CompiledGraphARC | Pregel[Any, Any, Any, Any] | Isolated,
         *,
         writes: Iterable[str],
         input: Callable[[Any], Any] | None = None,
@@ -137,7 +130,8 @@ class GraphARC:
         `output` maps the child's result to an update: by default, what the child wrote to `writes`.
         """
         declared = writes if isinstance(writes, str) else frozenset(writes)
-        subgraph = Subgraph(name, child, self._spec.schema, frozenset(declared), input, output)
+        graph = child._launcher if isinstance(child, CompiledGraphARC) else child
+        subgraph = Subgraph(name, graph, self._spec.schema, frozenset(declared), input, output)
         self.add_node(
             name,
             subgraph.body(),

@@ -1,23 +1,27 @@
 """The entry points of a graph that is ready to run."""
 
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import aclosing
-from typing import Any, Literal
+from copy import copy
+from typing import Any, Literal, Self
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.graph import Graph
+from langgraph.types import StateSnapshot
 
-from grapharc._api.launch import Call, Launcher
-from grapharc._engines.langgraph import LangGraphEngine
+from grapharc._api.launch import Builder, Launcher
+from grapharc._api.thread_store import ThreadStore
+from grapharc._engines.base import OnStart, RunOptions
+from grapharc._engines.choice import EngineName
+from grapharc._engines.compiled_spec import CompiledSpec, Inner
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import Budget
 from grapharc._names import public_module
-
-OnStart = Callable[[RunContext], object]
+from grapharc._waits import adrive, drive
 
 
 @public_module("grapharc.runtime.graph")
-class CompiledGraphARC(Launcher):
+class CompiledGraphARC:
     """A runnable graph.
 
     Every entry point takes a dict of fields, a state model, a `Command`, or `None` to resume.
@@ -29,6 +33,43 @@ class CompiledGraphARC(Launcher):
     - `on_start` is handed this very run's context before the first node, whoever else is running.
     - `progress` shows a bar over the fan-out workers on standard error.
     """
+
+    def __init__(
+        self, inner: Inner | None, arc: Builder, *, engine: EngineName = "auto", **inner_options: Any
+    ) -> None:
+        # The `GraphARC` that it was compiled from.
+        self.arc: Any = arc
+        self._hold(CompiledSpec(arc._spec.snapshot(), inner_options, lambda: arc.trace, inner), engine)
+
+    def _hold(self, graph: CompiledSpec, engine: str) -> None:
+        self._graph = graph
+        self._threads = ThreadStore(graph)
+        self._launcher = Launcher(self.arc, graph, self._threads, engine)
+        # Whether only the async entry points can run it.
+        self.is_async = self._launcher.is_async
+
+    def _without_checkpointer(self) -> Self:
+        twin = copy(self)
+        twin._hold(self._graph.without_checkpointer(), self._launcher.engines.compiled_with)
+        return twin
+
+    @property
+    def inner(self) -> Inner:
+        """The LangGraph graph, for drawing and inspection. It is built on first use."""
+        return self._graph.inner
+
+    @inner.setter
+    def inner(self, inner: Inner) -> None:
+        self._graph.inner = inner
+
+    @property
+    def last_run(self) -> RunContext | None:
+        """The context of the run that started last."""
+        return self._launcher.last_run
+
+    @last_run.setter
+    def last_run(self, ctx: RunContext | None) -> None:
+        self._launcher.last_run = ctx
 
     def invoke(
         self,
@@ -42,8 +83,8 @@ class CompiledGraphARC(Launcher):
         progress: bool = False,
     ) -> Any:
         """Run to the end, and return the stored fields as a dict."""
-        call = Call("invoke", thread_id, run_id, budget, config, on_start, progress, {})
-        engine, run, checked = self._open(call, input)
+        options = RunOptions("invoke", thread_id, run_id, budget, config, on_start, progress)
+        engine, run, checked = self._launcher.open(options, input)
         with run:
             return engine.invoke(run, checked)
 
@@ -58,8 +99,8 @@ class CompiledGraphARC(Launcher):
         on_start: OnStart | None = None,
         progress: bool = False,
     ) -> Any:
-        call = Call("ainvoke", thread_id, run_id, budget, config, on_start, progress, {})
-        engine, run, checked = await self._aopen(call, input)
+        options = RunOptions("ainvoke", thread_id, run_id, budget, config, on_start, progress)
+        engine, run, checked = await self._launcher.aopen(options, input)
         with run:
             return await engine.ainvoke(run, checked)
 
@@ -76,10 +117,10 @@ class CompiledGraphARC(Launcher):
         **stream_kwargs: Any,
     ) -> Generator[Any, None, None]:
         """Run step by step, and yield chunks. The other keywords are those of LangGraph's `stream`."""
-        call = Call("stream", thread_id, run_id, budget, config, on_start, progress, stream_kwargs)
-        engine, run, checked = self._open(call, input)
+        options = RunOptions("stream", thread_id, run_id, budget, config, on_start, progress, stream_kwargs)
+        engine, run, checked = self._launcher.open(options, input)
         with run:
-            yield from engine.stream(run, checked, stream_kwargs)
+            yield from engine.stream(run, checked)
 
     async def astream(
         self,
@@ -93,10 +134,10 @@ class CompiledGraphARC(Launcher):
         progress: bool = False,
         **stream_kwargs: Any,
     ) -> AsyncGenerator[Any, None]:
-        call = Call("astream", thread_id, run_id, budget, config, on_start, progress, stream_kwargs)
-        engine, run, checked = await self._aopen(call, input)
+        options = RunOptions("astream", thread_id, run_id, budget, config, on_start, progress, stream_kwargs)
+        engine, run, checked = await self._launcher.aopen(options, input)
         with run:
-            async with aclosing(engine.astream(run, checked, stream_kwargs)) as chunks:
+            async with aclosing(engine.astream(run, checked)) as chunks:
                 async for chunk in chunks:
                     yield chunk
 
@@ -116,7 +157,7 @@ class CompiledGraphARC(Launcher):
         """Yield LangChain's events for the graph, its nodes and the model calls in them."""
         if version not in ("v1", "v2"):
             raise ValueError(f"astream_events takes version 'v1' or 'v2', got {version!r}")
-        call = Call(
+        options = RunOptions(
             "astream_events",
             thread_id,
             run_id,
@@ -126,13 +167,69 @@ class CompiledGraphARC(Launcher):
             progress,
             {**kwargs, "version": version},
         )
-        engine, run, checked = await self._aopen(call, input)
-        assert isinstance(engine, LangGraphEngine)
+        engine, run, checked = await self._launcher.aopen(options, input)
         with run:
-            async with aclosing(engine.astream_events(run, checked, call.options)) as events:
+            async with aclosing(engine.astream_events(run, checked)) as events:
                 async for event in events:
                     yield event
 
     def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
         """The graph for drawing, as in `get_graph().draw_mermaid()`."""
         return self.inner.get_graph(config, xray=xray)
+
+    def get_state(
+        self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
+    ) -> StateSnapshot:
+        """The thread's latest checkpoint, or the one named."""
+        return drive(self._threads.state(thread_id, checkpoint_id, subgraphs=subgraphs))
+
+    async def aget_state(
+        self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
+    ) -> StateSnapshot:
+        return await adrive(self._threads.state(thread_id, checkpoint_id, subgraphs=subgraphs))
+
+    def get_state_history(
+        self,
+        thread_id: str,
+        *,
+        before_checkpoint_id: str | None = None,
+        limit: int | None = None,
+        filter: dict[str, Any] | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """The thread's checkpoints, newest first. `filter` matches their metadata."""
+        return self._threads.history(thread_id, before_checkpoint_id, limit=limit, filter=filter)
+
+    def aget_state_history(
+        self,
+        thread_id: str,
+        *,
+        before_checkpoint_id: str | None = None,
+        limit: int | None = None,
+        filter: dict[str, Any] | None = None,
+    ) -> AsyncIterator[StateSnapshot]:
+        return self._threads.ahistory(thread_id, before_checkpoint_id, limit=limit, filter=filter)
+
+    def update_state(
+        self,
+        thread_id: str,
+        values: dict[str, Any],
+        *,
+        as_node: str | None = None,
+        checkpoint_id: str | None = None,
+    ) -> RunnableConfig:
+        """Store checked values as a new checkpoint. With `as_node`, that node's writes and edges apply."""
+        return drive(self._threads.update(thread_id, values, as_node, checkpoint_id))
+
+    async def aupdate_state(
+        self,
+        thread_id: str,
+        values: dict[str, Any],
+        *,
+        as_node: str | None = None,
+        checkpoint_id: str | None = None,
+    ) -> RunnableConfig:
+        return await adrive(self._threads.update(thread_id, values, as_node, checkpoint_id))
+
+    def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
+        """The checks of `update_state` alone. Code written for 0.1.7 calls this."""
+        return drive(self._threads.checked_update(None, values, as_node))

@@ -23,7 +23,7 @@ _FIRST_CHECKPOINT_SECONDS = 2.0
 
 # A run with a thread id of its own hides the config of those around it, so they are noted here too.
 noted_threads: ContextVar[Threads] = ContextVar("grapharc_enclosing_threads", default=())
-_stand_ins: ContextVar[tuple[tuple[object, str, Any], ...]] = ContextVar("grapharc_stand_ins", default=())
+_stand_ins: ContextVar[tuple[tuple[object, str, Saver], ...]] = ContextVar("grapharc_stand_ins", default=())
 
 
 def enclosing_threads() -> Threads:
@@ -62,14 +62,13 @@ def _sees(saver: Saver, other: Saver, thread_id: str) -> bool:
         return True
 
 
-def new_stand_in(owner: object, inner: Any, thread_id: str) -> None:
+def new_stand_in(owner: object, saver: Saver, thread_id: str) -> None:
     """From now on, in this node's context, `owner` keeps the thread in memory."""
-    stand_in = inner.copy({"checkpointer": InMemorySaver(serde=inner.checkpointer.serde)})
     others = (entry for entry in _stand_ins.get() if entry[:2] != (owner, thread_id))
-    _stand_ins.set((*others, (owner, thread_id, stand_in)))
+    _stand_ins.set((*others, (owner, thread_id, InMemorySaver(serde=saver.serde))))
 
 
-def stand_in(owner: object, thread_id: str | None) -> Any:
+def stand_in(owner: object, thread_id: str | None) -> Saver | None:
     for entry in _stand_ins.get():
         if entry[:2] == (owner, thread_id):
             return entry[2]

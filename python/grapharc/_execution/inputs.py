@@ -2,19 +2,23 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from langgraph.errors import InvalidUpdateError
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from grapharc._errors import WritePermissionError, quote
 from grapharc._graph.routes import Destinations
+from grapharc._savers.outages import explaining_outage
 from grapharc._state.isolation import detach_fields
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import InvalidState, StrictSchema
+from grapharc._waits import Waits
+
+_T = TypeVar("_T")
 
 Input = dict[str, Any] | Command[Any] | None
 
@@ -23,11 +27,16 @@ class Validated(dict[str, Any]):
     """The fields of an instance of a strict state class, which its validators have transformed already."""
 
 
-class ThreadNeeded(BaseException):
-    """The check cannot go on without the stored thread. Reading it is the entry point's job."""
+def trusted_part(given: Input) -> dict[str, Any] | None:
+    return given if isinstance(given, Validated) else None
 
-    def __init__(self, thread_id: str) -> None:
-        self.thread_id = thread_id
+
+class ThreadNeeded(BaseException):
+    """The check cannot go on without the stored thread."""
+
+
+# Gives a thread's stored values, or None if it has no checkpoint.
+ReadThread = Callable[[], Waits[dict[str, Any] | None]]
 
 
 class InputCheck:
@@ -38,20 +47,30 @@ class InputCheck:
         self._entry = entry
         self._thread_id = thread_id
         self._checkpointed = checkpointed
-        self.snapshot: StateSnapshot | None = None
+        self._must_read = checkpointed and bool(thread_id)
+        self._stored: dict[str, Any] | None = None
+
+    def against(self, read: ReadThread, check: Callable[[], _T]) -> Waits[_T]:
+        """Apply one of the checks, and read the thread only if it turns out to need that."""
+        try:
+            return check()
+        except ThreadNeeded:
+            pass
+        with explaining_outage(self._thread_id):
+            self._stored = yield from read()
+        self._must_read = False
+        return check()
 
     def stored(self) -> dict[str, Any]:
-        snapshot = self._thread()
-        return {**self._schema.start_values(), **(snapshot.values if snapshot else {})}
+        return {**self._schema.start_values(), **(self._thread() or {})}
 
-    def _thread(self) -> StateSnapshot | None:
-        if self._checkpointed and self._thread_id and self.snapshot is None:
-            raise ThreadNeeded(self._thread_id)
-        return self.snapshot
+    def _thread(self) -> dict[str, Any] | None:
+        if self._must_read:
+            raise ThreadNeeded
+        return self._stored
 
     def _is_new_thread(self) -> bool:
-        snapshot = self._thread()
-        return snapshot is None or snapshot.created_at is None
+        return self._thread() is None
 
     def _require_thread(self) -> None:
         if not self._checkpointed:
@@ -95,12 +114,10 @@ class InputCheck:
 
     def _settle(self, schema: StrictSchema, values: dict[str, Any], *, as_validation_error: bool) -> None:
         """Try `values` on the stored thread. The run applies them again, so a validator gets copies."""
-        snapshot, trial = self._thread(), detach_fields(values)
+        stored, trial = self._thread(), detach_fields(values)
         writes = {name: [value] for name, value in trial.items()}
         try:
-            schema.settle(
-                snapshot.values if snapshot else {}, writes, trial if isinstance(values, Validated) else None
-            )
+            schema.settle(stored or {}, writes, trial if isinstance(values, Validated) else None)
         except InvalidState as invalid:
             cause = invalid.__cause__
             if as_validation_error and isinstance(cause, ValidationError):

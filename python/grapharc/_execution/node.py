@@ -1,25 +1,26 @@
 """One execution of a node: copy, admit, run, check, record. Sync and async differ only in the call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, cast, get_args, get_origin
+from typing import Any, Protocol
 
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
-from grapharc._callables import return_annotation, takes_two_arguments
+from grapharc._callables import takes_two_arguments
 from grapharc._errors import (
     BudgetExceeded,
-    GraphRoutingError,
-    RemoteNodeError,
     StateTypeError,
     WritePermissionError,
+    describe,
     safe_repr,
 )
 from grapharc._execution.run import Run
-from grapharc._execution.spans import ABANDONED, NodeSpan
-from grapharc._graph.bodies import Body, body_of
+from grapharc._execution.run_trace import ABANDONED
+from grapharc._execution.spans import NodeSpan
+from grapharc._graph.bodies import Body
+from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
 from grapharc._limits.budget import UsageScope, current_scope
 from grapharc._limits.cancellation import TaskSkipped
@@ -27,72 +28,45 @@ from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, Thr
 from grapharc._limits.timeout import Timeout
 from grapharc._state.fields import Stored
 from grapharc._state.schema import StateSchema
-from grapharc._state.views import View
 from grapharc._stopwatch import timed
 
 # A node's checked writes, which nothing else refers to, and where it routed besides its edges.
 Outcome = tuple[dict[str, Any] | None, Sequence[Route]]
 
-CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError, RemoteNodeError)
+
+class NodeRunner(Protocol):
+    """What an engine calls, in a `contextvars` context of the task's own.
+
+    An input that is proven `unshared` is as good as a copy, and may be handed over itself.
+    """
+
+    def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome: ...
+
+    def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Awaitable[Outcome]: ...
+
+
+def check_pushed(node: GraphNode, schema: StateSchema, stored: Stored, name: str, value: Any) -> Any:
+    """A write that the body makes through LangGraph's config, as `push_message` does."""
+    return schema.storable(schema.checked({name: value}, node.who, node.writes, stored))[name]
 
 
 class Node:
-    def __init__(
-        self,
-        name: str,
-        body: Body,
-        *,
-        schema: StateSchema,
-        writes: frozenset[str],
-        input_schema: Any,
-        view: View,
-        timeout: float | None = None,
-    ) -> None:
-        self.name = name
-        self.writes = writes
-        self.input_schema = input_schema
-        self.view = view
-        self._take(body)
-        self._timeout = timeout
-        self._costs_an_iteration = True
-        # Gives the LangGraph graph that this node runs, if it is a subgraph.
-        self.inner: Callable[[], Any] | None = None
-        self._schema = schema
-        self._must_copy_writes = schema.is_strict or not all(schema.fields[field].is_flat for field in writes)
-        self.who = f"node {name!r}"
-
-    def _take(self, body: Body) -> None:
-        self.is_async = body.call is None
-        self.can_await = body.acall is not None
-        self._is_subgraph = body.is_subgraph
+    def __init__(self, node: GraphNode, schema: StateSchema, handler: Body | None = None) -> None:
+        """A `handler` takes the body's place. It is checked and traced alike, but costs no iteration."""
+        body = handler or node.body
+        self.name = node.name
+        self.who = node.who
+        self.writes = node.writes
         self._fn: Any = body.call
         self._afn: Any = body.acall
-        self._takes_context = takes_two_arguments(body.call or cast(Any, body.acall))
-
-    def annotated_targets(self) -> list[str]:
-        """The names in a return annotation of `Command[Literal[...]]`, which may be part of a union."""
-        annotation = return_annotation(self._fn or self._afn)
-        commands = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Command)
-        return [name for each in commands for name in get_args(get_args(each)[0]) if isinstance(name, str)]
-
-    def stand_in(self, fn: Callable[..., Any]) -> "Node":
-        """A plain node with this one's name and writes, for work that finishes one of its executions."""
-        node = Node(
-            self.name,
-            body_of(self.name, fn),
-            schema=self._schema,
-            writes=self.writes,
-            input_schema=self.input_schema,
-            view=self.view,
-        )
-        node._costs_an_iteration = False
-        return node
+        self._is_subgraph = body.is_subgraph
+        self._takes_context = takes_two_arguments(body.function)
+        self._timeout = None if handler else node.timeout
+        self._costs_an_iteration = handler is None
+        self._schema = schema
+        self._must_copy_writes = schema.must_copy(node.writes)
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        """Execute the node, in a `contextvars` context of its own that the engine provides.
-
-        An input that is proven `unshared` is as good as a copy, and is handed over itself.
-        """
         span, own = self._begin(run, given, unshared)
         try:
             fn = self._timed(self._fn) if run.is_profiled else self._fn
@@ -139,21 +113,17 @@ class Node:
         shared = run.task_deadlines if self._timeout is None else None
         return TaskDeadline(shared or TaskDeadlines(deadline), deadline)
 
-    def check_pushed(self, stored: Stored, name: str, value: Any) -> Any:
-        """A write that the body makes through LangGraph's config, as `push_message` does."""
-        return self._schema.storable(self._schema.checked({name: value}, self.who, self.writes, stored))[name]
-
     def _begin(self, run: Run, given: Any, unshared: bool) -> tuple[NodeSpan | None, Any]:
         step = run.ctx.next_step()
         try:
             own = given if unshared else run.copies.lend(self.who, given)
         except StateTypeError as error:
-            run.emit(self.name, "error", step, error=str(error))
+            run.trace_error(self.name, str(error), step)
             raise
         if self._costs_an_iteration and (reason := run.meter.claim_iteration()):
-            run.emit(self.name, "error", step, error=f"budget: {reason}")
+            run.trace_error(self.name, f"budget: {reason}", step)
             raise BudgetExceeded(reason)
-        span = None if run.trace is None else NodeSpan(run, self.name, step)
+        span = None if run.trace is None else NodeSpan(run.trace, run.handler, self.name, step)
         current_scope.set(span or UsageScope(run.meter, run.handler))
         return span, own
 
@@ -204,8 +174,3 @@ class Node:
         update = returned.update
         update = None if update is None else self._schema.checked(update, who, self.writes, stored)
         return update, run.destinations.check_goto(returned.goto, who)
-
-
-def describe(error: BaseException) -> str:
-    """An error as the trace gives it. The contract's own messages need no class name."""
-    return str(error) if isinstance(error, CONTRACT_ERRORS) else safe_repr(error)

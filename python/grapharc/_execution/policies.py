@@ -3,48 +3,39 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import RetryPolicy
 
 from grapharc._callables import is_async
-from grapharc._errors import AsyncNodeError, BudgetExceeded, MissingRunContextError
-from grapharc._execution.node import CONTRACT_ERRORS, Node, Outcome
+from grapharc._errors import CONTRACT_ERRORS, AsyncNodeError, BudgetExceeded, MissingRunContextError
+from grapharc._execution.node import Node, NodeRunner, Outcome
 from grapharc._execution.run import Run
+from grapharc._graph.bodies import Body
+from grapharc._graph.nodes import GraphNode
 from grapharc._langgraph import ask_interrupts_again
 from grapharc._limits.cancellation import NAP_SECONDS
 from grapharc._state.fields import Stored
-
-Retry = RetryPolicy | Sequence[RetryPolicy] | None
-ErrorHandler = Callable[[Any, Exception], Any]
+from grapharc._state.schema import StateSchema
 
 _NOT_ORDINARY = (BudgetExceeded, GraphBubbleUp, AsyncNodeError, MissingRunContextError, *CONTRACT_ERRORS)
 
 
-class ResilientNode(Node):
+class WithPolicies:
     """Each attempt is a whole execution, with its own copy, iteration and trace events."""
 
-    def __init__(
-        self, *args: Any, retry_policy: Retry, error_handler: ErrorHandler | None, **options: Any
-    ) -> None:
-        super().__init__(*args, **options)
-        self._policies = [retry_policy] if isinstance(retry_policy, RetryPolicy) else list(retry_policy or ())
-        if not all(isinstance(policy, RetryPolicy) for policy in self._policies):
-            raise TypeError(f"the retry_policy of {self.who} must be LangGraph's RetryPolicy, or several")
-        if not (error_handler is None or callable(error_handler)):
-            raise TypeError(f"the error_handler of {self.who} must be callable")
-        self._handler = error_handler
-        self._body_can_await = self.can_await
-        if is_async(error_handler):
-            self.is_async = self.can_await = True
+    def __init__(self, attempt: NodeRunner, node: GraphNode, schema: StateSchema) -> None:
+        self._attempt = attempt
+        self._node = node
+        self._schema = schema
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
         attempts = 0
         while True:
             try:
-                return super().call(run, given, stored)
+                return self._attempt.call(run, given, stored)
             except Exception as error:
                 attempts += 1
                 if (wait := self._wait_before_retry(error, attempts)) is None:
@@ -56,14 +47,14 @@ class ResilientNode(Node):
         attempts = 0
         while True:
             try:
-                if self._body_can_await:
-                    return await super().acall(run, given, stored)
-                return await asyncio.to_thread(super().call, run, given, stored)
+                if self._node.body_can_await:
+                    return await self._attempt.acall(run, given, stored)
+                return await asyncio.to_thread(self._attempt.call, run, given, stored)
             except Exception as error:
                 attempts += 1
                 if (wait := self._wait_before_retry(error, attempts)) is None:
                     recovery = self._recovery(run, error)
-                    if recovery.is_async:
+                    if is_async(self._node.error_handler):
                         return await recovery.acall(run, given, stored)
                     return await asyncio.to_thread(recovery.call, run, given, stored)
                 for seconds in _naps(run, wait, error):
@@ -72,7 +63,12 @@ class ResilientNode(Node):
     def _wait_before_retry(self, error: Exception, attempts: int) -> float | None:
         """The first policy that matches decides, as in LangGraph. None means no retry."""
         policy = next(
-            (policy for policy in self._policies if is_ordinary(error) and _matches(policy, error)), None
+            (
+                policy
+                for policy in self._node.retry_policies
+                if is_ordinary(error) and _matches(policy, error)
+            ),
+            None,
         )
         if policy is None or attempts >= policy.max_attempts:
             return None
@@ -83,15 +79,15 @@ class ResilientNode(Node):
         return wait + random.random() if policy.jitter else wait
 
     def _recovery(self, run: Run, error: Exception) -> Node:
-        """The handler as a node, which is checked and traced like this one but costs no iteration."""
-        handler = self._handler
+        handler = self._node.error_handler
         if handler is None or not is_ordinary(error) or run.is_stopping():
             raise error
 
         async def ahandle(own: Any) -> Any:
             return await handler(own, error)
 
-        return self.stand_in(ahandle if is_async(handler) else lambda own: handler(own, error))
+        body = Body(None, ahandle) if is_async(handler) else Body(lambda own: handler(own, error), None)
+        return Node(self._node, self._schema, body)
 
 
 def is_ordinary(error: Exception) -> bool:

@@ -1,36 +1,96 @@
-"""How a subgraph appears on its parent's trace."""
-
-from __future__ import annotations
+"""One run's part of the trace. It sees to it that every `start` gets one ending."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from langgraph.constants import END, START
 
+from grapharc._errors import safe_repr
 from grapharc._execution.context import RunContext
-from grapharc._execution.run import Run
-from grapharc._execution.spans import NodeSpan
-from grapharc._graph.routes import Destinations
+from grapharc.observe.trace import TailRecorder, TraceRecorder
+
+ABANDONED = "abandoned when the run stopped"
 
 
-class SubgraphRun(Run):
+class Span(Protocol):
+    def end(self, phase: str, *, error: str) -> None: ...
+
+
+class RunTrace:
+    def __init__(self, ctx: RunContext, recorder: TraceRecorder) -> None:
+        self.ctx = ctx
+        self.recorder = recorder
+        self.closed = False
+        # Whoever takes a span out writes its ending, so that is written once.
+        self.unfinished: dict[Span, bool] = {}
+        # The subgraphs whose topology is on the trace. One of many workers writes it.
+        self.drawn: set[str] = set()
+
+    def label(self, node: str) -> str:
+        return node
+
+    def draw(self, topology: Callable[[], dict[str, Any]]) -> None:
+        self.emit("topology", "topology", 0, topology())
+
+    def emit(
+        self,
+        node: str,
+        phase: str,
+        step: int,
+        delta: dict[str, Any] | None = None,
+        duration_ms: float | None = None,
+        tokens: int | None = None,
+        cost_usd: float | None = None,
+        model: str | None = None,
+        error: str | None = None,
+    ) -> None:
+        ctx = self.ctx
+        self.recorder.event(
+            run_id=ctx.run_id,
+            graph=ctx.graph,
+            node=node,
+            phase=phase,
+            step=step,
+            thread_id=ctx.thread_id,
+            attempt=ctx.attempt,
+            state_delta=delta,
+            duration_ms=duration_ms,
+            tokens=tokens,
+            cost_usd=cost_usd,
+            model=model,
+            error=error,
+        )
+
+    def lacks_ending(self, step: int) -> bool:
+        """After an interrupted write, only the file can say whether it went through. A pipe cannot."""
+        ctx, trace = self.ctx, self.recorder
+        if not (isinstance(trace, TraceRecorder) and trace.path.is_file()):
+            return False
+        ours = (ctx.thread_id, ctx.attempt, step)
+        events = TailRecorder(trace.path).read_events(ctx.run_id)
+        return all(e.phase == "start" for e in events if (e.thread_id, e.attempt, e.step) == ours)
+
+    def close(self, cause: BaseException | None) -> None:
+        """End the nodes that the run leaves behind on their threads."""
+        self.closed = True
+        for span in list(self.unfinished):
+            span.end("error", error=f"{ABANDONED}: {safe_repr(cause)}")
+
+
+class SubgraphTrace(RunTrace):
     """A child's run on its parent's trace. Its nodes are named `parent/child`, and each `start` gives
     the step of the parent's node. Their tokens are on their own events, and not again on the parent's.
     """
 
-    def __init__(
-        self,
-        ctx: RunContext,
-        parent: NodeSpan,
-        destinations: Destinations,
-        topology: Callable[[], dict[str, Any]],
-    ) -> None:
-        super().__init__(ctx, parent.run.trace, destinations)
-        self._parent = parent
-        self.drawn = parent.run.drawn
-        self._prefix = f"{parent.run.label(parent.node)}/"
-        if ctx.graph not in self.drawn:
-            self.drawn.add(ctx.graph)
+    def __init__(self, ctx: RunContext, parent: RunTrace, node: str, step: int) -> None:
+        super().__init__(ctx, parent.recorder)
+        self.drawn = parent.drawn
+        self._parent_step = step
+        self._prefix = f"{parent.label(node)}/"
+
+    def draw(self, topology: Callable[[], dict[str, Any]]) -> None:
+        if self.ctx.graph not in self.drawn:
+            self.drawn.add(self.ctx.graph)
             super().emit("topology", "topology", 0, self._labelled(topology()))
 
     def label(self, node: str) -> str:
@@ -51,5 +111,5 @@ class SubgraphRun(Run):
     def emit(
         self, node: str, phase: str, step: int, delta: dict[str, Any] | None = None, *args: Any, **fields: Any
     ) -> None:
-        link = {"parent_step": self._parent.step} if phase == "start" else delta
+        link = {"parent_step": self._parent_step} if phase == "start" else delta
         super().emit(self.label(node), phase, step, link, *args, **fields)

@@ -1,17 +1,14 @@
-"""The entries of a run's ledger: work that has begun, and is owed exactly one ending."""
-
-from __future__ import annotations
+"""Work of a traced run that has begun, and is owed exactly one ending."""
 
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from grapharc._errors import NodeDeadlineExceeded, safe_repr
+from langgraph.errors import GraphInterrupt
+
+from grapharc._errors import NodeDeadlineExceeded, describe, safe_repr
+from grapharc._execution.run_trace import ABANDONED, RunTrace
 from grapharc._limits.budget import UsageScope
 
-if TYPE_CHECKING:
-    from grapharc._execution.run import Run
-
-ABANDONED = "abandoned when the run stopped"
 # What can be raised into the runtime's own code: by a signal, or by an enclosing node's deadline.
 _INTERRUPTS = (KeyboardInterrupt, SystemExit, NodeDeadlineExceeded)
 
@@ -19,57 +16,61 @@ _INTERRUPTS = (KeyboardInterrupt, SystemExit, NodeDeadlineExceeded)
 class RoutingSpan:
     """A router or a dispatcher at work. It appears on the trace only if it fails."""
 
-    __slots__ = ("_run", "_source")
+    __slots__ = ("_source", "_trace")
 
-    def __init__(self, run: Run, source: str) -> None:
-        self._run = run
+    def __init__(self, trace: RunTrace, source: str) -> None:
+        self._trace = trace
         self._source = source
-        run.unfinished[self] = True
+        trace.unfinished[self] = True
 
     def leave(self) -> bool:
-        return self._run.unfinished.pop(self, False)
+        return self._trace.unfinished.pop(self, False)
+
+    def fail(self, error: BaseException) -> None:
+        if not isinstance(error, GraphInterrupt):
+            self.end("error", error=describe(error))
 
     def end(self, phase: str, *, error: str) -> None:
         if self.leave():
-            self._run.emit(self._source, phase, self._run.ctx.next_step(), error=error)
+            self._trace.emit(self._source, phase, self._trace.ctx.next_step(), error=error)
 
 
 class NodeSpan(UsageScope):
     """A node of a traced run, between its `start` and its ending."""
 
-    def __init__(self, run: Run, node: str, step: int) -> None:
-        UsageScope.__init__(self, run.meter, run.handler)
-        self.run = run
+    def __init__(self, trace: RunTrace, reporter: object, node: str, step: int) -> None:
+        UsageScope.__init__(self, trace.ctx.meter, reporter)
+        self.trace = trace
         self.node = node
         self.step = step
         self._began = perf_counter()
-        run.unfinished[self] = True
-        run.emit(node, "start", step)
+        trace.unfinished[self] = True
+        trace.emit(node, "start", step)
         self._began = perf_counter()
 
     def end(
         self, phase: str, delta: dict[str, Any] | None = None, left: float = 0, *, error: str | None = None
     ) -> None:
         """`left` is when the body returned, if that was before now."""
-        run = self.run
+        trace = self.trace
         # No call lies between here and the second `try`, so no interrupt or other thread comes between.
         try:
-            del run.unfinished[self]
+            del trace.unfinished[self]
         except KeyError:
             self.report_late_spend()
             return
         tokens, cost = self.tokens, self.cost_usd
         self.reported = (tokens, cost or 0.0)
-        if run.closed:
+        if trace.closed:
             phase, delta, error = "error", None, error or ABANDONED
         try:
             milliseconds = ((left or perf_counter()) - self._began) * 1000
             model = self._model() if self.models else None
-            run.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
+            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
         except _INTERRUPTS as interrupt:
-            if run.lacks_ending(self.step):
+            if trace.lacks_ending(self.step):
                 milliseconds, error = (perf_counter() - self._began) * 1000, safe_repr(interrupt)
-                run.emit(
+                trace.emit(
                     self.node, "error", self.step, None, milliseconds, tokens, cost, self._model(), error
                 )
             raise
@@ -83,10 +84,12 @@ class NodeSpan(UsageScope):
         if tokens := self.tokens - earlier_tokens:
             cost = None if self.cost_usd is None else self.cost_usd - earlier_cost
             self.reported = (self.tokens, self.cost_usd or 0.0)
-            step = self.run.ctx.next_step()
+            step = self.trace.ctx.next_step()
             try:
-                self.run.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model())
+                self.trace.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model())
             except _INTERRUPTS:
-                if self.run.lacks_ending(step):
-                    self.run.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model())
+                if self.trace.lacks_ending(step):
+                    self.trace.emit(
+                        self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model()
+                    )
                 raise

@@ -19,6 +19,11 @@ class Body(NamedTuple):
     # Whether it runs a graph of ours as a part of the same run.
     is_subgraph: bool = False
 
+    @property
+    def function(self) -> Any:
+        """Whichever form there is, for its signature."""
+        return self.call or self.acall
+
 
 def body_of(name: str, fn: object) -> Body:
     if isinstance(fn, Body):

@@ -14,6 +14,10 @@ from grapharc._errors import GraphRoutingError, StateTypeError, mismatch, quote
 Route = str | Send | tuple[str, Any]
 
 
+def as_send(route: Send | tuple[str, Any]) -> Send:
+    return Send(*route) if isinstance(route, tuple) else route
+
+
 class Destinations:
     """The nodes of a graph, each with the `input_schema` that its payloads must satisfy."""
 

@@ -10,8 +10,8 @@ from typing import Any
 from langgraph.channels import BaseChannel, LastValue
 from langgraph.constants import END, START
 
-from grapharc._execution.branch import Branch, Dispatcher, Router
-from grapharc._execution.node import Node
+from grapharc._graph.branches import Branch, Dispatcher, Router
+from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Destinations
 from grapharc._state.schema import StateSchema
 from grapharc._state.views import View
@@ -23,7 +23,7 @@ Edge = tuple[str | list[str], str]
 @dataclass
 class GraphSpec:
     schema: StateSchema
-    nodes: dict[str, Node] = field(default_factory=dict)
+    nodes: dict[str, GraphNode] = field(default_factory=dict)
     edges: list[Edge] = field(default_factory=list)
     branches: dict[tuple[str, str], Branch] = field(default_factory=dict)
     views: dict[type[Any], View] = field(default_factory=dict)

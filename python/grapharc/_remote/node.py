@@ -9,9 +9,9 @@ from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
 from grapharc._execution.node import Node, Outcome
-from grapharc._execution.policies import ResilientNode, is_ordinary
+from grapharc._execution.policies import is_ordinary
 from grapharc._execution.run import Run
-from grapharc._graph.bodies import Body
+from grapharc._graph.nodes import GraphNode
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import Deadline
 from grapharc._remote.budget import BudgetSnapshot
@@ -19,16 +19,16 @@ from grapharc._remote.call import RemoteCall
 from grapharc._remote.request import RemoteRequest, plain_part
 from grapharc._remote.waiting import await_for, wait_for
 from grapharc._state.fields import Stored
+from grapharc._state.schema import StateSchema
 
 
-class _Attempt(Node):
-    _executor: Executor
-    _may_survive: Callable[[Exception], bool]
+class RemoteNode(Node):
+    """One attempt. The waits between attempts, and the error handler, stay with the run."""
 
-    def _take(self, body: Body) -> None:
-        super()._take(body)
-        # A worker gives an async body a loop of its own, so either kind of entry point can wait for it.
-        self.is_async, self.can_await = False, True
+    def __init__(self, node: GraphNode, schema: StateSchema, executor: Executor) -> None:
+        super().__init__(node, schema)
+        self._executor = executor
+        self._has_policies = node.has_policies
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
         with self._remote_call(run) as remote_call:
@@ -58,9 +58,9 @@ class _Attempt(Node):
         try:
             yield remote_call
         except Exception as error:
-            if not (isinstance(error, GraphBubbleUp) or self._may_survive(error)):
+            if not (isinstance(error, GraphBubbleUp) or (self._has_policies and is_ordinary(error))):
                 # The engine would hear of it only after the next task had taken the permit.
-                run.stop.fail(error)
+                run.cancel_scope.fail(error)
             raise
         finally:
             remote_call.close()
@@ -81,18 +81,3 @@ class _Attempt(Node):
             engine=ctx.engine,
             config=config,
         )
-
-
-class RemoteNode(ResilientNode, _Attempt):
-    """Each attempt is remote. The waits between them, and the handler, stay with the run."""
-
-    def __init__(self, *args: Any, executor: Executor, **options: Any) -> None:
-        super().__init__(*args, **options)
-        if not isinstance(executor, Executor):
-            raise TypeError(
-                f"the executor of {self.who} must be a concurrent.futures.Executor, such as a Dask "
-                f"client's get_executor(); got {type(executor).__name__}"
-            )
-        self._executor = executor
-        has_policy = bool(self._policies or self._handler)
-        self._may_survive = is_ordinary if has_policy else lambda error: False

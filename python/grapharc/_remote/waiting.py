@@ -31,7 +31,7 @@ async def await_for(future: Future[Any], run: Run, deadline: Deadline) -> None:
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(changed.set)
 
-    run.stop.listeners.add(wake)
+    run.cancel_scope.listeners.add(wake)
     try:
         future.add_done_callback(wake)
         while not future.done():
@@ -41,7 +41,7 @@ async def await_for(future: Future[Any], run: Run, deadline: Deadline) -> None:
                     await changed.wait()
             changed.clear()
     finally:
-        run.stop.listeners.discard(wake)
+        run.cancel_scope.listeners.discard(wake)
 
 
 def _patience(future: Future[Any], run: Run, deadline: Deadline) -> float:

@@ -30,7 +30,7 @@ def advice(outage: BaseException, thread_id: str | None, *, can_resume: bool) ->
 
 
 @contextmanager
-def explaining_outage(thread_id: str) -> Iterator[None]:
+def explaining_outage(thread_id: str | None) -> Iterator[None]:
     """Around a read that comes before anything is run or stored."""
     try:
         yield

@@ -1,7 +1,7 @@
 """A graph's state class, and the checks on every update to it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from langgraph.channels import BinaryOperatorAggregate
@@ -82,6 +82,10 @@ class StateSchema:
             except ValidationError as error:
                 raise field.refusal(who, value, error) from error
         return accepted
+
+    def must_copy(self, names: Iterable[str]) -> bool:
+        """Whether a checked update of these fields may still share something with its writer."""
+        return self.is_strict or not all(self.fields[name].is_flat for name in names)
 
     def storable(self, update: dict[str, Any]) -> dict[str, Any]:
         """`update`, sharing nothing with whoever made it."""

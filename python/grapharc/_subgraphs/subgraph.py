@@ -1,5 +1,6 @@
 """A compiled graph as the body of a node."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -8,17 +9,39 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
-from grapharc._api.compiled import CompiledGraphARC
 from grapharc._errors import StateTypeError, quote
 from grapharc._execution.context import RunContext
 from grapharc._graph.bodies import Body
+from grapharc._graph.spec import GraphSpec
 from grapharc._state.fields import ReducedField
 from grapharc._state.reducers import EMPTY
 from grapharc._state.schema import StateSchema
 from grapharc._subgraphs.difference import is_same, write_between
 from grapharc._subgraphs.isolated import Isolated
 
-Child = CompiledGraphARC | Pregel[Any, Any, Any, Any] | Isolated
+
+class OurGraph(ABC):
+    """A graph that runs as a part of its parent's run."""
+
+    spec: GraphSpec
+    is_async: bool
+
+    @property
+    @abstractmethod
+    def checkpointer(self) -> Any: ...
+
+    @property
+    @abstractmethod
+    def inner(self) -> Any: ...
+
+    @abstractmethod
+    def invoke_within(self, parent: RunContext, node: str, given: Any) -> Any: ...
+
+    @abstractmethod
+    async def ainvoke_within(self, parent: RunContext, node: str, given: Any) -> Any: ...
+
+
+Child = OurGraph | Pregel[Any, Any, Any, Any] | Isolated
 Mapper = Callable[[Any], Any]
 
 
@@ -34,10 +57,10 @@ class Subgraph:
     ) -> None:
         self._channels: Mapping[str, Any]
         graph = child.runnable if isinstance(child, Isolated) else child
-        if isinstance(graph, CompiledGraphARC):
-            self._channels = graph._spec.schema.view.channels
-            self._input_names: Collection[str] = graph._spec.schema.fields
-            saver = graph._saver
+        if isinstance(graph, OurGraph):
+            self._channels = graph.spec.schema.view.channels
+            self._input_names: Collection[str] = graph.spec.schema.fields
+            saver = graph.checkpointer
         elif isinstance(graph, Pregel):
             self._channels = graph.channels
             builder = getattr(graph, "builder", None)
@@ -61,28 +84,24 @@ class Subgraph:
 
     def body(self) -> Body:
         child = self._child
-        needs_a_loop = isinstance(child, CompiledGraphARC) and child.is_async
-        return Body(None if needs_a_loop else self._call, self._acall, isinstance(child, CompiledGraphARC))
+        needs_a_loop = isinstance(child, OurGraph) and child.is_async
+        return Body(None if needs_a_loop else self._call, self._acall, isinstance(child, OurGraph))
 
     def inner(self) -> Any:
         """The child as LangGraph knows it, so that `get_state(subgraphs=True)` can look inside."""
-        return self._child.inner if isinstance(self._child, CompiledGraphARC) else self._child
+        return self._child.inner if isinstance(self._child, OurGraph) else self._child
 
     def _call(self, own: Any, ctx: RunContext) -> Any:
         child, (given, before) = self._child, self._input(own)
-        if not isinstance(child, CompiledGraphARC):
+        if not isinstance(child, OurGraph):
             return self._update(before, child.invoke(given))
-        engine, run, checked = child._open_within(ctx, self._name, given)
-        with run:
-            return self._update(before, engine.invoke(run, checked))
+        return self._update(before, child.invoke_within(ctx, self._name, given))
 
     async def _acall(self, own: Any, ctx: RunContext) -> Any:
         child, (given, before) = self._child, self._input(own)
-        if not isinstance(child, CompiledGraphARC):
+        if not isinstance(child, OurGraph):
             return self._update(before, await child.ainvoke(given))
-        engine, run, checked = child._open_within(ctx, self._name, given)
-        with run:
-            return self._update(before, await engine.ainvoke(run, checked))
+        return self._update(before, await child.ainvoke_within(ctx, self._name, given))
 
     def _input(self, own: Any) -> tuple[Any, dict[str, Any]]:
         """The child's input, and a copy of the part that its result will be compared with."""

@@ -43,12 +43,12 @@ if TYPE_CHECKING:
 
     from grapharc._api.builder import GraphARC
     from grapharc._api.compiled import CompiledGraphARC
+    from grapharc._api.isolated import isolated
     from grapharc._execution.context import RunContext
     from grapharc._limits.budget import Budget, BudgetMeter
     from grapharc._limits.deadline import deadline_guard
     from grapharc._limits.metering import MeterCallbackHandler, charging
     from grapharc._remote.pools import WorkerDied
-    from grapharc._subgraphs.isolated import isolated
     from grapharc.runtime.convergence import StopReason
     from grapharc.runtime.state import GraphARCState
 else:
@@ -67,6 +67,6 @@ else:
             "WorkerDied": "grapharc._remote.pools",
             "charging": "grapharc._limits.metering",
             "deadline_guard": "grapharc._limits.deadline",
-            "isolated": "grapharc._subgraphs.isolated",
+            "isolated": "grapharc._api.isolated",
         },
     )

@@ -1,11 +1,11 @@
-"""The direct engine: LangGraph's semantics for runs that store nothing, without its scheduler.
+"""The direct engine: LangGraph's semantics without its scheduler.
 
-`steps` decides what runs next and does no I/O. `work` performs one task. `threaded` and `aio`
-are the two drivers, which only decide where and when tasks are performed.
+`loop` is the one step loop, and does no I/O. It yields what it needs done to one of two drivers.
+`scheduler` says what runs next, `task_runner` performs one task, and all else is a `Listener`.
 """
 
 from grapharc._engines.direct.engine import DirectEngine
 from grapharc._engines.direct.inherited_config import InheritedConfig
-from grapharc._engines.direct.scheduler import ExecutionPlan
+from grapharc._engines.direct.plan import ExecutionPlan
 
 __all__ = ["DirectEngine", "ExecutionPlan", "InheritedConfig"]

@@ -4,18 +4,21 @@ import asyncio
 import math
 import sys
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import suppress
 from contextvars import Context
 from time import perf_counter
 from typing import Any
 
-from grapharc._engines.direct.scheduler import Task
+from grapharc._engines.direct.loop import StepLoop
+from grapharc._engines.direct.stream import Chunk
+from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.worker_group import WorkerGroup
 from grapharc._errors import stop_iteration_in
 from grapharc._limits.cancellation import thread_width
 from grapharc._pool import Job
+from grapharc._waits import adrive
 
 # The longest that a run keeps the loop to itself, unless a single node takes longer.
 _TURN_SECONDS = 0.002
@@ -26,163 +29,175 @@ _UNQUEUED_TASKS = 64
 
 
 class AsyncDriver:
-    def __init__(self, work: TaskRunner) -> None:
-        self._work = work
-        work.loop = self._loop = asyncio.get_running_loop()
+    _runner: TaskRunner
+    _limit: float
+
+    def __init__(self, modes: Collection[str]) -> None:
+        self.modes = modes
+        self.event_loop = self._loop = asyncio.get_running_loop()
         self._spawn = _spawner(self._loop)
-        self._limit = work.max_concurrency or math.inf
         self._running: dict[Task, asyncio.Task[None]] = {}
         self._waiter: asyncio.Future[None] | None = None
         self._wake_below: float = 1
         self._timer: asyncio.TimerHandle | None = None
         self._turn_ends = perf_counter() + _TURN_SECONDS
+        if modes:
+            self._outbox: deque[Chunk] = deque()
+            self._ready = asyncio.Event()
 
-    async def run(self) -> None:
-        work = self._work
-        tasks = work.steps.tasks
-        while tasks:
-            await self._step(tasks)
-            work.commit()
-            tasks = work.advance()
+    def deliver(self, chunk: Chunk) -> None:
+        self._outbox.append(chunk)
+        self._from_any_thread(self._ready.set)
 
-    async def chunks(self) -> AsyncGenerator[tuple[str, Any], None]:
-        work = self._work
-        outbox: deque[tuple[str, Any]] = deque()
-        ready = asyncio.Event()
-
-        def deliver(chunk: tuple[str, Any]) -> None:
-            outbox.append(chunk)
-            self._from_any_thread(ready.set)
-
-        work.deliver = deliver
-        tasks = work.steps.tasks
-        while tasks:
-            # A task of its own, so that the step goes on while the consumer is busy.
-            step = self._spawn(self._step(tasks), work.context.copy())
-            step.add_done_callback(lambda _: ready.set())
+    async def drive(self, loop: StepLoop) -> AsyncGenerator[Chunk, None]:
+        runner = self._runner = loop.runner
+        self._limit = runner.max_concurrency or math.inf
+        step = None
+        try:
+            for request in loop.requests():
+                if isinstance(request, list):
+                    if not self.modes:
+                        await self._step(request)
+                        continue
+                    # A task of its own, so that the step goes on while the consumer is busy.
+                    step = self._spawn(self._step(request), runner.context.copy())
+                    step.add_done_callback(lambda _: self._ready.set())
+                elif request is not None:
+                    await request.awaitable()
+                if self.modes:
+                    while self._outbox or (step and not step.done()):
+                        if self._outbox:
+                            yield self._outbox.popleft()
+                        else:
+                            await self._ready.wait()
+                            self._ready.clear()
+                    if step:
+                        step.result()
+                    # The consumer may have changed its context.
+                    runner.adopt_context()
+        except BaseException as error:
             try:
-                while outbox or not step.done():
-                    if outbox:
-                        yield outbox.popleft()
-                    else:
-                        await ready.wait()
-                        ready.clear()
-            except BaseException:
-                work.stop.halt()
-                await _cancel([step])
-                raise
-            step.result()
-            work.commit()
-            while outbox:
-                yield outbox.popleft()
-            tasks = work.advance()
+                if step and not step.done():
+                    runner.cancel_scope.halt()
+                    await _cancel([step])
+            finally:
+                await adrive(loop.exit(error))
+            raise
+        if runner.listeners:
+            await adrive(loop.exit(None))
 
     async def _step(self, tasks: list[Task]) -> None:
-        work, stop, running = self._work, self._work.stop, self._running
-        station = tasks[0].station
-        if station.node is None and not station.branches:
+        runner, scope, running = self._runner, self._runner.cancel_scope, self._running
+        first, calls = tasks[0], runner.functional_tasks.pending
+        if first.has_outcome and not first.node.branches and len(tasks) == 1:
+            runner.perform(first)
             return
-        if work.run.timed and any(task.station.node and not task.station.node.can_await for task in tasks):
+        if runner.run.timed and any(task.node.spec and not task.node.spec.can_await for task in tasks):
             self._watch_threads()
         try:
             if perf_counter() > self._turn_ends:
                 await self._pass_turn()
-            if station.is_sync and all(task.station.is_sync for task in tasks):
+            if first.node.is_sync and all(task.node.is_sync for task in tasks):
                 await self._on_threads(tasks)
             else:
                 await self._start_all(tasks)
             self._wake_below = 1
-            while running and stop.error is None:
+            while running and scope.error is None:
                 await self._woken()
-            while (calls := work.pending_calls) and stop.error is None:
+            while calls and scope.error is None:
                 calls[-1].add_done_callback(lambda _: self._from_any_thread(self._wake))
                 await self._until(calls.pop().done)
         except BaseException:
-            stop.halt()
+            scope.halt()
             raise
         finally:
             if self._timer:
                 self._timer.cancel()
-            if stop.halted or stop.error is not None:
-                stop.halt()
-                for call in work.pending_calls:
+            if scope.halted or scope.error is not None:
+                scope.halt()
+                for call in calls:
                     call.cancel()
                 await _cancel(list(running.values()))
 
     async def _start_all(self, tasks: list[Task]) -> None:
-        stop, running, limit = self._work.stop, self._running, self._limit
-        spawn, perform, new_context = self._spawn, self._perform, self._work.node_context.copy
+        scope, running, limit = self._runner.cancel_scope, self._running, self._limit
+        spawn, perform, new_context = self._spawn, self._perform, self._runner.node_context.copy
         self._wake_below = limit
         for position, task in enumerate(tasks):
             if position:
-                while len(running) >= limit and stop.error is None:
+                while len(running) >= limit and scope.error is None:
                     await self._woken()
                 if position % _TASKS_PER_TURN == 0 or perf_counter() > self._turn_ends:
                     await self._pass_turn()
-                if stop.error is not None and not stop.lets_start(position, min(limit, _UNQUEUED_TASKS)):
+                if scope.error is not None and not scope.lets_start(position, min(limit, _UNQUEUED_TASKS)):
                     return
             handle = spawn(perform(task, position), new_context())
             if not handle.done():
                 running[task] = handle
 
     async def _perform(self, task: Task, position: int) -> None:
-        work, node = self._work, task.station.node
+        runner, spec = self._runner, task.node.spec
         try:
-            if node is not None and node.can_await:
-                task.update, task.routes = await work.acall_node(task)
-            elif node is not None:
+            if spec is None or task.has_outcome:
+                pass
+            elif spec.can_await:
+                task.update, task.routes = await runner.acall_node(task)
+                task.has_outcome = True
+            else:
                 await self._loop.run_in_executor(
-                    None, work.node_context.copy().run, self._call_on_thread, task, position
+                    None, runner.node_context.copy().run, self._call_on_thread, task, position
                 )
-            for branch, view, extras in task.station.branches:
-                context = work.context.copy()
-                routes = context.run(work.call_branch, task, branch, view, extras)
-                work.follow(task, await self._spawn(routes, context) if branch.is_async else routes)
+            for branch, view, extras in task.node.branches:
+                context = runner.context.copy()
+                routes = context.run(runner.call_branch, task, branch, view, extras)
+                runner.follow(task, await self._spawn(routes, context) if branch.is_async else routes)
         except BaseException as error:
-            work.on_raised(task, error)
+            runner.on_raised(task, error)
         else:
-            if work.is_watched:
-                work.report(task)
+            for listener in runner.listeners:
+                listener.on_task_end(task)
         self._running.pop(task, None)
-        if len(self._running) < self._wake_below or work.stop.error is not None:
+        if len(self._running) < self._wake_below or runner.cancel_scope.error is not None:
             self._wake()
 
     def _call_on_thread(self, task: Task, position: int) -> None:
-        work = self._work
-        if not work.stop.lets_start(position, thread_width(work.max_concurrency)):
+        runner = self._runner
+        if not runner.cancel_scope.lets_start(position, thread_width(runner.max_concurrency)):
             raise asyncio.CancelledError
         try:
-            work.call_node(task)
+            runner.call_node(task)
         except StopIteration as error:
-            raise stop_iteration_in(task.station.name, error) from error
+            raise stop_iteration_in(task.node.name, error) from error
 
     async def _on_threads(self, tasks: list[Task]) -> None:
         def submit(job: Job) -> None:
             self._from_any_thread(lambda: self._submit(job))
 
         # With no limit of the run's own, the loop's executor sets one.
-        lanes = WorkerGroup(self._work, tasks, self._limit, submit, lambda: self._from_any_thread(self._wake))
-        lanes.open()
-        await self._until(lanes.are_done)
+        workers = WorkerGroup(
+            self._runner, tasks, self._limit, submit, lambda: self._from_any_thread(self._wake)
+        )
+        workers.start_one()
+        await self._until(workers.are_done)
 
     def _submit(self, job: Job) -> None:
         try:
             self._loop.run_in_executor(None, job)
         except RuntimeError as error:
             # The executor has been shut down, or no thread was to be had.
-            self._work.stop.fail(error)
+            self._runner.cancel_scope.fail(error)
             self._wake()
 
     def _watch_threads(self) -> None:
         """Give up on blocked threads at the deadline. An async node minds it by itself."""
-        if (patience := self._work.patience()) > 0:
+        if (patience := self._runner.patience()) > 0:
             self._timer = self._loop.call_later(patience, self._watch_threads)
         else:
-            self._work.give_up()
+            self._runner.give_up()
             self._wake()
 
     async def _until(self, done: Callable[[], bool]) -> None:
-        while not done() and self._work.stop.error is None:
+        while not done() and self._runner.cancel_scope.error is None:
             await self._woken()
 
     async def _woken(self) -> None:

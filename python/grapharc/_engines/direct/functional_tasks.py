@@ -50,15 +50,11 @@ def _host_graph() -> Any:
 
 
 class FunctionalTasks:
-    def __init__(
-        self,
-        emit: Callable[[str, Any], None],
-        loop: asyncio.AbstractEventLoop | None,
-        pending: list[Future[Any]],
-    ) -> None:
+    def __init__(self, emit: Callable[[str, Any], None], loop: asyncio.AbstractEventLoop | None) -> None:
         self._emit = emit
         self._loop = loop
-        self._pending = pending
+        # A step is not over until these are.
+        self.pending: list[Future[Any]] = []
 
     def start(self, func: Callable[..., Any], arguments: Any, **options: Any) -> Any:
         call = _Call(func, arguments, options)
@@ -68,7 +64,7 @@ class FunctionalTasks:
             pool.submit(lambda: context.run(self._run, call, future))
         else:
             future = asyncio.run_coroutine_threadsafe(self._arun(call, self._forward), self._loop)
-        self._pending.append(future)
+        self.pending.append(future)
         return asyncio.wrap_future(future) if self._loop and _is_running(self._loop) else future
 
     async def with_timeout(self, name: str, start: Callable[[], Awaitable[Any]], timeout: Any) -> Any:

@@ -1,34 +1,34 @@
 """Builds, on demand, the config that LangGraph would have given a task."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import time
-from typing import TYPE_CHECKING, Any
-from uuid import uuid4
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.runtime import ExecutionInfo, Runtime
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.runtime import ExecutionInfo, RunControl, Runtime
 
 from grapharc import _langgraph
-from grapharc._engines.direct.scheduler import Task
-
-if TYPE_CHECKING:
-    from grapharc._engines.direct.task_runner import TaskRunner
+from grapharc._engines.direct.functional_tasks import FunctionalTasks
+from grapharc._engines.direct.inherited_config import InheritedConfig
+from grapharc._engines.direct.scheduler import Scheduler
+from grapharc._engines.direct.task import Task
+from grapharc._execution.node import check_pushed
+from grapharc._execution.run import Run
 
 
 class LazyConfig(dict[str, Any]):
     """A task's config. Most nodes never look at theirs, so it is filled in when first read."""
 
-    __slots__ = ("task", "work")
+    __slots__ = ("configs", "task")
 
-    work: TaskRunner
+    configs: "TaskConfigs"
     task: Task
 
     def _fill(self) -> None:
         if not dict.__len__(self):
-            dict.update(self, _task_config(self.work, self.task))
+            dict.update(self, self.configs.build(self.task))
 
 
 def _filling(name: str) -> Callable[..., Any]:
@@ -47,70 +47,96 @@ for _name in (
     setattr(LazyConfig, _name, _filling(_name))
 
 
-def task_id(task: Task) -> str:
-    if task.id is None:
-        task.id = str(uuid4())
-    return task.id
+class TaskConfigs:
+    def __init__(
+        self,
+        run: Run,
+        scheduler: Scheduler,
+        inherited: InheritedConfig,
+        emit: Callable[[str, Any], None],
+        functional_tasks: FunctionalTasks,
+    ) -> None:
+        self._ctx = run.ctx
+        self._scheduler = scheduler
+        self._inherited = inherited
+        self._emit = emit
+        self.functional_tasks = functional_tasks
+        self.control = RunControl()
+        self.max_concurrency = run.meter.budget.max_concurrency or inherited.config.get("max_concurrency")
 
+    def activate(self, task: Task) -> Any:
+        """Make the task's config that of the current context."""
+        config: Any = LazyConfig()
+        config.configs, config.task = self, task
+        var_child_runnable_config.set(config)
+        return config
 
-def _task_config(work: TaskRunner, task: Task) -> RunnableConfig:
-    steps, ctx, name = work.steps, work.run.ctx, task.station.name
-    identity, checkpoint_id = task_id(task), str(uuid4())
-    namespace = f"{name}:{identity}"
+    def build(self, task: Task) -> RunnableConfig:
+        scheduler, ctx, name = self._scheduler, self._ctx, task.node.name
+        identity, checkpoint_id = scheduler.id_of(task), scheduler.checkpoint_id()
+        namespace = f"{name}:{identity}"
 
-    def read(select: str | Sequence[str], fresh: bool = False) -> Any:
-        values = steps.merged((task,)) if fresh else steps.values
-        return values.get(select) if isinstance(select, str) else steps.select(select, values)
+        def read(select: str | Sequence[str], fresh: bool = False) -> Any:
+            values = scheduler.merged((task,)) if fresh else scheduler.state.values
+            return values.get(select) if isinstance(select, str) else scheduler.select(select, values)
 
-    def send(pairs: Sequence[tuple[str, Any]]) -> None:
-        task.pushed = [*task.pushed, *pairs]
+        def send(pairs: Sequence[tuple[str, Any]]) -> None:
+            task.pushed = [*task.pushed, *pairs]
 
-    info = ExecutionInfo(checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time())
-    runtime: Runtime[Any] = Runtime(
-        store=work.surroundings.store,
-        stream_writer=work.write_custom,
-        execution_info=info,
-        control=work.control,
-    )
-    inherited = work.surroundings.config
-    config: RunnableConfig = {
-        **inherited,
-        "tags": list(inherited["tags"]),
-        "callbacks": work.surroundings.callbacks_for_task(),
-        "metadata": {
-            "thread_id": ctx.thread_id,
-            **inherited["metadata"],
-            "langgraph_step": steps.number,
-            "langgraph_node": name,
-            "langgraph_triggers": _langgraph.task_triggers(name, task.position),
-            "langgraph_path": _langgraph.task_path(name, task.position),
-            "langgraph_checkpoint_ns": namespace,
-        },
-        "configurable": {
-            **work.surroundings.given.get("configurable", {}),
-            "thread_id": ctx.thread_id,
-            "checkpoint_ns": namespace,
-            "checkpoint_id": None,
-            "checkpoint_map": {"": checkpoint_id},
-            _langgraph.CONTEXT_KEY: ctx,
-            **_langgraph.task_keys(
-                task_id=identity,
-                step=steps.number,
-                last_step=steps.limit,
-                runtime=runtime,
-                read=read,
-                send=send,
-                call=work.calls().start,
-            ),
-        },
-    }
-    # These name the run, and not each call within it.
-    config.pop("run_id", None)
-    config.pop("run_name", None)
-    if work.max_concurrency is not None:
-        config["max_concurrency"] = work.max_concurrency
-    if not work.surroundings.has_own_recursion_limit():
-        # A chain that the node calls keeps its own default.
-        del config["recursion_limit"]
-    node = task.station.node
-    return _langgraph.with_checked_send(config, partial(node.check_pushed, steps.stored)) if node else config
+        info = ExecutionInfo(
+            checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time()
+        )
+        runtime: Runtime[Any] = Runtime(
+            store=self._inherited.store,
+            stream_writer=partial(self._emit, "custom"),
+            execution_info=info,
+            control=self.control,
+        )
+        inherited = self._inherited.config
+        config: RunnableConfig = {
+            **inherited,
+            "tags": list(inherited["tags"]),
+            "callbacks": self._inherited.callbacks_for_task(),
+            "metadata": {
+                "thread_id": ctx.thread_id,
+                **inherited["metadata"],
+                "langgraph_step": scheduler.state.step,
+                "langgraph_node": name,
+                "langgraph_triggers": task.triggers,
+                "langgraph_path": task.path,
+                "langgraph_checkpoint_ns": namespace,
+            },
+            "configurable": {
+                **self._inherited.given.get("configurable", {}),
+                "thread_id": ctx.thread_id,
+                "checkpoint_ns": namespace,
+                "checkpoint_id": None,
+                "checkpoint_map": {"": checkpoint_id},
+                _langgraph.CONTEXT_KEY: ctx,
+                **_langgraph.task_keys(
+                    task_id=identity,
+                    step=scheduler.state.step,
+                    last_step=inherited["recursion_limit"],
+                    runtime=runtime,
+                    read=read,
+                    send=send,
+                    call=self.functional_tasks.start,
+                ),
+            },
+        }
+        # These name the run, and not each call within it.
+        config.pop("run_id", None)
+        config.pop("run_name", None)
+        if self.max_concurrency is not None:
+            config["max_concurrency"] = self.max_concurrency
+        if not self._inherited.has_own_recursion_limit():
+            # A chain that the node calls keeps its own default.
+            del config["recursion_limit"]
+        node = task.node.spec
+        return (
+            _langgraph.with_checked_send(
+                config, partial(check_pushed, node, scheduler.plan.schema, scheduler.stored)
+            )
+            if node
+            else config
+        )

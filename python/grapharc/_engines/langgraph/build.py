@@ -10,7 +10,7 @@ from langgraph.graph.state import CompiledStateGraph
 from grapharc._engines.langgraph.channel import with_native_merge
 from grapharc._engines.langgraph.strict_channels import Group, StrictChannel
 from grapharc._engines.langgraph.tasks import Tasks
-from grapharc._execution.branch import Router
+from grapharc._graph.branches import Router
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph import admit_synonyms
 from grapharc._state.strict import StrictSchema
@@ -18,9 +18,9 @@ from grapharc.observe.trace import TraceRecorder
 
 
 def build_inner(
-    spec: GraphSpec, options: dict[str, Any], trace: Callable[[], TraceRecorder | None]
+    spec: GraphSpec, options: dict[str, Any], recorder: Callable[[], TraceRecorder | None]
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
-    tasks = Tasks(spec, trace)
+    tasks = Tasks(spec, recorder)
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(spec.schema.model)
     for name, node in spec.nodes.items():
         # They are only drawn, so one that is no node must not fail the build.

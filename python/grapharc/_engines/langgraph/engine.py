@@ -1,7 +1,8 @@
 """Drives one run through the LangGraph graph."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -9,13 +10,15 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
+from grapharc._engines.base import RunOptions
 from grapharc._engines.langgraph.chunks import chunk_detacher, detach_event
+from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.saver_watch import SaverWatch, WatchedSaver
 from grapharc._engines.langgraph.strict_channels import advancing
-from grapharc._engines.langgraph.task_gate import TaskGate
 from grapharc._engines.langgraph.task_queue import TaskQueue
 from grapharc._engines.langgraph.tasks import RUN_KEY
-from grapharc._execution.inputs import Input
+from grapharc._engines.progress import Progress
+from grapharc._execution.inputs import Input, trusted_part
 from grapharc._execution.run import Run
 from grapharc._langgraph import CONTEXT_KEY, as_new_input, lent_saver, with_saver, with_task_submit
 
@@ -25,82 +28,87 @@ _END = object()
 class LangGraphEngine:
     name = "langgraph"
 
-    def __init__(self, inner: Any, config: RunnableConfig | None, *, nested: bool = False) -> None:
+    def __init__(
+        self, inner: Any, config: RunnableConfig | None, options: RunOptions, *, nested: bool = False
+    ) -> None:
         self._inner = inner
         self._given_config = config or {}
+        self._options = options
         self._nested = nested
 
     def invoke(self, run: Run, given: Input) -> Any:
-        config, gate, watch = self._prepare(run, given)
-        with watch, advancing(run):
-            return _whole(run, gate.hearing_sigint(self._inner.invoke, given, config))
+        with self._running(run, given) as (state, _, arguments), advancing(state):
+            return _whole(state, state.gate.hearing_sigint(self._inner.invoke, *arguments))
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
-        config, gate, watch = self._prepare(run, given)
-        with watch, advancing(run):
+        with self._running(run, given) as (state, _, arguments), advancing(state):
             try:
-                return _whole(run, await self._inner.ainvoke(given, config))
+                return _whole(state, await self._inner.ainvoke(*arguments))
             except asyncio.CancelledError:
-                await gate.cancel_orphans()
+                await state.gate.cancel_orphans()
                 raise
 
-    def stream(self, run: Run, given: Input, options: Mapping[str, Any]) -> Generator[Any, None, None]:
-        detach_chunk = chunk_detacher(options)
-        config, gate, watch = self._prepare(run, given)
-        chunks = self._inner.stream(given, config, **options)
-        with watch:
+    def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
+        detach_chunk = chunk_detacher(self._options.streaming)
+        with self._running(run, given) as (state, watch, arguments):
+            chunks = self._inner.stream(*arguments, **self._options.streaming)
             try:
                 while True:
                     # The handler is not left in place while the consumer's own code runs.
-                    with advancing(run):
-                        chunk = gate.hearing_sigint(next, chunks, _END)
+                    with advancing(state):
+                        chunk = state.gate.hearing_sigint(next, chunks, _END)
                     if chunk is _END:
                         return
                     # What follows an outage is unsaved work, and a pause that is none.
                     if watch.outage is None:
                         yield detach_chunk(chunk)
             finally:
-                run.stop.halt()
+                run.cancel_scope.halt()
                 chunks.close()
 
-    def astream(self, run: Run, given: Input, options: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
-        config, _, watch = self._prepare(run, given)
-        return self._relay(run, watch, self._inner.astream(given, config, **options), chunk_detacher(options))
+    def astream(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
+        return self._relay(run, given, self._inner.astream, chunk_detacher(self._options.streaming))
 
-    def astream_events(self, run: Run, given: Input, options: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
-        config, _, watch = self._prepare(run, given)
-        return self._relay(run, watch, self._inner.astream_events(given, config, **options), detach_event)
+    def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
+        return self._relay(run, given, self._inner.astream_events, detach_event)
 
     async def _relay(
-        self, run: Run, watch: SaverWatch, items: AsyncGenerator[Any, None], detach: Callable[[Any], Any]
+        self, run: Run, given: Input, start: Callable[..., Any], detach: Callable[[Any], Any]
     ) -> AsyncGenerator[Any, None]:
-        with watch:
+        with self._running(run, given) as (state, watch, arguments):
+            items = start(*arguments, **self._options.streaming)
             try:
                 while True:
-                    with advancing(run):
+                    with advancing(state):
                         item = await anext(items, _END)
                     if item is _END:
                         return
                     if watch.outage is None:
                         yield detach(item)
             finally:
-                run.stop.halt()
+                run.cancel_scope.halt()
                 await items.aclose()
 
-    def _prepare(self, run: Run, given: Input) -> tuple[RunnableConfig, TaskGate, SaverWatch]:
-        gate, watch = TaskGate(run.stop), SaverWatch(run, nested=self._nested)
-        config = self._config(run, given, gate)
+    @contextmanager
+    def _running(self, run: Run, given: Input) -> Iterator[tuple[RunState, SaverWatch, tuple[Any, ...]]]:
+        """Around the whole run. The tuple has the input and the config for LangGraph."""
+        state, watch = RunState(run), SaverWatch(run, nested=self._nested)
+        state.trusted = trusted_part(given)
+        state.progress = Progress(run.ctx.graph) if self._options.progress else None
+        config = self._config(state, given)
         saver = lent_saver(var_child_runnable_config.get()) if self._nested else self._inner.checkpointer
         if isinstance(saver, BaseCheckpointSaver) and type(saver) is not InMemorySaver:
             config = with_task_submit(with_saver(config, WatchedSaver(saver, watch)), TaskQueue().submit)
-        return config, gate, watch
+        try:
+            with watch:
+                yield state, watch, (dict(given) if isinstance(given, dict) else given, config)
+        finally:
+            if state.progress is not None:
+                state.progress.close()
 
-    def _config(self, run: Run, given: Input, gate: TaskGate) -> RunnableConfig:
-        configurable = {
-            **self._given_config.get("configurable", {}),
-            CONTEXT_KEY: run.ctx,
-            RUN_KEY: (run, gate),
-        }
+    def _config(self, state: RunState, given: Input) -> RunnableConfig:
+        run = state.run
+        configurable = {**self._given_config.get("configurable", {}), CONTEXT_KEY: run.ctx, RUN_KEY: state}
         # Without a thread id of its own, a run stores under the task that calls it.
         if not self._nested:
             configurable["thread_id"] = run.ctx.thread_id
@@ -112,6 +120,6 @@ class LangGraphEngine:
         return config
 
 
-def _whole(run: Run, result: Any) -> Any:
+def _whole(state: RunState, result: Any) -> Any:
     """LangGraph gives None if nothing was written, but strict state still has its defaults."""
-    return run.settled if result is None else result
+    return state.settled if result is None else result

@@ -47,7 +47,7 @@ class SaverWatch:
             if outages.is_outage(error):
                 self.outage = self.outage or error
                 self._seconds_lost += time.monotonic() - started
-                self._run.stop.halt()
+                self._run.cancel_scope.halt()
             raise
         if method in ("put", "aput"):
             self._has_checkpoint = True
@@ -70,7 +70,7 @@ class SaverWatch:
         run, thread_id = self._run, self._run.ctx.thread_id
         # A subgraph's failure is that of a node in its parent, and is traced as such.
         if not self._nested:
-            run.emit(START, "error", run.ctx.next_step(), error=outages.describe(outage, thread_id))
+            run.trace_error(START, outages.describe(outage, thread_id))
         on.add_note(outages.advice(outage, thread_id, can_resume=self._nested or self._has_checkpoint))
 
 

@@ -15,17 +15,18 @@ from typing import Any, Self
 from langgraph.channels import BaseChannel, LastValue
 from langgraph.errors import EmptyChannelError
 
-from grapharc._execution.run import Run
+from grapharc._engines.langgraph.run_state import RunState
+from grapharc._execution.refusal import refuse_step
 from grapharc._state.strict import InvalidState, StrictSchema
 
 # The run that LangGraph is advancing. Without one it is only reading or editing a thread.
-current_run: ContextVar[Run | None] = ContextVar("grapharc_strict_run", default=None)
+current_run: ContextVar[RunState | None] = ContextVar("grapharc_strict_run", default=None)
 # LangGraph makes a state's channels one after the other, with no pause between them.
 _making = local()
 
 
 @contextmanager
-def advancing(run: Run | None) -> Iterator[None]:
+def advancing(run: RunState | None) -> Iterator[None]:
     previous = current_run.get()
     current_run.set(run)
     try:
@@ -35,7 +36,7 @@ def advancing(run: Run | None) -> Iterator[None]:
 
 
 class Group:
-    def __init__(self, schema: StrictSchema, run: Run | None, *, is_preview: bool = False) -> None:
+    def __init__(self, schema: StrictSchema, run: RunState | None, *, is_preview: bool = False) -> None:
         self.schema = schema
         self.run = run
         self.is_preview = is_preview
@@ -57,7 +58,7 @@ class Group:
             if self.is_preview:
                 self.values = self.schema.unvalidated(before, writes)
             elif run is not None:
-                self.failure = run.refuse_step(invalid)
+                self.failure = refuse_step(run.run, invalid, run.writers)
                 raise self.failure from invalid.__cause__
             # A reader sees the thread as it was before the step that was refused.
             return self.values

@@ -22,8 +22,8 @@ _T = TypeVar("_T")
 
 
 class TaskGate:
-    def __init__(self, stop: CancelScope) -> None:
-        self.stop = stop
+    def __init__(self, scope: CancelScope) -> None:
+        self._scope = scope
         self._heard_sigint = False
         self._is_task_on_main_thread = False
         self._positions: dict[int, Iterator[int]] = {}
@@ -35,7 +35,7 @@ class TaskGate:
         step = config["metadata"]["langgraph_step"]
         position = next(self._positions.setdefault(step, count()))
         self._positions.pop(step - 1, None)
-        if not self.stop.lets_start(position, width):
+        if not self._scope.lets_start(position, width):
             raise TaskSkipped
 
     def __enter__(self) -> None:
@@ -47,11 +47,11 @@ class TaskGate:
         if is_main := current_thread() is main_thread():
             self._is_task_on_main_thread = False
         if error is not None and not isinstance(error, GraphBubbleUp):
-            self.stop.fail(error)
+            self._scope.fail(error)
         elif self._heard_sigint and is_main:
             # It was raised in this very code, which has dealt with it.
             self._heard_sigint = False
-            self.stop.go_on()
+            self._scope.go_on()
 
     async def tracking(self, node: Awaitable[_T]) -> _T:
         self._running.add(task := asyncio.current_task())
@@ -62,7 +62,7 @@ class TaskGate:
 
     async def cancel_orphans(self) -> None:
         """LangGraph cancels a failed node's siblings twice, and a subgraph then leaves its own running."""
-        self.stop.halt()
+        self._scope.halt()
         if orphans := [task for task in self._running if task is not None]:
             for task in orphans:
                 task.cancel()
@@ -80,7 +80,7 @@ class TaskGate:
             try:
                 previous(number, frame)
             except BaseException as interrupt:
-                self.stop.halt()
+                self._scope.halt()
                 if deferred or self._is_task_on_main_thread or not _may_hold_a_lock(frame):
                     self._heard_sigint = True
                     raise

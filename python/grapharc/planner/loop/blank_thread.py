@@ -18,10 +18,10 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.constants import START
 
-from grapharc.planner.loop.waits import Steps, Wait
+from grapharc._waits import Wait, Waits
 
 
-def blank_thread(saver: BaseCheckpointSaver[Any], thread_id: str) -> Steps[None]:
+def blank_thread(saver: BaseCheckpointSaver[Any], thread_id: str) -> Waits[None]:
     config: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
     latest = yield Wait(partial(saver.get_tuple, config), partial(saver.aget_tuple, config))
     if latest is not None:

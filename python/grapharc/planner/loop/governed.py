@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from grapharc._names import public_module
+from grapharc._waits import adrive, drive
 from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult
 from grapharc.planner.loop.rounds import Rounds
-from grapharc.planner.loop.waits import adrive, drive
 
 
 @public_module("grapharc.planner.loop")

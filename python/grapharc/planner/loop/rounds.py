@@ -12,13 +12,13 @@ from grapharc._api.compiled import CompiledGraphARC
 from grapharc._errors import BudgetExceeded
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import BudgetMeter
+from grapharc._waits import Waits
 from grapharc.planner.admission import AdmissionResult, RemainingBudget
 from grapharc.planner.loop import briefing, handover, waits
 from grapharc.planner.loop.blank_thread import blank_thread
 from grapharc.planner.loop.events import Events
 from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
-from grapharc.planner.loop.waits import Steps
 from grapharc.planner.materialize import MaterializationError
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
 
@@ -60,7 +60,7 @@ class Rounds:
     def _number(self) -> int:
         return len(self._records) + 1
 
-    def play(self) -> Steps[LoopResult]:
+    def play(self) -> Waits[LoopResult]:
         try:
             ending = self._halted() or self._goal_met()
             while ending is None:
@@ -82,7 +82,7 @@ class Rounds:
         self._events.stop(result, usage)
         return result
 
-    def _recorded_round(self) -> Steps[Ending | None]:
+    def _recorded_round(self) -> Waits[Ending | None]:
         started = perf_counter()
         self._draft = {}
         ending = yield from self._round()
@@ -91,7 +91,7 @@ class Rounds:
         self._events.round(record, ending.stop if ending else None)
         return ending
 
-    def _round(self) -> Steps[Ending | None]:
+    def _round(self) -> Waits[Ending | None]:
         loop = self._loop
         task = self._draft["task"] = self._next_task()
         spent = self._meter.tokens
@@ -157,7 +157,7 @@ class Rounds:
         self._nudged_in, self._note = self._number, briefing.NUDGE
         return None
 
-    def _carry_out(self, proposal: Subgraph, verdict: AdmissionResult) -> Steps[Ending | None]:
+    def _carry_out(self, proposal: Subgraph, verdict: AdmissionResult) -> Waits[Ending | None]:
         loop = self._loop
         try:
             compiled = loop.materializer.materialize(verdict, proposal, checkpointer=loop.checkpointer)
@@ -191,7 +191,7 @@ class Rounds:
             LoopStop.NO_PROGRESS, loop.limits.max_stalled_rounds, "executed rounds changed nothing"
         )
 
-    def _withheld_approval(self, proposal: Subgraph, verdict: AdmissionResult) -> Steps[Ending | None]:
+    def _withheld_approval(self, proposal: Subgraph, verdict: AdmissionResult) -> Waits[Ending | None]:
         if self._loop.approval is None:
             return None
         self._events.approval_request(self._number, proposal, verdict)
@@ -214,7 +214,7 @@ class Rounds:
             return Ending(LoopStop.APPROVAL_TIMEOUT, "the plan was not approved in time")
         return Ending(LoopStop.APPROVAL_DENIED, f"the plan was not approved: {detail}")
 
-    def _execute(self, compiled: CompiledGraphARC) -> Steps[BaseModel]:
+    def _execute(self, compiled: CompiledGraphARC) -> Waits[BaseModel]:
         schema, thread = self._loop.state_schema, f"{self._ctx.thread_id}/r{self._number}"
         if isinstance(self._loop.checkpointer, BaseCheckpointSaver):
             yield from blank_thread(self._loop.checkpointer, thread)

@@ -1,21 +1,18 @@
-"""Everything that a round waits for, in a blocking and an awaitable form, and the two drivers.
-
-The rounds are a generator that yields a `Wait` and is sent its result, so they are written once.
-"""
+"""Everything that a round waits for, in a blocking and an awaitable form."""
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from contextvars import copy_context
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from grapharc._api.compiled import CompiledGraphARC
 from grapharc._callables import is_async, parameters
 from grapharc._execution.context import RunContext
 from grapharc._names import public_module
+from grapharc._waits import Wait
 from grapharc.planner.admission import AdmissionResult
 from grapharc.planner.execute import run_graph, run_to_end
 from grapharc.planner.proposal import PlanningOutcome, Subgraph
@@ -29,44 +26,6 @@ class Planner(Protocol):
     """What a loop needs of a planner. `arun` prefers an `apropose` with the same parameters."""
 
     def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome: ...
-
-
-class Wait(NamedTuple):
-    blocking: Callable[[], Any]
-    awaitable: Callable[[], Awaitable[Any]]
-
-
-Steps = Generator[Wait, Any, _T]
-
-
-def drive(steps: Steps[_T]) -> _T:
-    with closing(steps):
-        resume: Callable[[], Wait] = steps.__next__
-        while True:
-            try:
-                wait = resume()
-            except StopIteration as end:
-                result: _T = end.value
-                return result
-            try:
-                resume = partial(steps.send, wait.blocking())
-            except Exception as error:
-                resume = partial(steps.throw, error)
-
-
-async def adrive(steps: Steps[_T]) -> _T:
-    with closing(steps):
-        resume: Callable[[], Wait] = steps.__next__
-        while True:
-            try:
-                wait = resume()
-            except StopIteration as end:
-                result: _T = end.value
-                return result
-            try:
-                resume = partial(steps.send, await wait.awaitable())
-            except Exception as error:
-                resume = partial(steps.throw, error)
 
 
 def for_call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Wait:

@@ -1,0 +1,20 @@
+"""Keeping a sub-agent out of its caller's checkpoints."""
+
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from grapharc._api.compiled import CompiledGraphARC
+from grapharc._subgraphs.isolated import Isolated
+
+
+def isolated(runnable: Runnable[Any, Any] | CompiledGraphARC) -> Any:
+    """`runnable`, but every call starts fresh and stores nothing, whatever config it is handed.
+
+    Callbacks, tags, metadata and token metering still reach it.
+    """
+    if isinstance(runnable, CompiledGraphARC):
+        return runnable._without_checkpointer()
+    if not isinstance(runnable, Runnable):
+        raise TypeError(f"isolated() takes a Runnable or a compiled graph, got {type(runnable).__name__}")
+    return Isolated(runnable)

@@ -1,0 +1,67 @@
+"""A graph with the options that it was compiled with, in the form that each engine runs."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+from langgraph.graph.state import CompiledStateGraph
+
+from grapharc._engines.direct import ExecutionPlan
+from grapharc._engines.langgraph import build_inner
+from grapharc._execution.enclosure import stand_in
+from grapharc._graph.spec import GraphSpec
+from grapharc.observe.trace import TraceRecorder
+
+Inner = CompiledStateGraph[Any, Any, Any, Any]
+
+
+class CompiledSpec:
+    def __init__(
+        self,
+        spec: GraphSpec,
+        options: dict[str, Any],
+        recorder: Callable[[], TraceRecorder | None],
+        inner: Inner | None,
+    ) -> None:
+        self.spec = spec
+        # The keywords of LangGraph's `compile`.
+        self.options = options
+        self._recorder = recorder
+        self._inner = inner
+        self._inner_as_built: dict[str, Any] | None = None
+
+    @cached_property
+    def plan(self) -> ExecutionPlan:
+        return ExecutionPlan(self.spec)
+
+    @property
+    def inner(self) -> Inner:
+        if self._inner is None:
+            self._inner = build_inner(self.spec, self.options, self._recorder)
+            self._inner_as_built = dict(vars(self._inner))
+        return self._inner
+
+    @inner.setter
+    def inner(self, inner: Inner) -> None:
+        self._inner, self._inner_as_built = inner, None
+
+    def is_changed_by_hand(self) -> bool:
+        if self._inner is None:
+            return False
+        as_built, now = self._inner_as_built, vars(self._inner)
+        return as_built is None or any(now.get(name) is not value for name, value in as_built.items())
+
+    @property
+    def checkpointer(self) -> Any:
+        return self.options.get("checkpointer") if self._inner is None else self._inner.checkpointer
+
+    def inner_for(self, thread_id: str | None) -> Inner:
+        """`inner`, with the saver that holds this thread in the current context."""
+        saver = stand_in(self, thread_id)
+        return self.inner if saver is None else self.inner.copy({"checkpointer": saver})
+
+    def without_checkpointer(self) -> Self:
+        twin = copy(self)
+        twin._inner, twin.options = None, {**self.options, "checkpointer": False}
+        return twin

@@ -1,0 +1,76 @@
+"""A graph, laid out for running."""
+
+from typing import Any, NamedTuple
+
+from langgraph.channels import BinaryOperatorAggregate
+from langgraph.constants import END, START
+
+from grapharc._engines.runners import runner_for
+from grapharc._execution.node import NodeRunner
+from grapharc._graph.branches import Branch
+from grapharc._graph.nodes import GraphNode
+from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph import edge_channel, extras_for, join_channel
+from grapharc._state.views import View
+
+
+class Join(NamedTuple):
+    channel: str
+    sources: frozenset[str]
+    target: str
+
+
+class PlanNode:
+    """A node with all that leaves it. That of `START` has no `spec` and no `runner`."""
+
+    __slots__ = ("branches", "is_sync", "joins", "name", "runner", "spec", "successors", "triggers")
+
+    def __init__(self, name: str, spec: GraphNode | None, runner: NodeRunner | None) -> None:
+        self.name = name
+        self.spec = spec
+        self.runner = runner
+        self.successors: list[str] = []
+        self.joins: list[Join] = []
+        self.branches: list[tuple[Branch, View, list[str]]] = []
+        # The channels that start it, sorted.
+        self.triggers: tuple[str, ...] = (START if spec is None else edge_channel(name),)
+        # Whether a thread can perform the node and its branches with no event loop.
+        self.is_sync = spec is not None and not spec.can_await
+
+
+class ExecutionPlan:
+    def __init__(self, spec: GraphSpec) -> None:
+        self.schema = spec.schema
+        self.channels = spec.channels
+        self.reducers = {
+            name: channel.operator
+            for name, channel in spec.channels.items()
+            if isinstance(channel, BinaryOperatorAggregate)
+        }
+        self.nodes = {START: PlanNode(START, None, None)}
+        for name, node in spec.nodes.items():
+            self.nodes[name] = PlanNode(name, node, runner_for(node, spec.schema))
+        self.joins: dict[str, Join] = {}
+        for sources, target in spec.edges:
+            if target != END:
+                self._add_edge(sources, target)
+        for branch in spec.branches.values():
+            source = self.nodes[branch.source]
+            source.branches.append((branch, spec.view_for(branch), extras_for(branch.fn)))
+            source.is_sync &= not branch.is_async
+
+    def _add_edge(self, sources: str | list[str], target: str) -> None:
+        if isinstance(sources, str):
+            self.nodes[sources].successors.append(target)
+        elif (channel := join_channel(sources, target)) not in self.joins:
+            join = self.joins[channel] = Join(channel, frozenset(sources), target)
+            self.nodes[target].triggers = tuple(sorted((*self.nodes[target].triggers, channel)))
+            for source in join.sources:
+                self.nodes[source].joins.append(join)
+
+    def start_values(self) -> dict[str, Any]:
+        """Made anew, since a run's result hands them out."""
+        if self.schema.is_strict:
+            return {}
+        fresh = {name: self.channels[name] for name in self.reducers if self.channels[name].is_available()}
+        return {name: type(channel.get())() for name, channel in fresh.items()}

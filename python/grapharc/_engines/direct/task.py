@@ -1,0 +1,42 @@
+"""One node's turn in one step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from grapharc._engines.direct.plan import PlanNode
+from grapharc._graph.routes import Route
+from grapharc._langgraph import task_path, task_triggers
+
+
+class Task:
+    # Most tasks set few of these, and a wide step makes thousands.
+    update: dict[str, Any] | None = None
+    routes: Sequence[Route] = ()
+    # What the body wrote through its config, ahead of its update.
+    pushed: Sequence[tuple[str, Any]] = ()
+    # Whether the node is through, whatever becomes of its branches.
+    has_outcome = False
+    # The state with this task's writes alone, as its branches saw it.
+    preview: dict[str, Any] | None = None
+    timeout: Any = None
+    id: str | None = None
+    # Who is running, for a deadline that has to give up on the thread.
+    busy: str | None = None
+
+    def __init__(self, node: PlanNode, given: Any, position: int | None, unshared: bool = False) -> None:
+        self.node = node
+        self.given = given
+        # Its place among the step's `Send`s, if it is one.
+        self.position = position
+        self.unshared = unshared
+
+    @property
+    def path(self) -> tuple[Any, ...]:
+        return task_path(self.node.name, self.position)
+
+    @property
+    def triggers(self) -> tuple[str, ...]:
+        return self.node.triggers if self.position is None else task_triggers(self.node.name, self.position)
+
+    def writes(self) -> list[tuple[str, Any]]:
+        return [*self.pushed, *(self.update or {}).items()]

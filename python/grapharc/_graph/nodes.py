@@ -1,0 +1,74 @@
+"""A node as it was declared."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any, get_args, get_origin
+
+from langgraph.types import Command, RetryPolicy
+
+from grapharc._callables import is_async, return_annotation
+from grapharc._graph.bodies import Body
+from grapharc._state.views import View
+
+Retry = RetryPolicy | Sequence[RetryPolicy] | None
+ErrorHandler = Callable[[Any, Exception], Any]
+
+
+class GraphNode:
+    # Gives the LangGraph graph that this node runs, if it is a subgraph that is stored.
+    inner: Callable[[], Any] | None = None
+
+    def __init__(
+        self,
+        name: str,
+        body: Body,
+        *,
+        writes: frozenset[str],
+        input_schema: Any,
+        view: View,
+        timeout: float | None = None,
+        retry_policy: Retry = None,
+        error_handler: ErrorHandler | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        # As the trace shows it.
+        self.name = name
+        self.who = f"node {name!r}"
+        self.body = body
+        self.writes = writes
+        self.input_schema = input_schema
+        self.view = view
+        self.timeout = timeout
+        self.retry_policies = (
+            [retry_policy] if isinstance(retry_policy, RetryPolicy) else list(retry_policy or ())
+        )
+        self.error_handler = error_handler
+        self.executor = executor
+        self._check_options()
+        # A remote worker gives an async body a loop of its own, so any entry point can wait for it.
+        self.body_can_await = executor is not None or body.acall is not None
+        has_async_handler = error_handler is not None and is_async(error_handler)
+        self.can_await = self.body_can_await or has_async_handler
+        # Whether only the async entry points can run it.
+        self.is_async = (executor is None and body.call is None) or has_async_handler
+
+    def _check_options(self) -> None:
+        if not all(isinstance(policy, RetryPolicy) for policy in self.retry_policies):
+            raise TypeError(f"the retry_policy of {self.who} must be LangGraph's RetryPolicy, or several")
+        if not (self.error_handler is None or callable(self.error_handler)):
+            raise TypeError(f"the error_handler of {self.who} must be callable")
+        if not (self.executor is None or isinstance(self.executor, Executor)):
+            raise TypeError(
+                f"the executor of {self.who} must be a concurrent.futures.Executor, such as a Dask "
+                f"client's get_executor(); got {type(self.executor).__name__}"
+            )
+
+    @property
+    def has_policies(self) -> bool:
+        return bool(self.retry_policies) or self.error_handler is not None
+
+    def annotated_targets(self) -> list[str]:
+        """The names in a return annotation of `Command[Literal[...]]`, which may be part of a union."""
+        annotation = return_annotation(self.body.function)
+        commands = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Command)
+        return [name for each in commands for name in get_args(get_args(each)[0]) if isinstance(name, str)]
