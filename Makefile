@@ -26,7 +26,7 @@ test-versions:
 test-oldest:
 	$(MAKE) VENV=.venv-oldest build .venv-oldest/.group-test
 	sed -n '/^dependencies/,/^]/p; /^dask/p; /^postgres/p' pyproject.toml \
-		| grep -o '"[^" ]*>=[^"]*"' | tr -d '"' | sed 's/>=/==/' > .venv-oldest/oldest.txt
+		| grep -o '"[^" ]*>=[^"]*"' | tr -d '"' | sed 's/>=/==/; s/,<.*//' > .venv-oldest/oldest.txt
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/oldest.txt
 	.venv-oldest/bin/pytest -q -n auto --ignore=tests/cli --ignore=tests/planner --ignore=tests/observe/report
 

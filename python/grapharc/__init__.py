@@ -2,19 +2,76 @@
 
 from typing import TYPE_CHECKING
 
+from grapharc._errors import (
+    AsyncNodeError,
+    BudgetExceeded,
+    GraphARCError,
+    GraphCycleError,
+    GraphRoutingError,
+    MissingRunContextError,
+    NodeDeadlineExceeded,
+    RemoteNodeError,
+    StateTypeError,
+    WritePermissionError,
+)
 from grapharc._lazy import lazy_exports
 
 __version__ = "0.2.0"
-__all__ = ["Budget", "BudgetExceeded", "BudgetMeter", "GraphARC", "GraphARCState", "WritePermissionError"]
+__all__ = [
+    "END",
+    "START",
+    "AsyncNodeError",
+    "Budget",
+    "BudgetExceeded",
+    "BudgetMeter",
+    "Command",
+    "CompiledGraphARC",
+    "GraphARC",
+    "GraphARCError",
+    "GraphARCState",
+    "GraphCycleError",
+    "GraphRoutingError",
+    "MissingRunContextError",
+    "NodeDeadlineExceeded",
+    "Overwrite",
+    "RemoteNodeError",
+    "RetryPolicy",
+    "RunContext",
+    "Send",
+    "StateTypeError",
+    "TraceRecorder",
+    "WorkerDied",
+    "WritePermissionError",
+    "interrupt",
+    "isolated",
+]
 
 if TYPE_CHECKING:
-    from grapharc.runtime import (
-        Budget,
-        BudgetExceeded,
-        BudgetMeter,
-        GraphARC,
-        GraphARCState,
-        WritePermissionError,
-    )
+    from langgraph.constants import END, START
+    from langgraph.types import Command, Overwrite, RetryPolicy, Send, interrupt
+
+    from grapharc._api.builder import GraphARC
+    from grapharc._api.compiled import CompiledGraphARC
+    from grapharc._api.isolated import isolated
+    from grapharc._execution.context import RunContext
+    from grapharc._limits.budget import Budget, BudgetMeter
+    from grapharc._remote.pools import WorkerDied
+    from grapharc.observe.trace import TraceRecorder
+    from grapharc.runtime.state import GraphARCState
 else:
-    __getattr__ = lazy_exports(__name__, dict.fromkeys(__all__, "grapharc.runtime"))
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "GraphARC": "grapharc._api.builder",
+            "CompiledGraphARC": "grapharc._api.compiled",
+            "isolated": "grapharc._api.isolated",
+            "RunContext": "grapharc._execution.context",
+            "Budget": "grapharc._limits.budget",
+            "BudgetMeter": "grapharc._limits.budget",
+            "WorkerDied": "grapharc._remote.pools",
+            "TraceRecorder": "grapharc.observe.trace",
+            "GraphARCState": "grapharc.runtime.state",
+            **dict.fromkeys(("END", "START"), "langgraph.constants"),
+            **dict.fromkeys(("Command", "Overwrite", "RetryPolicy", "Send", "interrupt"), "langgraph.types"),
+        },
+    )

@@ -1,7 +1,15 @@
-"""The runtime's exceptions. Each derives from `Exception` itself, with one exception:
+"""The runtime's exceptions.
 
-BudgetExceeded
-└── NodeDeadlineExceeded
+GraphARCError
+├── AsyncNodeError
+├── BudgetExceeded
+│   └── NodeDeadlineExceeded
+├── GraphCycleError
+├── GraphRoutingError
+├── MissingRunContextError
+├── RemoteNodeError
+├── StateTypeError
+└── WritePermissionError
 """
 
 from collections.abc import Iterable
@@ -11,43 +19,48 @@ from grapharc._names import public_module
 _MAX_QUOTED_CHARS = 120
 
 
+@public_module("grapharc")
+class GraphARCError(Exception):
+    """The base of this package's exceptions. A node's own, LangGraph's and pydantic's pass unchanged."""
+
+
 @public_module("grapharc.runtime.graph")
-class WritePermissionError(Exception):
+class WritePermissionError(GraphARCError):
     """An update names a field that the schema lacks or its writer did not declare."""
 
 
 @public_module("grapharc.runtime.graph")
-class StateTypeError(Exception):
+class StateTypeError(GraphARCError):
     """A value does not fit its field or its worker, or cannot be copied for a node."""
 
 
 @public_module("grapharc.runtime.graph")
-class GraphCycleError(Exception):
+class GraphCycleError(GraphARCError):
     """A graph built with `dag=True` has a cycle, or an edge that could make one."""
 
 
 @public_module("grapharc.runtime.graph")
-class GraphRoutingError(Exception):
+class GraphRoutingError(GraphARCError):
     """A mapping, a router, a `goto` or a `Send` points at something that is no destination."""
 
 
 @public_module("grapharc.runtime")
-class RemoteNodeError(Exception):
+class RemoteNodeError(GraphARCError):
     """A node's body, input or result cannot reach or leave its executor, or the body needs the run itself."""
 
 
 @public_module("grapharc.runtime.graph")
-class AsyncNodeError(Exception):
+class AsyncNodeError(GraphARCError):
     """A graph with async nodes or routers was run through `invoke` or `stream`."""
 
 
 @public_module("grapharc.runtime.graph")
-class MissingRunContextError(Exception):
+class MissingRunContextError(GraphARCError):
     """A node was reached through `inner`, where no budget or trace would apply."""
 
 
 @public_module("grapharc.runtime.budget")
-class BudgetExceeded(Exception):
+class BudgetExceeded(GraphARCError):
     """A limit of the run's budget was reached."""
 
     def __init__(self, reason: str) -> None:

@@ -81,8 +81,10 @@ def test_what_it_cannot_serve_goes_to_langgraph_or_is_refused(trace, schema, sav
 
 def test_an_untested_langgraph_runs_its_own_graphs(monkeypatch):
     monkeypatch.setattr(_langgraph, "LANGGRAPH_VERSION", "9.0.1")
-    (graph := chain(idle).compile()).invoke({})
-    assert graph.last_run.engine == "langgraph"
+    with pytest.warns(UserWarning, match="this is 9.0.1") as warned:
+        graphs = [chain(idle).compile() for _ in range(2)]
+    (graph := graphs[1]).invoke({})
+    assert (graph.last_run.engine, len(warned)) == ("langgraph", 1)
 
 
 def test_compile_outranks_the_environment(monkeypatch):

@@ -7,12 +7,21 @@ from typing import Annotated, Literal, assert_type
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import RetryPolicy, StateSnapshot
 
-from grapharc import Budget, BudgetExceeded, GraphARC, GraphARCState
+from grapharc import (
+    END,
+    START,
+    Budget,
+    BudgetExceeded,
+    Command,
+    CompiledGraphARC,
+    GraphARC,
+    GraphARCState,
+    RunContext,
+    isolated,
+)
 from grapharc.observe.metrics import summarize
 from grapharc.observe.trace import TraceRecorder
 from grapharc.profiling import aprofile
-from grapharc.runtime import Command, CompiledGraphARC, isolated
-from grapharc.runtime.graph import END, START, RunContext
 
 
 class Review(GraphARCState):
@@ -59,9 +68,30 @@ async def run(graph: CompiledGraphARC, trace: TraceRecorder) -> list[str]:
     return notes
 
 
+class Order(GraphARCState):
+    total: int = 0
+
+
+def pay(order: Order) -> None: ...
+
+
+async def refund(order: Order, ctx: RunContext) -> None: ...
+
+
+def states() -> None:
+    orders, reviews = GraphARC(Order, name="orders"), GraphARC(Review, name="reviews")
+    assert_type(orders.add_node("pay", pay, writes=()).add_node("refund", refund, writes=()), GraphARC[Order])
+    orders.add_node("double", lambda order: {"total": 2 * order.total}, writes={"total"})
+    reviews.add_node("pay", pay, writes=(), input_schema=Order)
+    reviews.add_node("either", pay, writes=(), input_schema=Order | None)
+    reviews.add_node("pay", pay, writes=())  # type: ignore[arg-type]
+    reviews.add_node("refund", refund, writes=())  # type: ignore[arg-type]
+    orders.add_node("both", lambda order, ctx: None, writes=())
+
+
 def mistakes(graph: GraphARC) -> None:
-    GraphARC(dict, name="g")  # type: ignore[arg-type]
+    GraphARC(dict, name="g")  # type: ignore[type-var]
     Budget(max_token=1)  # type: ignore[call-arg]
-    graph.add_node("read", read)  # type: ignore[call-arg]
+    graph.add_node("read", read)  # type: ignore[call-overload]
     graph.compile(engine="fast")  # type: ignore[arg-type]
     graph.compile().invoke({}, thread_id=1)  # type: ignore[arg-type]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self
+from types import UnionType
+from typing import Any, Concatenate, Generic, Self, overload
 
 from langchain_core.runnables import Runnable
 from langgraph.constants import END, START
@@ -12,6 +13,7 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
 from pydantic import BaseModel
+from typing_extensions import TypeVar
 
 from grapharc._api.compiled import CompiledGraphARC
 from grapharc._callables import first_annotation
@@ -30,9 +32,13 @@ from grapharc._subgraphs.isolated import Isolated
 from grapharc._subgraphs.subgraph import Subgraph
 from grapharc.observe.trace import TraceRecorder
 
+StateT = TypeVar("StateT", bound=BaseModel, default=Any)
+# mypy cannot infer a lambda from the second form alone.
+NodeFunction = Callable[[StateT], Any] | Callable[Concatenate[StateT, ...], Any]
+
 
 @public_module("grapharc.runtime.graph")
-class GraphARC:
+class GraphARC(Generic[StateT]):
     """Builds a graph over `state_schema`. Every `add_*` method returns the builder.
 
     With `dag=True` the static edges may form no cycle, and there are no other edges.
@@ -42,7 +48,7 @@ class GraphARC:
 
     def __init__(
         self,
-        state_schema: type[BaseModel],
+        state_schema: type[StateT],
         *,
         name: str,
         dag: bool = False,
@@ -58,6 +64,34 @@ class GraphARC:
         self.strict = strict
         self._spec = GraphSpec((StrictSchema if strict else StateSchema)(state_schema))
         self._spec.schema.warn_of_surprises()
+
+    @overload
+    def add_node(
+        self,
+        name: str,
+        fn: NodeFunction[StateT] | Runnable[Any, Any] | Body,
+        *,
+        writes: Iterable[str],
+        input_schema: None = None,
+        retry_policy: Retry = None,
+        timeout: float | timedelta | None = None,
+        error_handler: Callable[[StateT, Exception], Any] | None = None,
+        executor: Executor | None = None,
+    ) -> Self: ...
+
+    @overload
+    def add_node(
+        self,
+        name: str,
+        fn: Callable[..., Any] | Runnable[Any, Any] | Body,
+        *,
+        writes: Iterable[str],
+        input_schema: type[Any] | UnionType,
+        retry_policy: Retry = None,
+        timeout: float | timedelta | None = None,
+        error_handler: ErrorHandler | None = None,
+        executor: Executor | None = None,
+    ) -> Self: ...
 
     def add_node(
         self,

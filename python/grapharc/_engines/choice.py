@@ -1,7 +1,9 @@
 """Picks a run's engine, before it starts and from an allowlist."""
 
 import os
+import warnings
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Literal, get_args
 
 from langgraph.channels import BinaryOperatorAggregate, LastValue
@@ -27,7 +29,7 @@ class EngineChoice:
     def __init__(self, graph: CompiledSpec, compiled_with: str) -> None:
         self._graph = graph
         self.compiled_with = _checked_name(compiled_with, "engine")
-        self._obstacle = _obstacle_in_graph(graph.spec)
+        self._obstacle = None if compiled_with == "langgraph" else _obstacle_in_graph(graph.spec)
 
     def for_call(self, name: str, options: RunOptions, thread_id: str | None, given: Input) -> Engine:
         graph = self._graph
@@ -77,10 +79,22 @@ def _checked_name(name: str, source: str) -> str:
     return name
 
 
+@cache
+def _untested(version: str) -> str:
+    """Cached, so that a process is warned once."""
+    series = " and ".join(_langgraph.TESTED_SERIES)
+    warnings.warn(
+        f"GraphARC's direct engine was tested with LangGraph {series}, and this is {version}. "
+        "Graphs will run on LangGraph's own, slower scheduler.",
+        stacklevel=1,
+    )
+    return f"it was not tested with LangGraph {version}"
+
+
 def _obstacle_in_graph(spec: GraphSpec) -> str | None:
     """Why the direct engine can serve no run of this graph, if there is a reason."""
     if not _langgraph.is_tested_series():
-        return f"it was not tested with LangGraph {_langgraph.LANGGRAPH_VERSION}"
+        return _untested(_langgraph.LANGGRAPH_VERSION)
     for name, channel in spec.channels.items():
         if type(channel) not in (LastValue, BinaryOperatorAggregate):
             return f"the field {name!r} has a custom channel"

@@ -8,6 +8,7 @@ from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from grapharc._errors import GraphARCError
 from grapharc._names import public_module
 from grapharc._remote.serializer import CloudSerializer, Serializer
 
@@ -16,7 +17,7 @@ _locks: WeakKeyDictionary[Executor, Lock] = WeakKeyDictionary()
 
 
 @public_module("grapharc.runtime")
-class WorkerDied(BrokenProcessPool, ConnectionError):
+class WorkerDied(BrokenProcessPool, ConnectionError, GraphARCError):
     """A process of the node's pool ended abruptly. As a `ConnectionError`, `RetryPolicy()` retries it."""
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from grapharc._errors import GraphARCError
+
 # Control characters but for the line break, and those that reorder what a terminal shows.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -22,7 +24,7 @@ class Answer:
     notes: list[str] = field(default_factory=list)
 
 
-class CommandError(Exception):
+class CommandError(GraphARCError):
     """The command could not start (exit code 2), or ran and has only a failure to report (1)."""
 
     def __init__(self, message: str, *, exit_code: int = 2, **data: Any) -> None:

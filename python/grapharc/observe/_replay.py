@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from grapharc import _core
+from grapharc._errors import GraphARCError
 from grapharc._names import public_module
 from grapharc.observe._pairing import ENDING_PHASES, Visit, pair_events, split_runs
 from grapharc.observe._values import known_total, termination_reason, unix_nanos
@@ -21,7 +22,7 @@ Reducer = Callable[[Any, Any], Any]
 
 
 @public_module("grapharc.observe.replay")
-class ReplayError(Exception):
+class ReplayError(GraphARCError):
     """The trace has no such run or thread, or two runs cannot be compared."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from grapharc._errors import GraphARCError
 from grapharc.observe._replay import ReplayedRun, Source
 from grapharc.observe._spans import Span, to_spans
 
@@ -27,7 +28,7 @@ __all__ = [
 TRACER_NAME = "grapharc"
 
 
-class OTelUnavailable(ImportError):
+class OTelUnavailable(ImportError, GraphARCError):
     """An `OTelSpanExporter` was asked for, and OpenTelemetry is not installed."""
 
 

@@ -9,6 +9,7 @@ from typing import BinaryIO, NoReturn
 from pydantic import ValidationError
 
 from grapharc import _core
+from grapharc._errors import GraphARCError
 from grapharc._names import public_module
 from grapharc.observe._event import TraceEvent
 
@@ -18,7 +19,7 @@ _MAX_TOKEN_BITS = 256
 
 
 @public_module("grapharc.observe.trace")
-class TraceReadError(Exception):
+class TraceReadError(GraphARCError):
     """A strict read met a line that is neither blank nor an event."""
 
     def __init__(self, path: Path, line_number: int, cause: Exception) -> None:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from grapharc._errors import GraphARCError
+
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
@@ -21,7 +23,7 @@ _KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 _ADDRESS_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "ollama": "OLLAMA_HOST", "openai": "OPENAI_BASE_URL"}
 
 
-class ModelUnavailable(Exception):
+class ModelUnavailable(GraphARCError):
     """A model cannot be set up. The message is one line that says what to do."""
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._errors import GraphARCError
 from grapharc._names import public_module
 from grapharc.planner.admission.costs import CostEstimate, RemainingBudget
 
@@ -92,7 +93,7 @@ class AdmissionResult(BaseModel):
 
 
 @public_module("grapharc.planner.admission")
-class AdmissionRejected(Exception):
+class AdmissionRejected(GraphARCError):
     """`AdmissionChecker.admit` did not admit the proposal."""
 
     def __init__(self, result: AdmissionResult) -> None:

@@ -5,11 +5,12 @@ MaterializationError
 UnadmittedTransition
 """
 
+from grapharc._errors import GraphARCError
 from grapharc._names import public_module
 
 
 @public_module("grapharc.planner.materialize")
-class MaterializationError(Exception):
+class MaterializationError(GraphARCError):
     """A proposal cannot be built into a graph."""
 
 
@@ -19,5 +20,5 @@ class NotAdmitted(MaterializationError):
 
 
 @public_module("grapharc.planner.materialize")
-class UnadmittedTransition(Exception):
+class UnadmittedTransition(GraphARCError):
     """A running node tried to go somewhere that its plan has no edge to."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from grapharc._errors import BudgetExceeded
+from grapharc._errors import BudgetExceeded, GraphARCError
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._names import public_module
@@ -47,7 +47,7 @@ _TOOL_CALLING_MODELS = ("openai-chat", "azure-openai-chat")
 
 
 @public_module("grapharc.planner.proposal")
-class PlannerConfigError(Exception):
+class PlannerConfigError(GraphARCError):
     """The planner cannot find its task in the state."""
 
 
