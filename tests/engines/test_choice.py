@@ -9,7 +9,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.managed import RemainingSteps
 from langgraph.types import Command
 
-from grapharc import GraphARCState, _langgraph
+from grapharc import GraphARCState
+from grapharc._langgraph import version
 from tests.support.graphs import chain, idle
 
 
@@ -80,7 +81,7 @@ def test_what_it_cannot_serve_goes_to_langgraph_or_is_refused(trace, schema, sav
 
 
 def test_an_untested_langgraph_runs_its_own_graphs(monkeypatch):
-    monkeypatch.setattr(_langgraph, "LANGGRAPH_VERSION", "9.0.1")
+    monkeypatch.setattr(version, "LANGGRAPH_VERSION", "9.0.1")
     with pytest.warns(UserWarning, match="this is 9.0.1") as warned:
         graphs = [chain(idle).compile() for _ in range(2)]
     (graph := graphs[1]).invoke({})

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
-from grapharc import _langgraph
 from grapharc._api.thread_store import ThreadStore, checked_thread_id
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.choice import EngineChoice
@@ -22,6 +21,7 @@ from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace, SubgraphTrace
 from grapharc._execution.spans import NodeSpan
 from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph.config import chosen_thread
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
 from grapharc._subgraphs.subgraph import OurGraph
@@ -161,7 +161,7 @@ def _named_thread(options: RunOptions) -> str | None:
     """The thread, unless it is to be a new one with a random id."""
     return (
         checked_thread_id(options.thread_id)
-        or (options.config and _langgraph.chosen_thread(options.config))
+        or (options.config and chosen_thread(options.config))
         or options.run_id
     )
 

@@ -10,7 +10,6 @@ from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.config import get_config, get_store
 from langgraph.types import Command
 
-from grapharc import _langgraph
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.compiled_spec import CompiledSpec
 from grapharc._engines.direct import DirectEngine, InheritedConfig
@@ -18,6 +17,8 @@ from grapharc._engines.langgraph import LangGraphEngine
 from grapharc._execution.context import RunContext
 from grapharc._execution.inputs import Input
 from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph import version
+from grapharc._langgraph.config import callers_part
 
 EngineName = Literal["auto", "direct", "langgraph"]
 
@@ -33,7 +34,7 @@ class EngineChoice:
 
     def for_call(self, name: str, options: RunOptions, thread_id: str | None, given: Input) -> Engine:
         graph = self._graph
-        config = _langgraph.callers_part(options.config) if options.config else None
+        config = callers_part(options.config) if options.config else None
         if (requested := self._requested()) != "langgraph":
             inherited = InheritedConfig(config, graph.options.get("store"))
             obstacle = "the graph has a checkpointer" if graph.options.get("checkpointer") else None
@@ -50,7 +51,7 @@ class EngineChoice:
         options = RunOptions("invoke")
         # The parent's saver, streams and callbacks reach the child only through LangGraph.
         if parent.engine == "direct" and self.compiled_with != "langgraph":
-            inherited = InheritedConfig(_langgraph.callers_part(get_config()), get_store())
+            inherited = InheritedConfig(callers_part(get_config()), get_store())
             if not self._obstacle_in(options, inherited, given):
                 return DirectEngine(self._graph.plan, inherited, options)
         return LangGraphEngine(self._graph.inner, None, options, nested=True)
@@ -80,21 +81,21 @@ def _checked_name(name: str, source: str) -> str:
 
 
 @cache
-def _untested(version: str) -> str:
+def _untested(installed: str) -> str:
     """Cached, so that a process is warned once."""
-    series = " and ".join(_langgraph.TESTED_SERIES)
+    series = " and ".join(version.TESTED_SERIES)
     warnings.warn(
-        f"GraphARC's direct engine was tested with LangGraph {series}, and this is {version}. "
+        f"GraphARC's direct engine was tested with LangGraph {series}, and this is {installed}. "
         "Graphs will run on LangGraph's own, slower scheduler.",
         stacklevel=1,
     )
-    return f"it was not tested with LangGraph {version}"
+    return f"it was not tested with LangGraph {installed}"
 
 
 def _obstacle_in_graph(spec: GraphSpec) -> str | None:
     """Why the direct engine can serve no run of this graph, if there is a reason."""
-    if not _langgraph.is_tested_series():
-        return _untested(_langgraph.LANGGRAPH_VERSION)
+    if not version.is_tested_series():
+        return _untested(version.LANGGRAPH_VERSION)
     for name, channel in spec.channels.items():
         if type(channel) not in (LastValue, BinaryOperatorAggregate):
             return f"the field {name!r} has a custom channel"

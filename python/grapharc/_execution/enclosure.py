@@ -12,7 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
-from grapharc._langgraph import stored_thread
+from grapharc._langgraph.config import stored_thread
 from grapharc._savers.outages import explaining_outage, is_outage
 
 Saver = BaseCheckpointSaver[Any]

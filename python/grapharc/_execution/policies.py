@@ -15,7 +15,7 @@ from grapharc._execution.node import Node, NodeRunner, Outcome
 from grapharc._execution.run import Run
 from grapharc._graph.bodies import Body
 from grapharc._graph.nodes import GraphNode
-from grapharc._langgraph import ask_interrupts_again
+from grapharc._langgraph.tasks import ask_interrupts_again
 from grapharc._limits.cancellation import NAP_SECONDS
 from grapharc._state.fields import Stored
 from grapharc._state.schema import StateSchema

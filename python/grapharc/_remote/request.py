@@ -12,10 +12,11 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
 
-from grapharc import _langgraph
 from grapharc._callables import is_async
 from grapharc._errors import RemoteNodeError, stop_iteration_in
 from grapharc._execution.context import RunContext
+from grapharc._langgraph.config import CONTEXT_KEY
+from grapharc._langgraph.tasks import task_keys
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
 from grapharc._limits.metering import charging
 from grapharc._limits.timeout import Timeout
@@ -89,7 +90,7 @@ class RemoteRequest:
 
             return refuse
 
-        keys = _langgraph.task_keys(
+        keys = task_keys(
             task_id=self.node,
             step=self.config["metadata"].get("langgraph_step", 0),
             last_step=0,
@@ -98,7 +99,7 @@ class RemoteRequest:
             send=refusing("write through its config"),
             call=refusing("start a @task"),
         )
-        configurable = {**self.config["configurable"], _langgraph.CONTEXT_KEY: ctx, **keys}
+        configurable = {**self.config["configurable"], CONTEXT_KEY: ctx, **keys}
         return {**self.config, "configurable": configurable}
 
     def _as_failure(self, raised: BaseException) -> BaseException:

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from grapharc._langgraph import without_checkpoints
+from grapharc._langgraph.config import without_checkpoints
 
 
 class Isolated(Runnable[Any, Any]):

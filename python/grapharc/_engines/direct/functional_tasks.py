@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 
-from grapharc._langgraph import start_call
+from grapharc._langgraph.tasks import start_call
 from grapharc._pool import pool
 
 _HOST = "__task_host__"

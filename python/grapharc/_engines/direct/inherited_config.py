@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.store.base import BaseStore
 
-from grapharc._langgraph import inherited_config
+from grapharc._langgraph.config import inherited_config
 from grapharc._limits.metering import MeterCallbackHandler
 
 # With no runnable around it, every run inherits the same.

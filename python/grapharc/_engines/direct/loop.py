@@ -9,7 +9,7 @@ from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
-from grapharc._langgraph import INTERRUPT
+from grapharc._langgraph.checkpoints import INTERRUPT
 from grapharc._waits import Wait, Waits
 
 # Tasks to perform, something to wait for, or None: hand out the chunks that there are.

@@ -10,7 +10,8 @@ from grapharc._execution.node import NodeRunner
 from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph import edge_channel, extras_for, join_channel
+from grapharc._langgraph.checkpoints import edge_channel, join_channel
+from grapharc._langgraph.parameters import extras_for
 from grapharc._state.views import View
 
 

@@ -11,7 +11,7 @@ from grapharc._core import unshared_items
 from grapharc._engines.direct.plan import ExecutionPlan, Join
 from grapharc._engines.direct.task import Task
 from grapharc._execution.node import Outcome
-from grapharc._langgraph import new_checkpoint_id, task_id, task_path
+from grapharc._langgraph.checkpoints import new_checkpoint_id, task_id, task_path
 from grapharc._state.reducers import EMPTY, merge, only_write
 from grapharc._state.revalidation import Revalidator
 from grapharc._state.views import View

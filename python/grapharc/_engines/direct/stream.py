@@ -8,7 +8,7 @@ from langgraph.types import Interrupt
 from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
-from grapharc._langgraph import INTERRUPT
+from grapharc._langgraph.checkpoints import INTERRUPT
 from grapharc._state.isolation import detach_fields
 
 Chunk = tuple[str, Any]

@@ -5,7 +5,7 @@ from typing import Any
 
 from grapharc._engines.direct.plan import PlanNode
 from grapharc._graph.routes import Route
-from grapharc._langgraph import task_path, task_triggers
+from grapharc._langgraph.checkpoints import task_path, task_triggers
 
 
 class Task:

@@ -9,13 +9,14 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import ExecutionInfo, RunControl, Runtime
 
-from grapharc import _langgraph
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
 from grapharc._execution.node import check_pushed
 from grapharc._execution.run import Run
+from grapharc._langgraph.config import CONTEXT_KEY, with_checked_send
+from grapharc._langgraph.tasks import task_keys
 
 
 class LazyConfig(dict[str, Any]):
@@ -112,8 +113,8 @@ class TaskConfigs:
                 "checkpoint_ns": namespace,
                 "checkpoint_id": None,
                 "checkpoint_map": {"": checkpoint_id},
-                _langgraph.CONTEXT_KEY: ctx,
-                **_langgraph.task_keys(
+                CONTEXT_KEY: ctx,
+                **task_keys(
                     task_id=identity,
                     step=scheduler.state.step,
                     last_step=inherited["recursion_limit"],
@@ -134,9 +135,7 @@ class TaskConfigs:
             del config["recursion_limit"]
         node = task.node.spec
         return (
-            _langgraph.with_checked_send(
-                config, partial(check_pushed, node, scheduler.plan.schema, scheduler.stored)
-            )
+            with_checked_send(config, partial(check_pushed, node, scheduler.plan.schema, scheduler.stored))
             if node
             else config
         )

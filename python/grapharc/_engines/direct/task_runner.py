@@ -19,7 +19,7 @@ from grapharc._execution.node import Outcome
 from grapharc._execution.run import Run
 from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
-from grapharc._langgraph import pick_extras
+from grapharc._langgraph.parameters import pick_extras
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import GRACE_SECONDS, Deadline
 from grapharc._state.views import View

@@ -12,7 +12,7 @@ from grapharc._engines.langgraph.strict_channels import Group, StrictChannel
 from grapharc._engines.langgraph.tasks import Tasks
 from grapharc._graph.branches import Router
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph import admit_synonyms
+from grapharc._langgraph.checkpoints import admit_synonyms
 from grapharc._state.strict import StrictSchema
 from grapharc.observe.trace import TraceRecorder
 

@@ -20,7 +20,8 @@ from grapharc._engines.langgraph.tasks import RUN_KEY
 from grapharc._engines.progress import Progress
 from grapharc._execution.inputs import Input, trusted_part
 from grapharc._execution.run import Run
-from grapharc._langgraph import CONTEXT_KEY, as_new_input, lent_saver, with_saver, with_task_submit
+from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, lent_saver, with_saver
+from grapharc._langgraph.tasks import with_task_submit
 
 _END = object()
 

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from threading import Lock
 from typing import Any
 
-from grapharc._langgraph import loop_of_task, new_executor
+from grapharc._langgraph.tasks import loop_of_task, new_executor
 
 _ATTRIBUTE = "_grapharc_task_executor"
 

@@ -23,17 +23,9 @@ from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph import (
-    CONTEXT_KEY,
-    extras_for,
-    is_worker,
-    lent_saver,
-    pick_extras,
-    read_state,
-    two_way_node,
-    with_checked_send,
-    with_saver,
-)
+from grapharc._langgraph.config import CONTEXT_KEY, lent_saver, read_state, with_checked_send, with_saver
+from grapharc._langgraph.parameters import extras_for, pick_extras
+from grapharc._langgraph.tasks import is_worker, two_way_node
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.metering import current_handler
 from grapharc._state.fields import Stored

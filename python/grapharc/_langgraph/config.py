@@ -1,0 +1,94 @@
+"""Reading and editing a task's config."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
+from uuid import uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import CONFIG_KEYS, var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+from grapharc._langgraph import keys
+
+CONTEXT_KEY = "grapharc_ctx"
+
+
+def read_state(config: RunnableConfig, names: Iterable[str]) -> dict[str, Any]:
+    """The stored fields as they were when the step began."""
+    values: dict[str, Any] = config["configurable"][keys.READ](list(names), False)
+    return values
+
+
+def with_checked_send(config: RunnableConfig, check: Callable[[str, Any], Any]) -> RunnableConfig:
+    """`config`, but what a node body writes through it, as `push_message` does, passes `check`."""
+    send = config["configurable"][keys.SEND]
+
+    def checked_send(pairs: Sequence[tuple[str, Any]]) -> None:
+        send([(name, value if name.startswith("__") else check(name, value)) for name, value in pairs])
+
+    return {**config, "configurable": {**config["configurable"], keys.SEND: checked_send}}
+
+
+def inherited_config(given: RunnableConfig | None = None) -> RunnableConfig:
+    """What a run takes over from the runnable that it is called in: tags, callbacks and limits."""
+    from langgraph._internal._config import ensure_config
+
+    return ensure_config(given)
+
+
+def chosen_thread(config: RunnableConfig) -> str | None:
+    """The thread that a caller's config names. That of a task, passed on, is the parent's."""
+    configurable = config.get("configurable") or {}
+    thread = None if keys.TASK_ID in configurable else configurable.get("thread_id")
+    return None if thread is None else str(thread)
+
+
+def callers_part(config: RunnableConfig) -> RunnableConfig:
+    """`config` without anything that would replace a run's context or its place in a saver."""
+    configurable = config.get("configurable") or {}
+    dropped = (CONTEXT_KEY, "thread_id", "checkpoint_ns", "checkpoint_map")
+    kept = {
+        key: value for key, value in configurable.items() if not key.startswith("__") and key not in dropped
+    }
+    if keys.TASK_ID in configurable or not kept.get("checkpoint_id"):
+        kept.pop("checkpoint_id", None)
+    else:
+        kept["checkpoint_ns"] = ""
+    # LangGraph would move any other key into `configurable`.
+    known = {key: value for key, value in config.items() if key in CONFIG_KEYS}
+    return cast(RunnableConfig, known | {"configurable": kept})
+
+
+def without_checkpoints(config: RunnableConfig) -> RunnableConfig:
+    """A config under which a graph starts fresh and stores nothing, even if it has a saver."""
+    apart, runtime = callers_part(config), config["configurable"].get(keys.RUNTIME)
+    configurable = apart["configurable"]
+    configurable.pop("checkpoint_id", None)
+    # An id of its own also makes LangGraph drop the ambient task's keys.
+    configurable |= {"thread_id": str(uuid4()), keys.CHECKPOINTER: None}
+    if runtime is not None and (runtime.store is not None or runtime.context is not None):
+        configurable[keys.RUNTIME] = runtime
+    return apart
+
+
+def stored_thread(config: RunnableConfig) -> tuple[BaseCheckpointSaver[Any], str] | None:
+    """Where the run that a task belongs to is stored, if it is."""
+    configurable = config.get("configurable") or {}
+    saver = configurable.get(keys.CHECKPOINTER)
+    return (saver, str(configurable.get("thread_id"))) if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def with_saver(config: RunnableConfig, saver: object) -> RunnableConfig:
+    """`config`, under which a graph uses `saver` in place of its own."""
+    return {**config, "configurable": {**config["configurable"], keys.CHECKPOINTER: saver}}
+
+
+def lent_saver(config: RunnableConfig | None) -> Any:
+    """What a task hands on to its subgraphs to store in, if anything."""
+    return config.get("configurable", {}).get(keys.CHECKPOINTER) if config else None
+
+
+def as_new_input() -> dict[str, Any]:
+    """Keys for a graph that a task calls. LangGraph would take it for a resume if a host's run id recurs."""
+    config = var_child_runnable_config.get()
+    return {keys.RESUMING: False} if config and keys.TASK_ID in config.get("configurable", {}) else {}
