@@ -6,8 +6,17 @@ from typing import Any
 from bench.executors import EMPTY_TASKS
 from bench.names import COPIUM, DASK, PROCESSES, PYDANTIC_GRAPH, THREADS
 from grapharc.bench import rows
-from grapharc.bench.names import BASELINE, CORE, DEEPCOPY, DIRECT, GOVERNED, LEFT_FOLD, ON_LANGGRAPH
-from grapharc.bench.rows import CHECKPOINTED, GRAPHS
+from grapharc.bench.names import (
+    BASELINE,
+    CORE,
+    DEEPCOPY,
+    DIRECT,
+    GOVERNED,
+    LEFT_FOLD,
+    ON_LANGGRAPH,
+    PLAIN_LANGGRAPH,
+)
+from grapharc.bench.rows import GRAPHS, SERVICES
 from grapharc.bench.workloads import CONCURRENT_RUNS
 
 LOOPS = ("asyncio", "uvloop")
@@ -43,6 +52,11 @@ def with_targets(row: rows.Row, *targets: Target, **changes: Any) -> Row:
 
 def on_each_loop(row: Row, *more_contenders: str) -> list[Row]:
     return [replace(row, loop=loop, contenders=(*row.contenders, *more_contenders)) for loop in LOOPS]
+
+
+def service(workload: str, title: str, must: float, goal: float, **changes: Any) -> Row:
+    target = Target(must, goal, peer=PLAIN_LANGGRAPH)
+    return replace(Row(workload, title, SERVICES, copy_probes=0, targets=(target,)), **changes)
 
 
 COPIERS = (CORE, DEEPCOPY, COPIUM)
@@ -98,9 +112,16 @@ SPEED_ROWS = [
     Row(
         "tiny_loop_sqlite",
         "200 steps, tiny state, SQLite",
-        CHECKPOINTED,
+        GRAPHS,
         targets=(Target(1, ours=ON_LANGGRAPH),),
         rounds=9,
+    ),
+    with_targets(rows.STORED_LOOP, Target(5, 12, peer=PLAIN_LANGGRAPH)),
+    service("stored_loop_sqlite", "400 steps, tiny state, SQLite", 1.3, 2, rounds=9),
+    service("long_thread", "100 turns of a model and a tool, SQLite", 1.2, 2, rounds=3),
+    service("approvals", "60 threads that pause and resume, SQLite", 1.3, 2),
+    service(
+        "concurrent_threads", "100 concurrent threads of 3 turns, SQLite", 1.3, 2, loop="asyncio", rounds=3
     ),
     # 0.1.7 needs a minute or more for one run.
     Row(

@@ -24,11 +24,14 @@ STYLE = {
 
 @rc_context(STYLE)
 def draw(results: list[Result], path: Path) -> None:
-    """Draws every timed graph. The uvloop rows, which would nearly repeat asyncio's, are left out."""
+    """Draws every graph timed on 0.1.7, except the uvloop rows, which would nearly repeat asyncio's."""
     shown = [
         result
         for result in results
-        if result.unit == "seconds" and BARS.keys() & result.samples.keys() and result.row.loop != "uvloop"
+        if result.unit == "seconds"
+        and BASELINE in result.samples
+        and BARS.keys() & result.samples.keys()
+        and result.row.loop != "uvloop"
     ]
     figure = Figure(figsize=(9, 1 + 0.45 * len(shown)), layout="constrained")
     axes = figure.subplots()

@@ -29,10 +29,12 @@ COLUMNS = {
     "our copies": "Copy share",
     "baseline copies": f"Copy share {BASELINE}",
 }
+# The full name would leave a terminal no room for the first column.
+PEER_LABELS = {BASELINE: "", PLAIN_LANGGRAPH: "plain"}
 LEGEND = (
-    f"Figures are medians. The gain is over {BASELINE} unless it names another. A row without an event loop "
-    "is sync. The copy share is the part of a run spent copying state. Plain LangGraph and pydantic-graph "
-    "isolate nothing."
+    f"Figures are medians. The gain is over {BASELINE} unless it names another, and plain is plain "
+    "LangGraph. A row without an event loop is sync. The copy share is the part of a run spent copying "
+    "state. Plain LangGraph and pydantic-graph isolate nothing."
 )
 STYLES = {r"\bmet$": "green", r"\bMISSED$": "bold red"}
 
@@ -75,7 +77,7 @@ def _result_cells(result: Result) -> Cells:
         "ours": [_figure(result, name) for name in ours],
         "others": [],
         "gain": [
-            f"{rounded(result.gain(name, peer))}x" + ("" if peer == BASELINE else f" {peer}")
+            f"{rounded(result.gain(name, peer))}x {PEER_LABELS.get(peer, peer)}".rstrip()
             for name, peer in pairs
         ],
         "target": [_target(targets.get(pair), result.gain(*pair)) for pair in pairs],

@@ -1,10 +1,16 @@
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
+from langgraph.checkpoint.sqlite import SqliteSaver
 
-from grapharc.bench.rows import SHORT_SUITE
+from grapharc.bench import services, summary
+from grapharc.bench.names import BASELINE, DIRECT, PLAIN_LANGGRAPH
+from grapharc.bench.rows import SERVICES, SHORT_SUITE, STORED_LOOP, TINY_LOOP
+from grapharc.bench.turns import Samples
 from grapharc.bench.worker import Worker
 from grapharc.bench.workloads import WORKLOADS, Job
 
@@ -53,6 +59,63 @@ def test_every_row_gives_its_checked_result(row):
     with worker._resources:
         worker.prepare(row.workload, row.loop)
         assert worker.time() > 0
+
+
+# The event loop of each, and a size at which it is quick.
+SMALL_SERVICES = {
+    "stored_loop_memory": (None, {"turns": 3}),
+    "stored_loop_sqlite": (None, {"turns": 3}),
+    "long_thread": (None, {"turns": 3}),
+    "approvals": (None, {"threads": 3}),
+    "concurrent_threads": ("asyncio", {"threads": 3}),
+}
+
+
+@pytest.fixture
+def small_service(monkeypatch):
+    with ExitStack() as stack:
+
+        def prepared(workload, contender):
+            loop, size = SMALL_SERVICES[workload]
+            monkeypatch.setitem(services.WORKLOADS, workload, partial(services.WORKLOADS[workload], **size))
+            monkeypatch.setenv("GRAPHARC_ENGINE", "langgraph" if contender == "langgraph" else "auto")
+            worker = Worker(contender)
+            stack.enter_context(worker._resources)
+            worker.prepare(workload, loop)
+            return worker
+
+        yield prepared
+
+
+@pytest.mark.parametrize("contender", SERVICES)
+@pytest.mark.parametrize("workload", services.WORKLOADS)
+def test_a_service_gives_its_checked_result_round_after_round(workload, contender, small_service):
+    worker = small_service(workload, contender)
+    assert worker.time() > 0
+    assert worker.time() > 0
+
+
+@pytest.mark.parametrize("workload", ["stored_loop_sqlite", "long_thread", "approvals", "concurrent_threads"])
+def test_a_missing_checkpoint_is_a_wrong_result(workload, small_service, monkeypatch):
+    def losing_inputs(setup):
+        def set_up(saver):
+            setup(saver)
+            saver.conn.execute(
+                "CREATE TRIGGER IF NOT EXISTS lose BEFORE INSERT ON checkpoints "
+                "WHEN NEW.parent_checkpoint_id IS NULL BEGIN SELECT RAISE(IGNORE); END"
+            )
+
+        return set_up
+
+    monkeypatch.setattr(SqliteSaver, "setup", losing_inputs(SqliteSaver.setup))
+    with pytest.raises(SystemExit, match="gave a wrong result"):
+        small_service(workload, PLAIN_LANGGRAPH).time()
+
+
+def test_a_row_without_the_baseline_leaves_its_columns_empty():
+    seconds = {DIRECT: [1.0], PLAIN_LANGGRAPH: [2.0]}
+    text = summary.as_text({TINY_LOOP: Samples(seconds | {BASELINE: [3.0]}), STORED_LOOP: Samples(seconds)})
+    assert [line.split()[-1] for line in text.splitlines()[2:4]] == ["3.00x", "2.00x"]
 
 
 def test_a_wrong_result_stops_the_worker(monkeypatch):

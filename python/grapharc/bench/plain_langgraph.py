@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.types import Send
@@ -33,7 +34,7 @@ class PlainBuilder:
             return graph
 
         # GraphARC starts a new thread for a run that names none.
-        def invoke(given: dict[str, Any]) -> Any:
-            return graph.invoke(given, {"configurable": {"thread_id": uuid4().hex}})
+        def invoke(given: Any, config: RunnableConfig | None = None) -> Any:
+            return graph.invoke(given, config or {"configurable": {"thread_id": uuid4().hex}})
 
-        return SimpleNamespace(invoke=invoke)
+        return SimpleNamespace(invoke=invoke, ainvoke=graph.ainvoke)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from grapharc.bench.names import BASELINE, CORE, DEEPCOPY, GOVERNED, LEFT_FOLD, ON_LANGGRAPH, PLAIN_LANGGRAPH
+from grapharc.bench.names import CORE, DEEPCOPY, ENGINES, GOVERNED, LEFT_FOLD, PLAIN_LANGGRAPH
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,16 @@ class Row:
 
 
 GRAPHS = (*GOVERNED, PLAIN_LANGGRAPH)
-CHECKPOINTED = (ON_LANGGRAPH, BASELINE, PLAIN_LANGGRAPH)
+SERVICES = (*ENGINES, PLAIN_LANGGRAPH)
 
 FAN_OUT = Row("fan_out_200", "200 workers, small dicts", GRAPHS, rounds=9, copy_probes=5)
 MODELS = Row("fan_out_models", "200 workers, 100 models each", GRAPHS, rounds=3)
 TINY_LOOP = Row("tiny_loop", "1,000 steps, tiny state", GRAPHS)
 CHAT_LOOP = Row("chat_loop", "50 steps over 1,000 messages", GRAPHS)
-STORED_CHAT_LOOP = Row("chat_loop_sqlite", "50 steps over 1,000 messages, SQLite", CHECKPOINTED)
+STORED_CHAT_LOOP = Row("chat_loop_sqlite", "50 steps over 1,000 messages, SQLite", GRAPHS)
+STORED_LOOP = Row(
+    "stored_loop_memory", "400 steps, tiny state, InMemorySaver", SERVICES, rounds=9, copy_probes=0
+)
 COPY_DICTS = Row("copy_dicts", "Copy 200 small nested dicts", (CORE, DEEPCOPY), rounds=9)
 COPY_MESSAGES = Row("copy_messages", "Copy 1,000 messages", (CORE, DEEPCOPY), rounds=9)
 MERGE = Row("merge_lists", "Merge 10,000 list writes", (CORE, LEFT_FOLD), rounds=9)
@@ -48,6 +51,7 @@ SHORT_SUITE = [
     TINY_LOOP,
     CHAT_LOOP,
     replace(STORED_CHAT_LOOP, rounds=3),
+    replace(STORED_LOOP, rounds=5),
     COPY_DICTS,
     COPY_MESSAGES,
     MERGE,

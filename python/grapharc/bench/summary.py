@@ -61,6 +61,8 @@ def as_data(results: Results) -> list[dict[str, Any]]:
 
 
 def _against(seen: Samples, ours: str, peer: str) -> list[str]:
+    if peer not in seen.samples:
+        return ["", ""]
     return [duration(seen.typical(peer)), f"{rounded(seen.gain(ours, peer))}x"]
 
 
@@ -70,6 +72,6 @@ def _aligned(table: list[list[str]]) -> str:
     lines, previous = [], None
     for title, name, *figures in table:
         cells = [("" if title == previous else title).ljust(widths[0]), name.ljust(widths[1])]
-        lines.append("  ".join([*cells, *map(str.rjust, figures, widths[2:])]))
+        lines.append("  ".join([*cells, *map(str.rjust, figures, widths[2:])]).rstrip())
         previous = title
     return "\n".join([lines[0], "-" * len(lines[0]), *lines[1:]])

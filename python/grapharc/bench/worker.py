@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
+from grapharc.bench import services
 from grapharc.bench.copy_clock import copy_share
 from grapharc.bench.names import BASELINE, ENGINES, GOVERNED, PLAIN_LANGGRAPH
 from grapharc.bench.plain_langgraph import PlainBuilder
@@ -56,10 +57,11 @@ class Worker:
         return asyncio.SelectorEventLoop()
 
     def _build(self, workload: str, setting: Setting) -> Job:
+        graphs = WORKLOADS | services.WORKLOADS
         if self._contender in GOVERNED:
-            return WORKLOADS[workload](setting)
+            return graphs[workload](setting)
         if self._contender == PLAIN_LANGGRAPH:
-            return WORKLOADS[workload](replace(setting, builder=PlainBuilder))
+            return graphs[workload](replace(setting, builder=PlainBuilder))
         # Late, because the baseline has no core.
         from grapharc.bench import primitives
 

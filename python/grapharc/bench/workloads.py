@@ -4,10 +4,9 @@ import asyncio
 import inspect
 import json
 import operator
-import sqlite3
 from collections import Counter
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -16,12 +15,12 @@ from types import SimpleNamespace
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START
 from langgraph.graph.message import add_messages
 from pydantic import BaseModel
 
 from grapharc import Budget, GraphARC, GraphARCState
+from grapharc.bench.storage import RunAsync, Storage, Thread, in_sqlite
 from grapharc.observe.trace import TraceRecorder
 
 CONCURRENT_RUNS = 500
@@ -34,10 +33,16 @@ Node = Callable[[Any], Any]
 class Setting:
     scratch: Path
     # Runs a coroutine on the event loop under test. Without it, nodes are sync.
-    run_async: Callable[[Coroutine[Any, Any, Any]], Any] | None = None
+    run_async: RunAsync | None = None
     builder: Callable[..., Any] = GraphARC
     # Closed once the workload is done with.
     resources: ExitStack = field(default_factory=ExitStack)
+
+    def sqlite(self) -> Storage:
+        return in_sqlite(self.scratch, self.resources, self.run_async)
+
+
+Stored = Callable[[Setting], Storage]
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ def messages(count: int) -> list[AnyMessage]:
     return [(AIMessage if n % 2 else HumanMessage)(f"message number {n}", id=str(n)) for n in range(count)]
 
 
-def _node(setting: Setting, work: Node, wait: float = 0) -> Node:
+def as_node(setting: Setting, work: Node, wait: float = 0) -> Node:
     """`work` as a node. An async node really suspends, as one that does I/O would."""
 
     async def suspending(state: Any) -> Any:
@@ -129,8 +134,8 @@ def _job(setting: Setting, graph: Any, given: dict[str, Any], check: Callable[[A
 def _fan_out(
     setting: Setting, graph: Any, items: list[Any], *, schema: type[BaseModel], payload: Node, work: Node
 ) -> Job:
-    graph.add_node("plan", _node(setting, lambda state: None), writes=set())
-    graph.add_node("work", _node(setting, work), writes={"results"}, input_schema=schema)
+    graph.add_node("plan", as_node(setting, lambda state: None), writes=set())
+    graph.add_node("work", as_node(setting, work), writes={"results"}, input_schema=schema)
     graph.add_edge(START, "plan")
     graph.add_fanout_edge("plan", lambda state: [("work", payload(item)) for item in state.items])
     graph.add_edge("work", END)
@@ -182,7 +187,7 @@ def _reply(state: Any) -> dict[str, Any]:
     return {"turns": state.turns + 1, "messages": [AIMessage(f"reply to {len(state.messages)}")]}
 
 
-def _loop(setting: Setting, schema: type[BaseModel], node: Node, turns: int, *, stored: bool) -> Any:
+def _loop(setting: Setting, schema: type[BaseModel], node: Node, turns: int) -> Any:
     def route(state: Any) -> str:
         return "again" if state.turns < turns else "done"
 
@@ -190,24 +195,37 @@ def _loop(setting: Setting, schema: type[BaseModel], node: Node, turns: int, *, 
     graph.add_node("turn", node, writes=set(schema.model_fields))
     graph.add_edge(START, "turn")
     graph.add_conditional_edge("turn", route, {"again": "turn", "done": END})
-    if not stored:
-        return graph.compile()
-    connection = sqlite3.connect(setting.scratch / "threads.db", check_same_thread=False)
-    return graph.compile(SqliteSaver(setting.resources.enter_context(closing(connection))))
+    return graph
 
 
-def tiny_loop(setting: Setting, turns: int, *, stored: bool = False) -> Job:
-    graph = _loop(setting, Turns, _node(setting, _take_turn), turns, stored=stored)
-    return _job(setting, graph, {"turns": 0}, lambda result: result == {"turns": turns})
+def _loop_job(
+    setting: Setting, loop: Any, given: dict[str, Any], check: Callable[[Any], bool], stored: Stored | None
+) -> Job:
+    if stored is None:
+        return _job(setting, loop.compile(), given, check)
+    storage = stored(setting)
+
+    def check_with_thread(result: Any) -> bool:
+        # The input and the start have a checkpoint each, as every turn does.
+        return list(storage.drain().values()) == [Thread(result["turns"] + 2, result)] and check(result)
+
+    return _job(setting, loop.compile(storage.saver), given, check_with_thread)
 
 
-def chat_loop(setting: Setting, turns: int, history: int, *, wait: float = 0, stored: bool = False) -> Job:
+def tiny_loop(setting: Setting, turns: int, *, stored: Stored | None = None) -> Job:
+    loop = _loop(setting, Turns, as_node(setting, _take_turn), turns)
+    return _loop_job(setting, loop, {"turns": 0}, lambda result: result == {"turns": turns}, stored)
+
+
+def chat_loop(
+    setting: Setting, turns: int, history: int, *, wait: float = 0, stored: Stored | None = None
+) -> Job:
     def check(result: Any) -> bool:
         replies = [message.content for message in result["messages"][history:]]
         return replies == [f"reply to {history + turn}" for turn in range(turns)]
 
-    graph = _loop(setting, Chat, _node(setting, _reply, wait), turns, stored=stored)
-    return _job(setting, graph, {"messages": messages(history)}, check)
+    loop = _loop(setting, Chat, as_node(setting, _reply, wait), turns)
+    return _loop_job(setting, loop, {"messages": messages(history)}, check, stored)
 
 
 def concurrent_runs(setting: Setting) -> Job:
@@ -216,7 +234,7 @@ def concurrent_runs(setting: Setting) -> Job:
     names = [f"stage {number}" for number in range(PIPELINE_NODES)]
     builder = setting.builder(Turns, name="pipeline")
     for name in names:
-        builder.add_node(name, _node(setting, _take_turn), writes={"turns"})
+        builder.add_node(name, as_node(setting, _take_turn), writes={"turns"})
     for source, target in pairwise([START, *names, END]):
         builder.add_edge(source, target)
     graph = builder.compile()
@@ -278,8 +296,8 @@ WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "chat_loop": partial(chat_loop, turns=50, history=1000),
     "concurrent_runs": concurrent_runs,
     "model_wait": partial(chat_loop, turns=5, history=20, wait=0.05),
-    "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=True),
-    "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=True),
+    "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=Setting.sqlite),
+    "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=Setting.sqlite),
     "planned_chain": partial(planned_chain, nodes=5000),
 }
 WORKLOADS |= {
