@@ -11,7 +11,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from grapharc.observe.trace import TraceRecorder
 from tests.support.drivers import Driver
 
-pytest_plugins = ["tests.support.postgres"]
+pytest_plugins = ["tests.support.clock", "tests.support.postgres"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -1,4 +1,5 @@
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -66,7 +67,8 @@ def test_each_outcome_in_text(text, kind, flags, code, words):
         ("boom", [], "the disk is gone"),
     ],
 )
-def test_a_failed_execution_is_one_document(cli, kind, flags, cause):
+def test_a_failed_execution_is_one_document(cli, kind, flags, cause, clock):
+    clock.start_on(time, "sleep")
     code, result = cli("run", write_graph(chain(kind)), *flags)
     assert (code, result["admitted"]) == (1, True)
     assert cause in result["error"]

@@ -36,39 +36,37 @@ def ctrl_c():
         time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGINT)
         heard.wait(30)
-        time.sleep(0.05)
 
     previous = signal.signal(signal.SIGINT, handler)
     yield press
     assert signal.signal(signal.SIGINT, previous) is handler
 
 
-def two_at_a_time(ran, stop):
+def two_at_a_time(ran, stop, stopping):
     """A worker of which number 0 calls `stop` while number 1 is running too."""
-    both, stopped = threading.Barrier(2, timeout=30), threading.Event()
+    both = threading.Barrier(2, timeout=30)
 
     def worker(number):
         ran.append(number)
         if len(ran) <= 2:
             both.wait()
             if number == 0:
-                try:
-                    stop()
-                finally:
-                    stopped.set()
-            stopped.wait(30)
-            time.sleep(0.05)
+                stop()
+            stopping.wait(30)
         return {"log": [str(number)]}
 
     return worker
 
 
 @pytest.mark.usefixtures("engine")
-def test_a_failure(driver, trace):
+def test_a_failure(driver, trace, stopping):
     ran = []
     with pytest.raises(ZeroDivisionError):
         driver.invoke(
-            fan_out(two_at_a_time(ran, lambda: 1 / 0), range(20), budget=PAIRS, trace=trace).compile(), {}
+            fan_out(
+                two_at_a_time(ran, lambda: 1 / 0, stopping), range(20), budget=PAIRS, trace=trace
+            ).compile(),
+            {},
         )
     assert sorted(ran) == [0, 1]
     assert_every_start_ends_once(trace)
@@ -77,9 +75,9 @@ def test_a_failure(driver, trace):
 @posix
 @pytest.mark.usefixtures("engine")
 @pytest.mark.parametrize("entry", ["invoke", "stream"])
-def test_ctrl_c(trace, ctrl_c, entry):
+def test_ctrl_c(trace, ctrl_c, entry, stopping):
     ran = []
-    graph = fan_out(two_at_a_time(ran, ctrl_c), range(20), budget=PAIRS, trace=trace).compile()
+    graph = fan_out(two_at_a_time(ran, ctrl_c, stopping), range(20), budget=PAIRS, trace=trace).compile()
     with pytest.raises(KeyboardInterrupt):
         list(getattr(graph, entry)({}))
     assert sorted(ran) == [0, 1]
@@ -87,9 +85,9 @@ def test_ctrl_c(trace, ctrl_c, entry):
 
 
 @posix
-def test_the_workers_that_ctrl_c_skipped_run_on_a_resume(ctrl_c):
+def test_the_workers_that_ctrl_c_skipped_run_on_a_resume(ctrl_c, stopping):
     ran = []
-    graph = fan_out(two_at_a_time(ran, ctrl_c), range(8), budget=PAIRS).compile(InMemorySaver())
+    graph = fan_out(two_at_a_time(ran, ctrl_c, stopping), range(8), budget=PAIRS).compile(InMemorySaver())
     with pytest.raises(KeyboardInterrupt):
         graph.invoke({}, thread_id="t")
     assert not graph.get_state("t").interrupts
@@ -108,11 +106,15 @@ def test_a_node_may_handle_ctrl_c_itself(ctrl_c):
 
 
 @pytest.mark.usefixtures("engine")
-def test_closing_a_stream_mid_step(trace):
+def test_closing_a_stream_mid_step(trace, stopping):
     ran = []
-    graph = fan_out(
-        lambda n: ran.append(n) or time.sleep(0.05), range(40), budget=PAIRS, trace=trace
-    ).compile()
+
+    def worker(number):
+        ran.append(number)
+        if number > 0:
+            stopping.wait(30)
+
+    graph = fan_out(worker, range(40), budget=PAIRS, trace=trace).compile()
     with contextlib.closing(graph.stream({})) as chunks:
         next(chunk for chunk in chunks if "w" in chunk)
     assert len(ran) < 40
@@ -156,9 +158,17 @@ def test_async_workers_are_cancelled_and_awaited(run_async, trace, stop):
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("caller", ["main thread", "other thread", "event loop"])
-def test_the_direct_engine_gives_up_on_blocked_threads(trace, workers, caller):
-    released = threading.Event()
-    builder = fan_out(lambda n: released.wait() and {"n": n}, range(workers), trace=trace)
+def test_the_direct_engine_gives_up_on_blocked_threads(trace, workers, caller, clock):
+    arrived, released = [], threading.Event()
+
+    def blocks(number):
+        arrived.append(number)
+        if len(arrived) == workers:
+            clock.start()
+        released.wait()
+        return {"n": number}
+
+    builder = fan_out(blocks, range(workers), trace=trace)
     graph, budget = builder.compile(engine="direct"), Budget(max_seconds=0.2)
     with ThreadPoolExecutor(1) as pool, asyncio.Runner() as runner:
         run = {
@@ -177,9 +187,9 @@ def test_the_direct_engine_gives_up_on_blocked_threads(trace, workers, caller):
 
 @posix
 @pytest.mark.usefixtures("engine")
-def test_ctrl_c_reaches_the_queue_of_a_subgraph_on_another_thread(trace, ctrl_c):
+def test_ctrl_c_reaches_the_queue_of_a_subgraph_on_another_thread(trace, ctrl_c, stopping):
     ran = []
-    child = fan_out(two_at_a_time(ran, ctrl_c), range(20), budget=PAIRS).compile()
+    child = fan_out(two_at_a_time(ran, ctrl_c, stopping), range(20), budget=PAIRS).compile()
     parent = (
         chain(lambda state: None, trace=trace)
         .add_subgraph("sub", child, writes=["log"])
@@ -224,7 +234,7 @@ def test_a_failure_cancels_and_awaits_the_nodes_of_a_subgraph(run_async, trace, 
 
 
 @posix
-def test_ctrl_c_just_after_langgraph_has_locked_a_future(ctrl_c, trace):
+def test_ctrl_c_just_after_langgraph_has_locked_a_future(ctrl_c, trace, stopping):
     """Raised there, it would leave the lock held, and the worker waiting for it for ever."""
 
     def press_there(frame, event, arg):
@@ -232,7 +242,10 @@ def test_ctrl_c_just_after_langgraph_has_locked_a_future(ctrl_c, trace):
             sys.setprofile(None)
             signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
-    graph = fan_out(lambda number: time.sleep(0.1), range(20), trace=trace).compile(engine="langgraph")
+    def worker(number):
+        stopping.wait(30)
+
+    graph = fan_out(worker, range(20), trace=trace).compile(engine="langgraph")
     try:
         with pytest.raises(KeyboardInterrupt):
             graph.invoke({}, on_start=lambda ctx: sys.setprofile(press_there))

@@ -156,8 +156,8 @@ def test_a_pushed_message_is_a_checked_write(driver):
 
 
 def test_the_timeout_of_a_send(run_async):
-    def sending(worker, seconds):
-        graph = chain(lambda state: Command(goto=Send("w", seconds, timeout=0.2)))
+    def sending(worker, seconds, timeout=60):
+        graph = chain(lambda state: Command(goto=Send("w", seconds, timeout=timeout)))
         return graph.add_node("w", worker, writes=["n"]).compile()
 
     async def worker(seconds):
@@ -166,7 +166,7 @@ def test_the_timeout_of_a_send(run_async):
 
     assert run_async(sending(worker, 0).ainvoke({}))["n"] == 1
     with pytest.raises(NodeTimeoutError, match="'w'"):
-        run_async(sending(worker, 60).ainvoke({}))
+        run_async(sending(worker, 60, timeout=0.2).ainvoke({}))
     with pytest.raises(ValueError, match="only supported for async"):
         sending(idle, 0).invoke({})
 

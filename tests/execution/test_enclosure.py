@@ -21,6 +21,7 @@ from grapharc._execution import enclosure
 from grapharc.runtime import isolated
 from grapharc.runtime.graph import START
 from tests.support.graphs import chain, spend
+from tests.support.waiting import wait_until
 
 
 class Review(GraphARCState):
@@ -50,6 +51,11 @@ def spine(find, saver, **options):
     return graph.add_fanout_edge(START, lambda review: [("find", 0), ("find", 1)]).compile(saver)
 
 
+@pytest.fixture(autouse=True)
+def _waits_for_a_slow_first_checkpoint(monkeypatch):
+    monkeypatch.setattr(enclosure, "_FIRST_CHECKPOINT_SECONDS", 30)
+
+
 def finding(call):
     def find(part, ctx):
         # Lets the parent's checkpoint reach the saver.
@@ -72,7 +78,13 @@ OWN_WORK = ([[0], [1]], 3)
 
 def test_with_the_parents_saver_and_thread(saver, monkeypatch):
     child = finder(saver)
-    parent = spine(finding(lambda given, ctx: child.invoke(given, thread_id=ctx.thread_id)), saver)
+
+    def call(given, ctx):
+        # Only a saved checkpoint of the parent's can mislead the child.
+        wait_until(lambda: len(list(saver.list({"configurable": {"thread_id": "t"}}))) >= 2)
+        return child.invoke(given, thread_id=ctx.thread_id)
+
+    parent = spine(finding(call), saver)
     assert hosted(parent) == OWN_WORK
 
     saver.delete_thread("t")

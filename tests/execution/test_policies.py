@@ -104,10 +104,11 @@ def test_an_interrupt_is_not_retried_and_a_retry_keeps_its_answer(driver):
     assert driver.invoke(graph, Command(resume="yes"), thread_id="t") == {"log": ["yes", "yes"]}
 
 
-def test_a_long_wait_ends_at_the_deadline_and_when_a_sibling_fails(driver):
+def test_a_long_wait_ends_at_the_deadline_and_when_a_sibling_fails(driver, clock):
     patient = AT_ONCE._replace(initial_interval=600, retry_on=ConnectionError)
 
     def worker(payload):
+        clock.start()
         time.sleep(payload.get("sleep", 0))
         raise KeyError if payload else ConnectionError
 
@@ -133,11 +134,14 @@ def test_a_timeout_is_an_ordinary_failure(driver, trace, budget, width):
     assert sorted(event.phase for event in endings(trace)) == ["end"] * width + ["error"] * 2 * width
 
 
-def test_the_earlier_of_timeout_and_deadline_is_the_one_raised(driver):
+def test_the_earlier_of_timeout_and_deadline_is_the_one_raised(driver, clock):
+    def late(payload):
+        clock.overrun(0.1)
+
     with pytest.raises(NodeTimeoutError, match="'w' exceeded its run timeout"):
-        driver.invoke(workers(spin, timeout=0.03).compile(), {}, budget=Budget(max_seconds=60))
+        driver.invoke(workers(late, timeout=0.03).compile(), {}, budget=Budget(max_seconds=60))
     with pytest.raises(NodeDeadlineExceeded):
-        driver.invoke(workers(spin, timeout=60).compile(), {}, budget=Budget(max_seconds=0.1))
+        driver.invoke(workers(late, timeout=60).compile(), {}, budget=Budget(max_seconds=0.1))
 
 
 def test_one_bad_worker_does_not_discard_the_rest(driver, trace):

@@ -23,7 +23,7 @@ def test_a_budget_that_would_silently_be_unlimited(limits):
         Budget(**limits)
 
 
-def test_reasons_come_in_a_fixed_order_and_form():
+def test_reasons_come_in_a_fixed_order_and_form(clock):
     meter = BudgetMeter(Budget(max_iterations=2, max_tokens=3, max_seconds=0))
     assert meter.exceeded() == "max_seconds reached (0.0s/0.0s)"
     meter.charge_tokens(4)
@@ -34,7 +34,7 @@ def test_reasons_come_in_a_fixed_order_and_form():
     assert caught.value.reason == str(caught.value) == "max_iterations reached (2/2)"
 
 
-def test_credited_time_is_taken_off_the_clock():
+def test_credited_time_is_taken_off_the_clock(clock):
     meter = BudgetMeter(Budget(max_seconds=1))
     meter.credit_seconds(-500)
     meter.credit_seconds(100)

@@ -29,14 +29,14 @@ def anywhere(request):
         yield (lambda fn: fn()) if request.param == "main thread" else (lambda fn: pool.submit(fn).result())
 
 
-def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere):
+def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere, clock):
     def stubborn():
         with (
             pytest.raises(NodeDeadlineExceeded, match=r"while work was running \(0\.\ds/0\.02s\)"),
             guard(0.02),
         ):
             with contextlib.suppress(NodeDeadlineExceeded):
-                spin()
+                clock.overrun(0.02)
             spin()
         for _ in range(120):
             time.sleep(0.001)
@@ -44,35 +44,35 @@ def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere):
     anywhere(stubborn)
 
 
-def test_a_body_that_swallows_the_interrupt_still_fails(anywhere):
+def test_a_body_that_swallows_the_interrupt_still_fails(anywhere, clock):
     def swallow():
         with guard(0.02), contextlib.suppress(NodeDeadlineExceeded):
-            spin()
+            clock.overrun(0.02)
 
     with pytest.raises(NodeDeadlineExceeded):
         anywhere(swallow)
 
 
 @pytest.mark.parametrize(("outer", "inner", "expired"), [(50, 0.05, "inner"), (0.05, 50, "outer")])
-def test_nested_guards_name_the_one_that_expired(anywhere, outer, inner, expired):
+def test_nested_guards_name_the_one_that_expired(anywhere, outer, inner, expired, clock):
     def nested():
         with guard(outer, "outer"), guard(inner, "inner"):
-            spin()
+            clock.overrun(0.05)
 
     with pytest.raises(NodeDeadlineExceeded, match=rf"while {expired} was running \(.*/0\.05s\)"):
         anywhere(nested)
 
 
-def test_a_profiled_thread_goes_on_after_its_deadline():
+def test_a_profiled_thread_goes_on_after_its_deadline(clock):
     def profiled():
         sys.setprofile(lambda *event: None)
         with contextlib.suppress(NodeDeadlineExceeded), guard(0.02):
-            spin()
+            clock.overrun(0.02)
         finished.set()
 
     finished = threading.Event()
     threading.Thread(target=profiled, daemon=True).start()
-    assert finished.wait(10)
+    assert finished.wait(30)
 
 
 def test_no_time_left_means_no_body():
@@ -91,11 +91,12 @@ def test_a_huge_limit_passes_errors_on_and_spoils_no_later_guard(anywhere, secon
     anywhere(both)
 
 
-def test_credited_time_moves_the_deadline(anywhere):
+def test_credited_time_moves_the_deadline(anywhere, clock):
     def wait_for_a_person():
         meter = BudgetMeter(Budget(max_seconds=0.1))
         with deadline_guard(meter, what="work"):
             meter.credit_seconds(60)
+            clock.advance(0.2)
             time.sleep(0.2)
         return "finished"
 
@@ -121,26 +122,27 @@ def test_a_programs_own_alarm_is_left_running():
     assert left > 500
 
 
-def test_a_sync_node_is_stopped(driver, trace):
+def test_a_sync_node_is_stopped(driver, trace, clock):
     with pytest.raises(NodeDeadlineExceeded, match="while node 'a' was running"):
-        driver.invoke(chain(spin, budget=SHORT, trace=trace).compile(), {})
+        driver.invoke(chain(lambda state: clock.overrun(0.3), budget=SHORT, trace=trace).compile(), {})
     assert [event.phase for event in endings(trace)] == ["error"]
 
 
-def test_a_router_is_stopped(driver, trace):
+def test_a_router_is_stopped(driver, trace, clock):
     graph = chain(idle, budget=SHORT, trace=trace).add_conditional_edge(
-        "a", lambda state: time.sleep(0.4), {None: END}
+        "a", lambda state: clock.advance(0.3) or time.sleep(0.4), {None: END}
     )
     with pytest.raises(NodeDeadlineExceeded, match="router on node 'a'"):
         driver.invoke(graph.compile(), {})
     assert [event.phase for event in endings(trace)] == ["end", "error"]
 
 
-def test_an_async_node_is_cancelled_until_it_leaves(run_async):
+def test_an_async_node_is_cancelled_until_it_leaves(run_async, clock):
     tasks = []
 
     async def stubborn(state):
         tasks.append(asyncio.current_task())
+        clock.advance(0.3)
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
         await asyncio.Event().wait()

@@ -25,7 +25,7 @@ def hosting(child, recorder, workers=1, **options):
 
 @pytest.fixture
 def run(recorder):
-    together = threading.Barrier(2, timeout=5)
+    together = threading.Barrier(2, timeout=30)
 
     def first(state):
         together.wait()

@@ -14,7 +14,7 @@ from langgraph.graph.message import add_messages
 from pydantic import BaseModel
 
 from grapharc import GraphARC, GraphARCState
-from grapharc.profiling import aprofile, profile
+from grapharc.profiling import _fields, aprofile, profile
 from grapharc.runtime.graph import END, START
 from tests.support.graphs import State, chain, fail, fan_out, idle, remote
 
@@ -24,6 +24,12 @@ LAP = 0.05
 @pytest.fixture(params=["direct", "langgraph"], autouse=True)
 def engine(request, monkeypatch):
     monkeypatch.setenv("GRAPHARC_ENGINE", request.param)
+
+
+@pytest.fixture(autouse=True)
+def _fields_are_weighed_in_cpu_time(monkeypatch):
+    """On the wall clock, a light field looks heavy if the thread is put aside while it is copied."""
+    monkeypatch.setattr(_fields, "perf_counter", time.thread_time)
 
 
 def compute(*_):

@@ -2,6 +2,7 @@ import asyncio
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import dask
 import pytest
 from distributed import Client
 
@@ -37,7 +38,14 @@ def _processes(process_context):
 
 
 @pytest.fixture(scope="module")
-def dask_client():
+def _patient_cluster():
+    """A cluster otherwise drops a dead worker for good if its restart takes 15 seconds."""
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}):
+        yield
+
+
+@pytest.fixture(scope="module")
+def dask_client(_patient_cluster):
     with Client(
         n_workers=2,
         threads_per_worker=1,

@@ -4,8 +4,10 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
+import time
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import cache
 
 import pytest
 from distributed import KilledWorker
@@ -58,10 +60,15 @@ def ran_in_all(executor, folder):
     return [number for number in bodies.marks(folder) if number >= 0]
 
 
-def test_after_a_failure_a_pool_starts_nothing(driver, pool, tmp_path, trace):
-    graph = remote(bodies.first_fails, pool, bodies.orders(tmp_path, 20), trace=trace).compile()
-    chunks = []
-    with pytest.raises(ValueError, match="first"):
+def test_after_a_failure_a_pool_starts_nothing(driver, pool, tmp_path, trace, stopping):
+    def release():
+        stopping.wait(20)
+        orders[0].mark("go")
+
+    orders, chunks = bodies.orders(tmp_path, 20), []
+    graph = remote(bodies.first_fails_and_the_rest_wait, pool, orders, trace=trace).compile()
+    with ThreadPoolExecutor(1) as helper, pytest.raises(ValueError, match="first"):
+        helper.submit(release)
         driver.stream(graph, {}, chunks.append)
     assert len(ran_in_all(pool, tmp_path)) <= 2
     assert all("__interrupt__" not in chunk for chunk in chunks)
@@ -69,10 +76,12 @@ def test_after_a_failure_a_pool_starts_nothing(driver, pool, tmp_path, trace):
 
 
 def test_after_a_failure_dask_drops_its_queue(driver, dask_client, tmp_path, trace):
-    executor = dask_client.get_executor()
-    graph = remote(bodies.first_fails, executor, bodies.orders(tmp_path, 30), trace=trace).compile()
+    executor, orders = dask_client.get_executor(), bodies.orders(tmp_path, 30)
+    graph = remote(bodies.first_fails_and_the_rest_wait, executor, orders, trace=trace).compile()
     with pytest.raises(ValueError, match="first"):
         driver.invoke(graph, {})
+    wait_until(lambda: not any(dask_client.processing().values()))
+    orders[0].mark("go")
     assert len(ran_in_all(executor, tmp_path)) < 15
     assert_every_start_ends_once(trace)
 
@@ -85,9 +94,9 @@ def test_a_failure_cancels_the_queued_futures(driver, trace):
     assert [event.phase for event in endings(trace)] == ["error"] * 3
 
 
-def test_a_deadline_cancels_the_queued_futures(driver, trace):
-    stalled = Stalled()
-    graph = remote(bodies.echo, stalled, range(3), budget=Budget(max_seconds=1), trace=trace).compile()
+def test_a_deadline_cancels_the_queued_futures(driver, trace, clock):
+    stalled = Stalled(lambda futures: len(futures) == 3 and clock.start())
+    graph = remote(bodies.echo, stalled, range(3), budget=Budget(max_seconds=0.2), trace=trace).compile()
     with pytest.raises(NodeDeadlineExceeded, match="node 'w'"):
         driver.invoke(graph, {})
     stalled.wait_until_cancelled(3)
@@ -97,7 +106,12 @@ def test_a_deadline_cancels_the_queued_futures(driver, trace):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("count", [1, 3])
 def test_ctrl_c_cancels_the_queued_futures(driver, trace, count):
-    press = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
+    def press_once_all_are_awaited():
+        wait_until(lambda: all(future._done_callbacks for future in stalled.futures))
+        time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    press = threading.Thread(target=press_once_all_are_awaited)
     stalled = Stalled(lambda futures: len(futures) == count and press.start())
     with pytest.raises(KeyboardInterrupt):
         driver.invoke(remote(bodies.echo, stalled, range(count), trace=trace).compile(), {})
@@ -112,7 +126,11 @@ def test_a_future_that_the_executor_cancels_is_a_failure(driver):
 
 
 @pytest.mark.parametrize("body", [bodies.lingers, bodies.lingers_async])
-def test_a_deadline_frees_the_workers(executor, tmp_path, tmp_path_factory, body):
+def test_a_deadline_frees_the_workers(executor, tmp_path, tmp_path_factory, body, clock, monkeypatch):
+    # Worker processes keep their own time. They all count it from the first request.
+    monkeypatch.setattr("grapharc._remote.budget.time", cache(time.time))
+    if isinstance(executor, ThreadPoolExecutor):
+        clock.start_on(executor, "submit", call=2)
     graph = remote(body, executor, bodies.orders(tmp_path, 5), budget=Budget(max_seconds=0.5)).compile()
     with pytest.raises(NodeDeadlineExceeded, match="node 'w'"):
         graph.invoke({})
@@ -170,7 +188,7 @@ def test_a_parents_failure_cancels_its_subgraphs_work(driver, trace):
         wait_until(lambda: len(stalled.futures) == 3)
         raise KeyError
 
-    parent = GraphARC(State, name="p", trace=trace, budget=Budget(max_seconds=5))
+    parent = GraphARC(State, name="p", trace=trace, budget=Budget(max_seconds=60))
     parent.add_node("a", fails, writes=()).add_edge(START, "a").add_edge(START, "child")
     graph = parent.add_subgraph(
         "child", remote(bodies.echo, stalled, range(3)).compile(), writes=()
@@ -193,7 +211,7 @@ def test_an_outage_of_the_checkpointer_cancels_the_queued_futures(driver, trace)
             futures[0].set_result(RemoteResult(Usage(), {"log": ["x"]}))
 
     stalled = Stalled(run_the_first)
-    graph = remote(bodies.echo, stalled, range(3), trace=trace, budget=Budget(max_seconds=5))
+    graph = remote(bodies.echo, stalled, range(3), trace=trace, budget=Budget(max_seconds=60))
     with pytest.raises(ConnectionError, match="gone"):
         driver.invoke(graph.compile(Failing()), {})
     stalled.wait_until_cancelled(2)

@@ -132,8 +132,9 @@ def trace_of(trace, run_id):
     return type("OneRun", (), {"read_events": lambda self: trace.read_events(run_id)})()
 
 
-def test_it_spends_the_parents_time(driver, child_of):
+def test_it_spends_the_parents_time(driver, child_of, clock):
     def slow(state):
+        clock.advance(0.1)
         for _ in range(400):
             time.sleep(0.001)
 

@@ -150,6 +150,12 @@ def first_fails(order):
     raise ValueError("first")
 
 
+def first_fails_and_the_rest_wait(order):
+    result = first_fails(order)
+    wait_until(lambda: marks(order.folder, "go"))
+    return result
+
+
 def naps(order):
     order.mark()
     time.sleep(0.2)

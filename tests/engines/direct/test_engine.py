@@ -10,6 +10,7 @@ import pytest
 from grapharc import Budget
 from grapharc.runtime.graph import END
 from tests.support.graphs import chain, fan_out, idle
+from tests.support.waiting import wait_until
 
 
 def test_max_concurrency_bounds_the_payload_copies_alive(driver):
@@ -21,10 +22,14 @@ def test_max_concurrency_bounds_the_payload_copies_alive(driver):
             counts.append(len(alive))
             return twin
 
-    async def async_worker(payload):
-        await asyncio.sleep(0.001)
+    def sync_worker(payload):
+        wait_until(lambda: len(counts) >= 3)
+        time.sleep(0.001)
 
-    worker = async_worker if driver.is_async else lambda payload: time.sleep(0.001)
+    async def async_worker(payload):
+        await asyncio.to_thread(sync_worker, None)
+
+    worker = async_worker if driver.is_async else sync_worker
     driver.invoke(
         fan_out(worker, [Counted()] * 40, budget=Budget(max_concurrency=3)).compile(engine="direct"), {}
     )
@@ -36,6 +41,7 @@ def test_max_concurrency_counts_sync_and_async_workers_together(run_async):
 
     def sync_worker(number):
         running.append(number)
+        wait_until(lambda: len(running) > 1 or peaks)
         time.sleep(0.01)
         peaks.append(len(running))
         running.remove(number)

@@ -70,9 +70,11 @@ def test_a_halt_beats_the_answer(play):
     assert (result.stop, result.executed_rounds, seen) == ("human_stopped", (), [False, True])
 
 
-def test_the_wait_is_not_charged(play):
+def test_the_wait_is_not_charged(play, clock):
     def approval(proposal, verdict):
+        # The credit is measured in real time.
         time.sleep(0.6)
+        clock.advance(0.6)
         return "approved"
 
     result = play(make_loop(NOTE, EMPTY, approval=approval, budget=Budget(max_seconds=0.5)))
@@ -81,7 +83,7 @@ def test_the_wait_is_not_charged(play):
 
 def test_the_event_loop_runs_during_a_wait(run_async, tmp_path):
     async def main():
-        gate = file_approval(tmp_path, timeout_seconds=10, poll_seconds=0.005)
+        gate = file_approval(tmp_path, timeout_seconds=60, poll_seconds=0.005)
         run = asyncio.create_task(make_loop(NOTE, EMPTY, approval=gate).arun("goal"))
         while not run.done() and not read_request(tmp_path):
             await asyncio.sleep(0.005)
@@ -95,7 +97,7 @@ def test_the_event_loop_runs_during_a_wait(run_async, tmp_path):
 
 def test_cancelling_a_run_ends_its_wait(run_async, tmp_path):
     asked, left = threading.Event(), threading.Event()
-    gate = file_approval(tmp_path, timeout_seconds=30, poll_seconds=0.005, announce=lambda text: asked.set())
+    gate = file_approval(tmp_path, timeout_seconds=90, poll_seconds=0.005, announce=lambda text: asked.set())
 
     def approval(proposal, verdict, should_stop):
         gate(proposal, verdict, should_stop)
@@ -103,10 +105,10 @@ def test_cancelling_a_run_ends_its_wait(run_async, tmp_path):
 
     async def main():
         run = asyncio.create_task(make_loop(NOTE, approval=approval).arun("goal"))
-        await asyncio.to_thread(asked.wait, 10)
+        await asyncio.to_thread(asked.wait, 30)
         run.cancel()
         await asyncio.wait([run])
 
     run_async(main())
-    assert left.wait(10)
+    assert left.wait(30)
     assert read_request(tmp_path) is None

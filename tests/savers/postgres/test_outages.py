@@ -36,12 +36,14 @@ def notes(raised):
     return "\n".join(getattr(raised.value, "__notes__", ()))
 
 
-def steps(ran, during_b):
+def steps(ran, during_b, stopping=None):
     def step(name):
         def node(state):
             ran.append(name)
             if name == "b":
                 during_b()
+            if name == "g" and stopping:
+                stopping.wait(30)
             time.sleep(0.03)
             return {"log": [name]}
 
@@ -50,11 +52,13 @@ def steps(ran, during_b):
     return map(step, "abcdefgh")
 
 
-def workers(ran, during_tenth, **options):
+def workers(ran, during_tenth, stopping, **options):
     def work(name):
         ran.append(name)
         if name == WORKERS[10]:
             during_tenth()
+        if name >= WORKERS[50]:
+            stopping.wait(30)
         time.sleep(0.01)
         return {"log": [name]}
 
@@ -62,9 +66,9 @@ def workers(ran, during_tenth, **options):
 
 
 @both_connections
-def test_mid_run(driver, connect, postgres_server, stop_after, trace, pooled):
+def test_mid_run(driver, connect, postgres_server, stop_after, trace, pooled, stopping):
     ran = []
-    builder = chain(*steps(ran, lambda: stop_after(3)), trace=trace)
+    builder = chain(*steps(ran, lambda: stop_after(3), stopping), trace=trace)
     with pytest.raises(psycopg.OperationalError) as raised:
         driver.invoke(builder.compile(connect(pooled=pooled)), {}, thread_id="t")
     assert "checkpointer failed on thread 't'" in notes(raised)
@@ -98,10 +102,10 @@ def test_before_a_run(driver, connect, postgres_server, trace, given, pooled):
 @both_connections
 @pytest.mark.parametrize("nested", [False, True], ids=["top", "subgraph"])
 def test_a_fan_out_does_not_work_on_unsaved(
-    driver, connect, postgres_server, stop_after, trace, pooled, nested
+    driver, connect, postgres_server, stop_after, trace, pooled, nested, stopping
 ):
     ran = []
-    builder = workers(ran, lambda: stop_after(5 if nested else 3), trace=trace)
+    builder = workers(ran, lambda: stop_after(5 if nested else 3), stopping, trace=trace)
     if nested:
         parent = GraphARC(State, name="parent", trace=trace).add_edge(START, "child")
         builder = parent.add_subgraph("child", builder.compile(), writes={"log"})
@@ -129,9 +133,9 @@ def test_saves_that_are_queued_do_not_each_wait_for_a_pool(driver, connect, stop
     assert saver.conn.get_stats().get("requests_errors", 0) < 10
 
 
-def test_a_stream_does_not_show_an_outage_as_a_pause(driver, connect, stop_after):
+def test_a_stream_does_not_show_an_outage_as_a_pause(driver, connect, stop_after, stopping):
     chunks = []
-    graph = workers([], lambda: stop_after(3)).compile(connect())
+    graph = workers([], lambda: stop_after(3), stopping).compile(connect())
     with pytest.raises(psycopg.OperationalError) as raised:
         driver.stream(graph, {}, chunks.append, thread_id="t", budget=Budget(max_concurrency=4))
     assert "checkpointer failed" in notes(raised)
