@@ -1,4 +1,9 @@
-//! The calls into the interpreter that `PyO3` has no safe form of. Each is sound for any argument.
+//! The calls into the interpreter that `PyO3` has no safe form of.
+//!
+//! A `Bound` proves that its object is live and that the thread is attached. Two things are
+//! assumed: that the GIL keeps other threads out, for which the module declares `gil_used`, and
+//! that objects are laid out as in the `CPython` version built for. No function is marked `unsafe`,
+//! but those that say "must" rely on their caller.
 
 use std::ffi::{CStr, c_int};
 
@@ -14,6 +19,7 @@ pub fn reference_count(object: &Object<'_>) -> isize {
 }
 
 /// Whether nothing leads to `member` but its holder and the caller's own reference.
+/// It only counts, so the caller must know that the other reference is the holder's.
 #[inline]
 pub fn is_out_of_reach(member: &Object<'_>) -> bool {
     reference_count(member) == 2 && !has_weak_references(member)
@@ -29,7 +35,7 @@ fn has_weak_references(object: &Object<'_>) -> bool {
     }
 }
 
-/// Whether `text` equals `ascii`. Most strings are told by their length, without a call.
+/// Whether `text` equals `ascii`, which must be ASCII. Most strings are told by their length alone.
 #[inline]
 pub fn spells(text: &Bound<'_, PyString>, ascii: &CStr) -> bool {
     // SAFETY: every string starts with this header, and the comparison cannot fail.
@@ -40,7 +46,8 @@ pub fn spells(text: &Bound<'_, PyString>, ascii: &CStr) -> bool {
     }
 }
 
-/// A number that is unique to the object's class and changes when it or a base is edited.
+/// A number that no other class of this interpreter ever has, if one is assigned. Editing the class
+/// or a base retires it, so it may be stale once Python code has run.
 pub fn class_version(object: &Object<'_>) -> Option<u32> {
     // SAFETY: a live object keeps its class alive.
     let version = unsafe { (*object.get_type_ptr()).tp_version_tag };
@@ -48,6 +55,7 @@ pub fn class_version(object: &Object<'_>) -> Option<u32> {
 }
 
 /// The attributes that `class` itself defines, read without running its metaclass.
+/// This is the class's own dict. The caller must not write to it: type caches would go stale.
 pub fn namespace<'py>(class: &Bound<'py, PyType>) -> Option<Bound<'py, PyDict>> {
     // SAFETY: `class` is live, and the call returns a new reference or null.
     #[cfg(Py_3_12)]
@@ -62,6 +70,7 @@ pub fn namespace<'py>(class: &Bound<'py, PyType>) -> Option<Bound<'py, PyDict>> 
 }
 
 /// Whether instances hold nothing but a `__dict__`, weak references and `slots` slots.
+/// It goes by size alone, so the caller must know that the class has that many distinct slots.
 pub fn has_no_native_state(class: &Bound<'_, PyType>, slots: usize) -> bool {
     // SAFETY: `class` is live, and no Python code runs while this reference exists.
     let class = unsafe { &*class.as_type_ptr() };
@@ -72,10 +81,12 @@ pub fn has_no_native_state(class: &Bound<'_, PyType>, slots: usize) -> bool {
 }
 
 /// An empty instance of the object's class, if `object.__new__` is what makes them.
+/// No `__init__` has run and its slots are unset, which its `__del__`, if any, may come to see.
 pub fn blank_like<'py>(object: &Object<'py>) -> Option<Object<'py>> {
     let class = object.get_type_ptr();
-    // SAFETY: the class is live. Its instances come from `object.__new__`, which only allocates, so
-    // a zeroed one is valid. `tp_alloc` returns a new reference, or null with an error set.
+    // SAFETY: the class is live. `object.__new__` would give Python code a zeroed instance too, so
+    // a native base has to tolerate one. `tp_alloc` returns a new reference, or null with an error
+    // set.
     unsafe {
         let by_object_new = std::ptr::fn_addr_eq((*class).tp_new?, ffi::PyBaseObject_Type.tp_new?);
         if !by_object_new || ffi::PyType_GetFlags(class) & ffi::Py_TPFLAGS_IS_ABSTRACT != 0 {
@@ -85,23 +96,28 @@ pub fn blank_like<'py>(object: &Object<'py>) -> Option<Object<'py>> {
     }
 }
 
+/// The object's own `__dict__`, made if need be. `object` must not be a class: see `namespace`.
 pub fn instance_dict<'py>(object: &Object<'py>) -> PyResult<Object<'py>> {
-    // SAFETY: the call takes any live object, and returns a new reference or null with an error set.
+    // SAFETY: the call takes any live object, and returns a new reference or null with an error
+    // set.
     unsafe {
         let dict = ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut());
         Bound::from_owned_ptr_or_err(object.py(), dict)
     }
 }
 
-/// From 3.13 on an instance may have inline attributes, which only the descriptor is sure to retire.
+/// `object` must not be a class. Dropping the old dict can run any code. From 3.13 on an instance
+/// may have inline attributes, which only the descriptor is sure to retire.
 #[cfg(Py_3_13)]
 pub fn set_instance_dict(object: &Object<'_>, dict: &Object<'_>) -> PyResult<()> {
     set_attribute(object, pyo3::intern!(object.py(), "__dict__"), dict)
 }
 
+/// `object` must not be a class. Dropping the old dict can run any code.
 #[cfg(not(Py_3_13))]
 pub fn set_instance_dict(object: &Object<'_>, dict: &Object<'_>) -> PyResult<()> {
-    // SAFETY: both are live. The call checks their classes, and takes its own reference to `dict`.
+    // SAFETY: both are live. The call checks that `object` has room for a dict and that `dict` is
+    // one, and takes its own reference to it.
     let status = unsafe {
         ffi::PyObject_GenericSetDict(object.as_ptr(), dict.as_ptr(), std::ptr::null_mut())
     };
@@ -109,6 +125,8 @@ pub fn set_instance_dict(object: &Object<'_>, dict: &Object<'_>) -> PyResult<()>
 }
 
 /// `object.__setattr__(object, name, value)`, which passes by the class's own `__setattr__`.
+/// Unlike that, it does not refuse an object with a native setter, such as a class, so the caller
+/// must pass none. A descriptor, or dropping the old value, can run any code.
 pub fn set_attribute(
     object: &Object<'_>,
     name: &Bound<'_, PyString>,
@@ -152,7 +170,8 @@ pub fn is_small_clone(candidate: &Object<'_>, set: &Bound<'_, PySet>) -> bool {
         && cells.all(|(left, right)| left.key == right.key)
 }
 
-/// Keeps the cycle collector, and so any finalizer, from running while it lives.
+/// Keeps allocations from starting the cycle collector while it lives. Dropping the last reference
+/// to an object still runs its finalizer.
 /// From 3.12 on the collector only runs between bytecodes.
 #[cfg(not(Py_3_12))]
 pub struct CollectorPause<'py> {

@@ -8,8 +8,12 @@ use super::Object;
 
 /// Where the instances of one class keep one member.
 ///
-/// It holds no reference to the class, so that a cache of slots keeps no class alive. In return it
-/// must be found through a live instance, as by its class's version.
+/// It knows the class by address alone, so that a cache of slots keeps no class alive. Once the
+/// class is freed another may take that address, and `get` and `set` would then touch the wrong
+/// memory. No type prevents that. The caller must find the slot by the version of a live instance's
+/// class, and use it only while that class is sure to live, as it is while no Python code runs.
+///
+/// Access is unsynchronised, and relies on the GIL.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Slot {
     class: usize,
@@ -36,20 +40,24 @@ impl Slot {
         })
     }
 
+    /// Compares addresses, so it proves nothing once the slot's class is freed.
     #[inline]
     pub fn belongs_to(self, object: &Object<'_>) -> bool {
         object.get_type_ptr() as usize == self.class
     }
 
+    /// `None` if the member is unset, as in an instance from `blank_like`.
     #[inline]
     pub fn get<'py>(self, object: &Object<'py>) -> Option<Object<'py>> {
-        // SAFETY: the cell holds null or a reference, to which another is added.
+        // SAFETY: while the slot's class lives, the cell is inside `object` and holds null or a
+        // reference, to which another is added.
         unsafe { Bound::from_borrowed_ptr_or_opt(object.py(), *self.cell(object)) }
     }
 
+    /// Dropping the old value can run any code, unless the caller keeps a reference to it.
     #[inline]
     pub fn set<'py>(self, object: &Object<'py>, value: Object<'py>) {
-        // SAFETY: the cell takes over one reference, and gives up the one it held, if any.
+        // SAFETY: as in `get`. The cell takes over one reference, and gives up any that it held.
         unsafe { ffi::Py_XDECREF(self.cell(object).replace(value.into_ptr())) }
     }
 
