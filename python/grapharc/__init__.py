@@ -12,6 +12,7 @@ from grapharc._errors import (
     NodeDeadlineExceeded,
     RemoteNodeError,
     StateTypeError,
+    UnknownCheckpointError,
     WritePermissionError,
 )
 from grapharc._lazy import lazy_exports
@@ -40,6 +41,7 @@ __all__ = [
     "Send",
     "StateTypeError",
     "TraceRecorder",
+    "UnknownCheckpointError",
     "WorkerDied",
     "WritePermissionError",
     "interrupt",

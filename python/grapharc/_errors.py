@@ -9,6 +9,7 @@ GraphARCError
 ├── MissingRunContextError
 ├── RemoteNodeError
 ├── StateTypeError
+├── UnknownCheckpointError
 └── WritePermissionError
 """
 
@@ -76,6 +77,17 @@ class NodeDeadlineExceeded(BudgetExceeded):
 
     def __init__(self, reason: str = UNATTRIBUTED) -> None:
         super().__init__(reason)
+
+
+@public_module("grapharc")
+class UnknownCheckpointError(GraphARCError, ValueError):
+    """A `checkpoint_id` names no checkpoint of the thread."""
+
+
+def unknown_checkpoint(thread_id: object, checkpoint_id: object) -> UnknownCheckpointError:
+    return UnknownCheckpointError(
+        f"thread {quote(thread_id)} has no checkpoint {quote(checkpoint_id)}; see get_state_history()"
+    )
 
 
 CONTRACT_ERRORS = (WritePermissionError, StateTypeError, GraphRoutingError, RemoteNodeError)

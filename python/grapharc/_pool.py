@@ -6,11 +6,15 @@ run nor the interpreter's exit.
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from threading import Thread
+from typing import TypeVar
 
 _IDLE_SECONDS = 1.0
 
+_T = TypeVar("_T")
 Job = Callable[[], object]
 
 
@@ -48,3 +52,19 @@ class Pool:
 
 
 pool = Pool()
+
+
+def start(call: Callable[[], _T]) -> Future[_T]:
+    """Make the call on a thread of the pool, in a copy of the current context."""
+    future: Future[_T] = Future()
+    context = copy_context()
+
+    def job() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(call))
+            except BaseException as error:
+                future.set_exception(error)
+
+    pool.submit(job)
+    return future

@@ -1,47 +1,18 @@
 """Random graphs behave alike on both engines. `GRAPHARC_TEST_GRAPHS=5000` makes a longer search."""
 
 import os
-from collections import Counter
 
 import pytest
 from hypothesis import event, given, settings
 
 from grapharc import BudgetExceeded
-from tests.support.random_graphs import graph_specs, observe, without_ids
+from tests.support.random_graphs import graph_specs, observe, result_of, steps_of, unordered, without_ids
 
 GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "400"))
 
 
-def unordered(items):
-    return Counter(map(without_ids, items))
-
-
 def events(seen):
     return unordered((e.node, e.phase, e.state_delta, e.tokens, e.error) for e in seen.events)
-
-
-def labelled(spec, seen):
-    return seen.chunks if isinstance(spec.stream_mode, list) else [(spec.stream_mode, c) for c in seen.chunks]
-
-
-def steps_of(spec, seen):
-    """The chunks in order, but for those within a step, which come as its tasks finish."""
-    steps, within = [], []
-    for mode, chunk in labelled(spec, seen):
-        if mode == "values" and "__interrupt__" not in chunk:
-            steps += [unordered(within), repr(chunk)]
-            within = []
-        else:
-            within.append((mode, chunk))
-    return [*steps, unordered(within)]
-
-
-def result_of(seen):
-    if seen.result is None:
-        return None
-    return [
-        (key, unordered(value) if key == "__interrupt__" else value) for key, value in seen.result.items()
-    ]
 
 
 def failure_of(seen):

@@ -7,7 +7,6 @@ from langchain_core.tracers.context import collect_runs
 from langgraph.channels import Topic
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.managed import RemainingSteps
-from langgraph.types import Command
 
 from grapharc import GraphARCState
 from grapharc._langgraph import version
@@ -20,11 +19,12 @@ def default_settings(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", [None, "values", "custom", ["updates", "custom"], ("values", "updates")])
-def test_the_direct_engine_is_the_default(driver, mode):
-    graph = chain(idle).compile()
+@pytest.mark.parametrize("saver", [None, InMemorySaver()])
+def test_the_direct_engine_is_the_default(driver, mode, saver):
+    graph = chain(idle).compile(saver)
     graph.inner.get_graph()
     driver.invoke(graph, {})
-    assert graph.last_run.engine == "direct"
+    assert (graph.last_run.engine, graph.last_run.engine_reason) == ("direct", None)
     driver.stream(graph, {}, stream_mode=mode)
     assert graph.last_run.engine == "direct"
 
@@ -54,7 +54,6 @@ def with_a_saver_put_in_by_hand(graph):
 @pytest.mark.parametrize(
     ("schema", "saver", "call", "reason"),
     [
-        (GraphARCState, InMemorySaver(), lambda graph: graph.invoke({}), "has a checkpointer"),
         (Topical, None, lambda graph: graph.invoke({}), "'news' has a custom channel"),
         (Managed, None, lambda graph: graph.invoke({}), "manages the field 'left'"),
         (
@@ -64,7 +63,6 @@ def with_a_saver_put_in_by_hand(graph):
             "mode 'tasks'",
         ),
         (GraphARCState, None, lambda graph: list(graph.stream({}, subgraphs=True)), "'subgraphs' argument"),
-        (GraphARCState, None, lambda graph: graph.invoke(Command(goto="a")), "Command"),
         (GraphARCState, None, with_a_handler, "BaseCallbackHandler is active"),
         (GraphARCState, None, with_a_tracer, "RunCollectorCallbackHandler is active"),
         (GraphARCState, None, with_a_saver_put_in_by_hand, "changed by hand"),
@@ -78,6 +76,7 @@ def test_what_it_cannot_serve_goes_to_langgraph_or_is_refused(trace, schema, sav
     assert (forced.last_run, trace.read_events()) == (None, [])
     call(graph := builder.compile(saver))
     assert graph.last_run.engine == "langgraph"
+    assert reason in graph.last_run.engine_reason
 
 
 def test_an_untested_langgraph_runs_its_own_graphs(monkeypatch):

@@ -164,7 +164,7 @@ def test_a_refused_step_leaves_the_thread_readable_and_repairable(saver):
         graph.invoke({}, thread_id="t")
     assert [snapshot.values.get("credit") for snapshot in graph.get_state_history("t")] == [99, 100, None]
     assert graph.get_state("t").values["credit"] == 99
-    with pytest.raises(StateTypeError, match="the step being resumed"):
+    with pytest.raises(StateTypeError, match=r"node .b. wrote|the step being resumed"):
         graph.invoke(None, thread_id="t")
     graph.update_state("t", {"credit": -2}, as_node="b")
     assert graph.invoke(None, thread_id="t")["credit"] == 97

@@ -3,6 +3,7 @@
 import asyncio
 import operator
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 from unittest import mock
@@ -76,7 +77,7 @@ def rarely(strategy, otherwise, one_in):
 
 
 @st.composite
-def graph_specs(draw):
+def graph_specs(draw, mishaps=MISHAPS, one_in=12):
     names = NAMES[: draw(st.integers(2, len(NAMES)))]
     asynchronous = draw(st.booleans())
     maybe_async = st.booleans() if asynchronous else st.just(False)
@@ -97,7 +98,7 @@ def graph_specs(draw):
             dispatch=draw(rarely(st.lists(st.sampled_from(ahead), max_size=3), None, 4)) if ahead else None,
             async_router=draw(maybe_async),
             tokens=draw(st.integers(0, 3)),
-            mishap=draw(rarely(st.sampled_from(MISHAPS), None, 12)),
+            mishap=draw(rarely(st.sampled_from(mishaps), None, one_in)),
         )
 
     name = st.sampled_from(names)
@@ -130,7 +131,7 @@ def _asynchronous(fn):
     return wrapper
 
 
-def _body(name, spec):
+def _body(name, spec, extra):
     def body(given, ctx):
         seen = given if isinstance(given, str) else f"{len(given.log)}.{given.total}.{given.plain}"
         said = f"{name}@{get_config()['metadata']['langgraph_step']}({seen})"[:24]
@@ -149,14 +150,17 @@ def _body(name, spec):
                 return Command(goto="ghost")
             case "interrupt":
                 interrupt(said)
+        said = extra(given, said) if extra else said
         update = {key: value for kind in spec.updates for key, value in UPDATES[kind](said).items()}
         return Command(update=update, goto=_routes(spec.goto, said)) if spec.goto else update or None
 
     return _asynchronous(body) if spec.is_async else body
 
 
-def _router(name, spec):
+def _router(name, spec, extra):
     def router(state):
+        if extra:
+            extra()
         if spec.mishap == "router raises":
             raise OSError(name)
         choice = spec.choices[(len(state.log) + len(state.inplace) + state.total) % len(spec.choices)]
@@ -183,25 +187,36 @@ class Observed:
     last_step_width: int = 0
 
 
-def observe(spec, engine):
-    trace = MemoryTrace()
+def build(spec, trace=None, in_nodes={}, in_routers={}, subgraphs={}):  # noqa: B006
+    """By node name: more for a body or a router to do, and a graph that takes a body's place."""
     graph = GraphARC(State, name="g", strict=spec.strict, budget=spec.budget, trace=trace)
     for name, node in spec.nodes.items():
-        if name != START:
-            graph.add_node(name, _body(name, node), writes=State.model_fields)
+        if name in subgraphs:
+            graph.add_subgraph(name, subgraphs[name], writes={"log"}, input=lambda _: {}, output=_last_word)
+        elif name != START:
+            graph.add_node(name, _body(name, node, in_nodes.get(name)), writes=State.model_fields)
     everywhere = {name: name for name in [*spec.nodes, END] if name != START}
     for name, node in spec.nodes.items():
         for target in node.edges:
             graph.add_edge(name, target)
         if node.choices:
-            graph.add_conditional_edge(name, _router(name, node), everywhere)
+            graph.add_conditional_edge(name, _router(name, node, in_routers.get(name)), everywhere)
         if node.dispatch is not None:
             graph.add_fanout_edge(
                 name, lambda state, *, to=node.dispatch: [(w, f"d{len(state.log)}") for w in to]
             )
     for sources, target in spec.joins:
         graph.add_edge(sources, target)
-    compiled, seen = graph.compile(engine=engine), Observed(events=trace.events)
+    return graph
+
+
+def _last_word(result):
+    return {"log": result["log"][-1:]}
+
+
+def observe(spec, engine):
+    trace = MemoryTrace()
+    compiled, seen = build(spec, trace).compile(engine=engine), Observed(events=trace.events)
 
     def run(_):
         if spec.stream_mode is None:
@@ -234,3 +249,31 @@ def observe(spec, engine):
 
 def without_ids(value):
     return re.sub(r"id[= ]'[0-9a-f-]{32,36}'", "id", repr(value))
+
+
+def unordered(items):
+    return Counter(map(without_ids, items))
+
+
+def labelled(spec, seen):
+    return seen.chunks if isinstance(spec.stream_mode, list) else [(spec.stream_mode, c) for c in seen.chunks]
+
+
+def steps_of(spec, seen):
+    """The chunks in order, but for those within a step, which come as its tasks finish."""
+    steps, within = [], []
+    for mode, chunk in labelled(spec, seen):
+        if mode == "values" and "__interrupt__" not in chunk:
+            steps += [unordered(within), repr(chunk)]
+            within = []
+        else:
+            within.append((mode, chunk))
+    return [*steps, unordered(within)]
+
+
+def result_of(seen):
+    if not isinstance(seen.result, dict):
+        return seen.result
+    return [
+        (key, unordered(value) if key == "__interrupt__" else value) for key, value in seen.result.items()
+    ]

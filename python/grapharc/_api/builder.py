@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from grapharc._api.compiled import CompiledGraphARC
+from grapharc._api.keywords import pauses
 from grapharc._callables import first_annotation
 from grapharc._engines.choice import EngineName
 from grapharc._errors import GraphCycleError, WritePermissionError, listing
@@ -245,14 +246,13 @@ class GraphARC(Generic[StateT]):
         if self.dag and (cycle := self._spec.find_cycle()):
             raise GraphCycleError(f"graph {self.name!r} has dag=True but also a cycle: {' -> '.join(cycle)}")
         self._spec.check_connections()
-        pauses = {"interrupt_before": interrupt_before, "interrupt_after": interrupt_after}
-        for keyword, names in pauses.items():
-            if names and names != "*":
-                pauses[keyword] = listed = [names] if isinstance(names, str) else list(names)
-                if unknown := set(listed) - self._spec.nodes.keys():
-                    raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
+        stops = {"interrupt_before": interrupt_before, "interrupt_after": interrupt_after}
+        for keyword, names in stops.items():
+            stops[keyword], unknown = pauses(names, self._spec.nodes)
+            if unknown:
+                raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
         saver = ensure_valid_checkpointer(checkpointer)
-        return CompiledGraphARC(None, self, engine=engine, checkpointer=saver, store=store, **pauses)
+        return CompiledGraphARC(None, self, engine=engine, checkpointer=saver, store=store, **stops)
 
 
 def show_as(arc: GraphARC, names: Mapping[str, str], edges: Iterable[Edge]) -> None:

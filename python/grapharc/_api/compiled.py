@@ -3,12 +3,13 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import aclosing
 from copy import copy
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.graph import Graph
 from langgraph.types import StateSnapshot
 
+from grapharc._api.keywords import ThreadKeywords
 from grapharc._api.launch import Builder, Launcher
 from grapharc._api.thread_store import ThreadStore
 from grapharc._engines.base import OnStart, RunOptions
@@ -32,6 +33,9 @@ class CompiledGraphARC:
     - `config` is LangChain's, for callbacks, tags, metadata and the recursion limit.
     - `on_start` is handed this very run's context before the first node, whoever else is running.
     - `progress` shows a bar over the fan-out workers on standard error.
+    - `checkpoint_id` replays or forks the thread from that checkpoint.
+    - `durability` says when a step is stored: before the next ("sync"), during it ("async") or on "exit".
+    - `interrupt_before` and `interrupt_after` replace those that the graph was compiled with.
     """
 
     def __init__(
@@ -81,10 +85,11 @@ class CompiledGraphARC:
         config: RunnableConfig | None = None,
         on_start: OnStart | None = None,
         progress: bool = False,
+        **keywords: Unpack[ThreadKeywords],
     ) -> Any:
         """Run to the end, and return the stored fields as a dict."""
         options = RunOptions("invoke", thread_id, run_id, budget, config, on_start, progress)
-        engine, run, checked = self._launcher.open(options, input)
+        engine, run, checked = self._launcher.open(options, keywords, input)
         with run:
             return engine.invoke(run, checked)
 
@@ -98,9 +103,10 @@ class CompiledGraphARC:
         config: RunnableConfig | None = None,
         on_start: OnStart | None = None,
         progress: bool = False,
+        **keywords: Unpack[ThreadKeywords],
     ) -> Any:
         options = RunOptions("ainvoke", thread_id, run_id, budget, config, on_start, progress)
-        engine, run, checked = await self._launcher.aopen(options, input)
+        engine, run, checked = await self._launcher.aopen(options, keywords, input)
         with run:
             return await engine.ainvoke(run, checked)
 
@@ -117,8 +123,8 @@ class CompiledGraphARC:
         **stream_kwargs: Any,
     ) -> Generator[Any, None, None]:
         """Run step by step, and yield chunks. The other keywords are those of LangGraph's `stream`."""
-        options = RunOptions("stream", thread_id, run_id, budget, config, on_start, progress, stream_kwargs)
-        engine, run, checked = self._launcher.open(options, input)
+        options = RunOptions("stream", thread_id, run_id, budget, config, on_start, progress)
+        engine, run, checked = self._launcher.open(options, stream_kwargs, input)
         with run:
             yield from engine.stream(run, checked)
 
@@ -134,8 +140,8 @@ class CompiledGraphARC:
         progress: bool = False,
         **stream_kwargs: Any,
     ) -> AsyncGenerator[Any, None]:
-        options = RunOptions("astream", thread_id, run_id, budget, config, on_start, progress, stream_kwargs)
-        engine, run, checked = await self._launcher.aopen(options, input)
+        options = RunOptions("astream", thread_id, run_id, budget, config, on_start, progress)
+        engine, run, checked = await self._launcher.aopen(options, stream_kwargs, input)
         with run:
             async with aclosing(engine.astream(run, checked)) as chunks:
                 async for chunk in chunks:
@@ -157,17 +163,8 @@ class CompiledGraphARC:
         """Yield LangChain's events for the graph, its nodes and the model calls in them."""
         if version not in ("v1", "v2"):
             raise ValueError(f"astream_events takes version 'v1' or 'v2', got {version!r}")
-        options = RunOptions(
-            "astream_events",
-            thread_id,
-            run_id,
-            budget,
-            config,
-            on_start,
-            progress,
-            {**kwargs, "version": version},
-        )
-        engine, run, checked = await self._launcher.aopen(options, input)
+        options = RunOptions("astream_events", thread_id, run_id, budget, config, on_start, progress)
+        engine, run, checked = await self._launcher.aopen(options, {**kwargs, "version": version}, input)
         with run:
             async with aclosing(engine.astream_events(run, checked)) as events:
                 async for event in events:

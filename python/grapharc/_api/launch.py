@@ -9,11 +9,12 @@ from typing import Any, Protocol
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
+from grapharc._api.keywords import with_keywords
 from grapharc._api.thread_store import ThreadStore, checked_thread_id
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.choice import EngineChoice
 from grapharc._engines.compiled_spec import CompiledSpec
-from grapharc._errors import AsyncNodeError, listing
+from grapharc._errors import AsyncNodeError, listing, unknown_checkpoint
 from grapharc._execution import enclosure
 from grapharc._execution.context import RunContext
 from grapharc._execution.inputs import Input, InputCheck
@@ -21,9 +22,10 @@ from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace, SubgraphTrace
 from grapharc._execution.spans import NodeSpan
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.config import chosen_thread
+from grapharc._langgraph.config import callers_part, chosen_checkpoint, chosen_thread
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
+from grapharc._state.strict import StrictSchema
 from grapharc._subgraphs.subgraph import OurGraph
 from grapharc._waits import Wait, Waits, adrive, drive
 from grapharc.observe.trace import TraceRecorder
@@ -62,35 +64,31 @@ class Launcher(OurGraph):
     def inner(self) -> Any:
         return self._graph.inner
 
-    def open(self, options: RunOptions, given: Any) -> Opened:
+    def open(self, options: RunOptions, keywords: Any, given: Any) -> Opened:
         if self.is_async:
             raise self._async_error(options.entry)
-        return drive(self._opening(options, given))
+        return drive(self._opening(with_keywords(options, keywords, self.spec.nodes), given))
 
-    async def aopen(self, options: RunOptions, given: Any) -> Opened:
-        return await adrive(self._opening(options, given))
+    async def aopen(self, options: RunOptions, keywords: Any, given: Any) -> Opened:
+        return await adrive(self._opening(with_keywords(options, keywords, self.spec.nodes), given))
 
     def _opening(self, options: RunOptions, given: Any) -> Waits[Opened]:
         arc, recorder = self.arc, self.arc.trace
         thread, last_step, last_attempt = _named_thread(options), 0, 0
         if thread:
             yield from self._keep_apart(thread, given)
-        check = InputCheck(
-            self.spec.schema, f"{options.entry}()", thread, checkpointed=bool(self.checkpointer)
-        )
-        checked = yield from check.against(
-            partial(self._threads.stored_values, thread),
-            partial(check.run_input, given, self.spec.destinations),
-        )
         if thread and recorder is not None:
             if isinstance(recorder, TraceRecorder) and not recorder.summary_may_block():
                 last_step, last_attempt = recorder.thread_summary(thread)
             else:
                 last_step, last_attempt = yield _blocking(recorder.thread_summary, thread)
         meter = BudgetMeter(_usable(options.budget or arc.budget or _UNLIMITED))
-        engine = self.engines.for_call(arc.name, options, thread, checked)
-
         run_id = options.run_id or urandom(6).hex()
+        engine = yield from self.engines.for_call(
+            arc.name, options, thread or run_id, meter, is_new=not thread
+        )
+        checked = yield from self._checked(engine, options, thread, given)
+
         self.last_run = ctx = RunContext(
             run_id=run_id,
             graph=arc.name,
@@ -99,13 +97,30 @@ class Launcher(OurGraph):
             attempt=last_attempt + 1,
             step_seed=last_step,
         )
-        ctx.engine = engine.name
+        ctx.engine, ctx.engine_reason = engine.name, engine.reason
         run = Run(ctx, None if recorder is None else RunTrace(ctx, recorder), self.spec.destinations)
         if options.on_start is not None:
             options.on_start(ctx)
         if run.trace is not None:
             run.trace.draw(self.spec.topology)
         return engine, run, checked
+
+    def _checked(self, engine: Engine, options: RunOptions, thread: str | None, given: Any) -> Waits[Input]:
+        checkpoint_id = options.checkpoint_id or chosen_checkpoint(
+            callers_part(options.config) if options.config else None
+        )
+        is_stored = bool(self.checkpointer)
+        if checkpoint_id and not (thread and is_stored) and (is_stored or options.checkpoint_id):
+            raise unknown_checkpoint(thread, checkpoint_id)
+        check = InputCheck(
+            self.spec.schema,
+            f"{options.entry}()",
+            thread,
+            checkpointed=is_stored,
+            is_addressed=bool(checkpoint_id),
+        )
+        read = partial(engine.stored_values, partial(self._threads.stored_values, thread, checkpoint_id))
+        return check.against(read, partial(check.run_input, given, self.spec.destinations))
 
     def _keep_apart(self, thread: str, given: Any) -> Waits[None]:
         """Keep the thread in memory if an enclosing run has one of this id in the same database."""
@@ -119,25 +134,29 @@ class Launcher(OurGraph):
             enclosure.new_stand_in(self._graph, saver, thread)
 
     def invoke_within(self, parent: RunContext, node: str, given: Any) -> Any:
-        engine, run, checked = self._open_within(parent, node, given)
+        engine, run, checked = drive(self._opening_within(parent, node, given))
         with run:
             return engine.invoke(run, checked)
 
     async def ainvoke_within(self, parent: RunContext, node: str, given: Any) -> Any:
-        engine, run, checked = self._open_within(parent, node, given)
+        engine, run, checked = await adrive(self._opening_within(parent, node, given))
         with run:
             return await engine.ainvoke(run, checked)
 
-    def _open_within(self, parent: RunContext, node: str, given: Any) -> Opened:
+    def _opening_within(self, parent: RunContext, node: str, given: Any) -> Waits[Opened]:
         """Open a run as the subgraph `node` of the run `parent`, from inside that node."""
         check = InputCheck(self.spec.schema, f"the input of subgraph {node!r}", None, checkpointed=False)
         checked = check.run_input(given, self.spec.destinations)
-        engine = self.engines.for_subgraph(parent, checked)
-
         budget = self.arc.budget
         meter = NestedMeter(_usable(budget), parent.meter) if budget else parent.meter
+        engine = yield from self.engines.for_subgraph(parent, meter)
+        if isinstance(schema := self.spec.schema, StrictSchema) and (
+            stored := (yield from engine.stored_values(_unread))
+        ):
+            schema.check_stored(stored, parent.thread_id, {})
+
         self.last_run = ctx = parent.nested(f"{parent.graph}/{node}", meter)
-        ctx.engine = engine.name
+        ctx.engine, ctx.engine_reason = engine.name, engine.reason
         trace: RunTrace | None = None
         if isinstance(span := current_scope.get(), NodeSpan):
             trace = SubgraphTrace(ctx, span.trace, span.node, span.step)
@@ -164,6 +183,11 @@ def _named_thread(options: RunOptions) -> str | None:
         or (options.config and chosen_thread(options.config))
         or options.run_id
     )
+
+
+def _unread() -> Waits[None]:
+    """Only LangGraph knows where a subgraph of its own is stored."""
+    yield from ()
 
 
 def _blocking(function: Callable[..., Any], *args: Any) -> Wait:

@@ -5,11 +5,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
-from grapharc._engines.compiled_spec import CompiledSpec
-from grapharc._errors import quote
+from grapharc._engines.compiled_spec import CompiledSpec, Inner
+from grapharc._errors import quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
+from grapharc._langgraph.config import lent_saver, with_saver, without_saver
+from grapharc._savers.annex import UnroutedWritesShown
+from grapharc._savers.proxy import EncodingSaver, ThreadedSaver
+from grapharc._state.strict import StrictSchema
 from grapharc._waits import Waits, either
 
 _T = TypeVar("_T")
@@ -19,38 +24,49 @@ class ThreadStore:
     def __init__(self, graph: CompiledSpec) -> None:
         self._graph = graph
 
-    def state(self, thread_id: str, checkpoint_id: str | None, *, subgraphs: bool) -> Waits[StateSnapshot]:
+    def _reach(self, thread_id: str, checkpoint_id: str | None = None) -> tuple[Inner, RunnableConfig]:
+        """The LangGraph graph that reads the thread, and its config for that."""
         inner, address = self._graph.inner_for(thread_id), _address(thread_id, checkpoint_id)
-        snapshot: StateSnapshot = yield either(
-            inner.get_state, inner.aget_state, address, subgraphs=subgraphs
-        )
-        return snapshot
+        if not isinstance(inner.checkpointer, BaseCheckpointSaver):
+            return inner, address
+        saver: Any = ThreadedSaver(inner.checkpointer)
+        return inner, with_saver(address, saver)
+
+    def state(self, thread_id: str, checkpoint_id: str | None, *, subgraphs: bool) -> Waits[StateSnapshot]:
+        inner, config = self._reach(thread_id, checkpoint_id)
+        if (saver := lent_saver(config)) is not None:
+            config = with_saver(config, UnroutedWritesShown(saver))
+        snapshot: StateSnapshot = yield either(inner.get_state, inner.aget_state, config, subgraphs=subgraphs)
+        # A saver may hand back the config that it was given.
+        return snapshot._replace(config=without_saver(snapshot.config))
 
     def stored_values(self, thread_id: Any, checkpoint_id: str | None = None) -> Waits[dict[str, Any] | None]:
         snapshot = yield from self.state(thread_id, checkpoint_id, subgraphs=False)
+        if checkpoint_id and snapshot.created_at is None:
+            raise unknown_checkpoint(thread_id, checkpoint_id)
         return None if snapshot.created_at is None else snapshot.values
 
     def history(self, thread_id: str, before: str | None, **options: Any) -> Iterator[StateSnapshot]:
-        bound = _address(thread_id, before) if before else None
-        return self._graph.inner_for(thread_id).get_state_history(
-            _address(thread_id), before=bound, **options
+        inner, config = self._reach(thread_id)
+        return inner.get_state_history(
+            config, before=_address(thread_id, before) if before else None, **options
         )
 
     def ahistory(self, thread_id: str, before: str | None, **options: Any) -> AsyncIterator[StateSnapshot]:
-        bound = _address(thread_id, before) if before else None
-        return self._graph.inner_for(thread_id).aget_state_history(
-            _address(thread_id), before=bound, **options
+        inner, config = self._reach(thread_id)
+        return inner.aget_state_history(
+            config, before=_address(thread_id, before) if before else None, **options
         )
 
     def update(
         self, thread_id: str, values: object, as_node: str | None, checkpoint_id: str | None
     ) -> Waits[RunnableConfig]:
         checked = yield from self.checked_update(thread_id, values, as_node, checkpoint_id)
-        inner, address = self._graph.inner_for(thread_id), _address(thread_id, checkpoint_id)
-        config: RunnableConfig = yield either(
-            inner.update_state, inner.aupdate_state, address, checked, as_node
-        )
-        return config
+        inner, config = self._reach(thread_id, checkpoint_id)
+        if isinstance(schema := self._graph.spec.schema, StrictSchema) and (saver := lent_saver(config)):
+            config = with_saver(config, EncodingSaver(saver, schema.stored_form.encode_write))
+        made: RunnableConfig = yield either(inner.update_state, inner.aupdate_state, config, checked, as_node)
+        return made
 
     def checked_update(
         self, thread_id: str | None, values: object, as_node: str | None, checkpoint_id: str | None = None
@@ -58,7 +74,11 @@ class ThreadStore:
         spec = self._graph.spec
         node = None if as_node is None else spec.nodes.get(as_node)
         check = InputCheck(
-            spec.schema, "update_state", thread_id, checkpointed=bool(self._graph.checkpointer)
+            spec.schema,
+            "update_state",
+            thread_id,
+            checkpointed=bool(self._graph.checkpointer),
+            is_addressed=bool(checkpoint_id),
         )
         return check.against(
             partial(self.stored_values, thread_id, checkpoint_id),

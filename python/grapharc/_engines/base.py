@@ -1,15 +1,18 @@
 """What a call asks of an engine, and what an engine offers."""
 
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import All, Durability
 
 from grapharc._execution.context import RunContext
-from grapharc._execution.inputs import Input
+from grapharc._execution.inputs import Input, ReadThread
 from grapharc._execution.run import Run
 from grapharc._limits.budget import Budget
+from grapharc._waits import Waits
 
+Pauses = All | Sequence[str] | None
 OnStart = Callable[[RunContext], object]
 
 
@@ -25,12 +28,28 @@ class RunOptions(NamedTuple):
     progress: bool = False
     # Those of LangGraph's `stream`.
     streaming: Mapping[str, Any] = {}
+    checkpoint_id: str | None = None
+    durability: Durability | None = None
+    interrupt_before: Pauses = None
+    interrupt_after: Pauses = None
+
+    def langgraph_keywords(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name in ("durability", "interrupt_before", "interrupt_after")
+            if (value := getattr(self, name))
+        }
 
 
 class Engine(Protocol):
     """Serves one run."""
 
     name: str
+    # Why the run is not on the direct engine, if it is not.
+    reason: str | None
+
+    def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
+        """Those of the checkpoint that the run would go on from. `read` asks the saver for them."""
 
     def invoke(self, run: Run, given: Input) -> Any: ...
 

@@ -6,23 +6,26 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal, get_args
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.config import get_config, get_store
-from langgraph.types import Command
 
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.compiled_spec import CompiledSpec
-from grapharc._engines.direct import DirectEngine, InheritedConfig
+from grapharc._engines.direct import DirectEngine, InheritedConfig, Nesting, StoredThread, obstacle_in
 from grapharc._engines.langgraph import LangGraphEngine
 from grapharc._execution.context import RunContext
-from grapharc._execution.inputs import Input
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph import version
-from grapharc._langgraph.config import callers_part
+from grapharc._langgraph import keys, version
+from grapharc._langgraph.config import at_checkpoint, callers_part
+from grapharc._langgraph.tasks import with_subgraph_number
+from grapharc._limits.budget import BudgetMeter
+from grapharc._waits import Waits
 
 EngineName = Literal["auto", "direct", "langgraph"]
 
 _NAMES = get_args(EngineName)
+_ROOT = Nesting()
 _DIRECT_MODES = ("updates", "values", "custom")
 
 
@@ -32,29 +35,76 @@ class EngineChoice:
         self.compiled_with = _checked_name(compiled_with, "engine")
         self._obstacle = None if compiled_with == "langgraph" else _obstacle_in_graph(graph.spec)
 
-    def for_call(self, name: str, options: RunOptions, thread_id: str | None, given: Input) -> Engine:
-        graph = self._graph
+    def for_call(
+        self, name: str, options: RunOptions, thread_id: str, meter: BudgetMeter, *, is_new: bool
+    ) -> Waits[Engine]:
+        """A thread that `is_new` has a random id, and so nothing to load."""
+        graph, options = self._graph, self._with_compiled_pauses(options)
         config = callers_part(options.config) if options.config else None
-        if (requested := self._requested()) != "langgraph":
-            inherited = InheritedConfig(config, graph.options.get("store"))
-            obstacle = "the graph has a checkpointer" if graph.options.get("checkpointer") else None
-            if not (obstacle := obstacle or self._obstacle_in(options, inherited, given)):
-                return DirectEngine(graph.plan, inherited, options)
+        if options.checkpoint_id:
+            config = at_checkpoint(config, options.checkpoint_id)
+        if (requested := self._requested()) == "langgraph":
+            obstacle: str | None = "that engine was asked for"
+        else:
+            inherited = InheritedConfig(
+                config,
+                graph.options.get("store"),
+                Nesting(options.durability) if options.durability else _ROOT,
+            )
+            thread, obstacle = None, self._obstacle_in(options, inherited)
+            if not obstacle and graph.checkpointer:
+                if graph.checkpointer is True:
+                    raise RuntimeError("checkpointer=True cannot be used for root graphs.")
+                thread = StoredThread(graph.saver_for(thread_id), thread_id, inherited, meter)
+                if not is_new or inherited.checkpoint_id:
+                    yield from thread.load()
+                obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
+            if not obstacle:
+                if options.durability and thread is None:
+                    warnings.warn("`durability` has no effect when no checkpointer is present.", stacklevel=2)
+                return DirectEngine(graph.plan, inherited, options, thread)
             if requested == "direct":
                 raise ValueError(
                     f"the direct engine cannot serve {options.entry}() on graph {name!r}: {obstacle}"
                 )
-        return LangGraphEngine(graph.inner_for(thread_id), config, options)
+        return LangGraphEngine(graph.inner_for(thread_id), graph.spec.schema, config, options, str(obstacle))
 
-    def for_subgraph(self, parent: RunContext, given: Input) -> Engine:
+    def for_subgraph(self, parent: RunContext, meter: BudgetMeter) -> Waits[Engine]:
         """From inside the parent's node."""
-        options = RunOptions("invoke")
-        # The parent's saver, streams and callbacks reach the child only through LangGraph.
-        if parent.engine == "direct" and self.compiled_with != "langgraph":
-            inherited = InheritedConfig(callers_part(get_config()), get_store())
-            if not self._obstacle_in(options, inherited, given):
-                return DirectEngine(self._graph.plan, inherited, options)
-        return LangGraphEngine(self._graph.inner, None, options, nested=True)
+        graph, options = self._graph, self._with_compiled_pauses(RunOptions("invoke"))
+        config: RunnableConfig | None = None
+        if parent.engine != "direct":
+            # Its saver, streams and callbacks reach the child only through LangGraph.
+            obstacle: str | None = "its parent runs on LangGraph"
+        elif self.compiled_with == "langgraph":
+            obstacle = "that engine was asked for"
+        else:
+            task = get_config()["configurable"]
+            number = task[keys.SCRATCHPAD].subgraph_counter()
+            nesting = Nesting.under(task, number, remembers=graph.checkpointer is True)
+            inherited = InheritedConfig(callers_part(get_config()), get_store(), nesting)
+            thread, obstacle = None, self._obstacle_in(options, inherited)
+            if not obstacle and (saver := graph.lent(task[keys.CHECKPOINTER])) is not None:
+                thread = StoredThread(saver, task["thread_id"], inherited, meter)
+                answers = nesting.questions and nesting.questions.given
+                yield from thread.load(answers if answers and answers.are_revised else ())
+                obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
+            if not obstacle:
+                return DirectEngine(graph.plan, inherited, options, thread)
+            config = {"configurable": {keys.SCRATCHPAD: with_subgraph_number(nesting.scratchpad, number)}}
+        return LangGraphEngine(graph.inner, graph.spec.schema, config, options, str(obstacle), nested=True)
+
+    def _with_compiled_pauses(self, options: RunOptions) -> RunOptions:
+        compiled = self._graph.options
+        if (
+            not (compiled.get("interrupt_before") or compiled.get("interrupt_after"))
+            or self._graph.is_changed_by_hand()
+        ):
+            return options
+        return options._replace(
+            interrupt_before=options.interrupt_before or compiled.get("interrupt_before"),
+            interrupt_after=options.interrupt_after or compiled.get("interrupt_after"),
+        )
 
     def _requested(self) -> str:
         """The argument of `compile` wins over the environment."""
@@ -62,16 +112,10 @@ class EngineChoice:
             return self.compiled_with
         return _checked_name(os.environ.get("GRAPHARC_ENGINE") or "auto", "GRAPHARC_ENGINE")
 
-    def _obstacle_in(self, options: RunOptions, inherited: InheritedConfig, given: Input) -> str | None:
-        if self._graph.options.get("interrupt_before") or self._graph.options.get("interrupt_after"):
-            return "the graph pauses before or after some nodes"
+    def _obstacle_in(self, options: RunOptions, inherited: InheritedConfig) -> str | None:
         if self._graph.is_changed_by_hand():
             return "`inner` was changed by hand"
-        return (
-            self._obstacle
-            or _obstacle_in_call(options.entry, given, options.streaming)
-            or inherited.obstacle()
-        )
+        return self._obstacle or _obstacle_in_call(options.entry, options.streaming) or inherited.obstacle()
 
 
 def _checked_name(name: str, source: str) -> str:
@@ -105,11 +149,9 @@ def _obstacle_in_graph(spec: GraphSpec) -> str | None:
     return None
 
 
-def _obstacle_in_call(entry: str, given: object, options: Mapping[str, Any]) -> str | None:
+def _obstacle_in_call(entry: str, options: Mapping[str, Any]) -> str | None:
     if entry == "astream_events":
         return "astream_events needs LangGraph's callbacks"
-    if isinstance(given, Command):
-        return "the input is a Command with a goto"
     for name, value in options.items():
         if name != "stream_mode":
             return f"it has no {name!r} argument"

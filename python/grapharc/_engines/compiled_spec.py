@@ -11,6 +11,7 @@ from grapharc._engines.direct import ExecutionPlan
 from grapharc._engines.langgraph import build_inner
 from grapharc._execution.enclosure import stand_in
 from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph.checkpoints import admitting_synonyms, allowlist_of, makes_allowlists
 from grapharc.observe.trace import TraceRecorder
 
 Inner = CompiledStateGraph[Any, Any, Any, Any]
@@ -56,6 +57,20 @@ class CompiledSpec:
     def checkpointer(self) -> Any:
         return self.options.get("checkpointer") if self._inner is None else self._inner.checkpointer
 
+    @cached_property
+    def _saver(self) -> Any:
+        """The checkpointer, with the allowlist that `inner` would give it."""
+        return self.inner.checkpointer if makes_allowlists() else admitting_synonyms(self.checkpointer)
+
+    def saver_for(self, thread_id: str) -> Any:
+        return stand_in(self, thread_id) or self._saver
+
+    def lent(self, saver: Any) -> Any:
+        """What this graph stores in as a subgraph of one that has `saver`."""
+        if saver is None or self.checkpointer is False:
+            return None
+        return saver.with_allowlist(allowlist_of(self.inner)) if makes_allowlists() else saver
+
     def inner_for(self, thread_id: str | None) -> Inner:
         """`inner`, with the saver that holds this thread in the current context."""
         saver = stand_in(self, thread_id)
@@ -64,4 +79,5 @@ class CompiledSpec:
     def without_checkpointer(self) -> Self:
         twin = copy(self)
         twin._inner, twin.options = None, {**self.options, "checkpointer": False}
+        vars(twin).pop("_saver", None)
         return twin

@@ -28,6 +28,8 @@ class RunContext:
         self.attempt = attempt
         # "direct" or "langgraph", once a graph runs under this context.
         self.engine: str | None = None
+        # Why it is "langgraph", if it is.
+        self.engine_reason: str | None = None
         self._steps = count(step_seed + 1)
 
     def __getitem__(self, key: object) -> NoReturn:

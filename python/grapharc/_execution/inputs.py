@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from langgraph.errors import InvalidUpdateError
+from langgraph.errors import EmptyInputError, InvalidUpdateError
 from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
@@ -13,14 +13,16 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 from grapharc._errors import WritePermissionError, quote
 from grapharc._graph.routes import Destinations
 from grapharc._savers.outages import explaining_outage
-from grapharc._state.isolation import detach_fields
+from grapharc._state.fields import ReducedField
+from grapharc._state.isolation import detach, detach_fields
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import InvalidState, StrictSchema
 from grapharc._waits import Waits
 
 _T = TypeVar("_T")
 
-Input = dict[str, Any] | Command[Any] | None
+# A `Command` in a list starts a thread, as a dict does. A bare one goes on with a thread.
+Input = dict[str, Any] | list[Command[Any]] | Command[Any] | None
 
 
 class Validated(dict[str, Any]):
@@ -42,7 +44,17 @@ ReadThread = Callable[[], Waits[dict[str, Any] | None]]
 class InputCheck:
     """One call's input, held against the schema and, where that matters, the stored thread."""
 
-    def __init__(self, schema: StateSchema, entry: str, thread_id: str | None, *, checkpointed: bool) -> None:
+    def __init__(
+        self,
+        schema: StateSchema,
+        entry: str,
+        thread_id: str | None,
+        *,
+        checkpointed: bool,
+        is_addressed: bool = False,
+    ) -> None:
+        """A call that `is_addressed` to one checkpoint always reads it, which shows that it exists."""
+        self._is_addressed = is_addressed
         self._schema = schema
         self._entry = entry
         self._thread_id = thread_id
@@ -82,21 +94,42 @@ class InputCheck:
             )
 
     def run_input(self, given: object, destinations: Destinations) -> Input:
+        if self._is_addressed:
+            self._thread()
         if given is None:
+            self._check_stored({})
             return None
         if not isinstance(given, Command):
             return self._values(given)
         if given.graph is not None:
             raise WritePermissionError(f"{self._entry} takes a Command for the current graph only")
+        if given.resume is None and not given.update and not given.goto and given.update != {}:
+            raise EmptyInputError(
+                f"{self._entry} got a Command with nothing in it. To answer a question with None, "
+                "name it: Command(resume={question.id: None})"
+            )
         if given.resume is not None:
             self._require_thread()
         update = dict(given.update) if isinstance(given.update, list | tuple) else given.update
         values = None if update is None else self._values(update)
         goto = destinations.check_goto(given.goto or (), self._entry)
-        if not goto and given.resume is None and self._is_new_thread():
-            # LangGraph would apply the update twice: once as a command, and once as the input.
-            return values
-        return dataclasses.replace(given, update=values, goto=goto)
+        command = dataclasses.replace(given, update=values, goto=goto)
+        if given.resume is None and self._is_new_thread():
+            # LangGraph would apply a bare one twice: once as a command, and once as the input.
+            return [command] if goto else values
+        if not values:
+            self._check_stored({})
+        return dataclasses.replace(command, resume=detach(given.resume))
+
+    def _check_stored(self, values: dict[str, Any]) -> None:
+        schema = self._schema
+        if isinstance(schema, StrictSchema) and (stored := self._thread()):
+            replaced = {
+                name: value
+                for name, value in values.items()
+                if not isinstance(schema.fields[name], ReducedField)
+            }
+            schema.check_stored(stored, self._thread_id, replaced)
 
     def state_update(
         self, values: object, as_node: str | None, writes: frozenset[str] | None
@@ -105,6 +138,8 @@ class InputCheck:
         schema, entry = self._schema, self._entry
         if not isinstance(values, dict):
             raise WritePermissionError(f"{entry} takes a dict of state fields, got {type(values).__name__}")
+        if self._is_addressed:
+            self._thread()
         who = entry if as_node is None else f"{entry}(as_node={as_node!r})"
         allowed = schema.names if writes is None else writes
         checked = schema.storable(schema.checked(schema.known(values, entry), who, allowed, self.stored))
@@ -134,6 +169,7 @@ class InputCheck:
                 {name: list(v) if isinstance(v, Iterator) else v for name, v in values.items()}
             )
             values = Validated(values) if isinstance(given, schema.model) else values
+            self._check_stored(values)
             self._settle(schema, values, as_validation_error=True)
             return values
         failures: dict[str, ValidationError] = {}

@@ -34,6 +34,9 @@ class Run:
         # That of each executor which the run's nodes use, by its `id`.
         self.semaphores: dict[int, Any] = {}
 
+    def stores_in(self, saver: Any) -> None:
+        self._enclosing = (*self._enclosing, (saver, str(self.ctx.thread_id)))
+
     def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
         current_handler.set(self.handler)

@@ -1,14 +1,16 @@
 """Checks on where a node, a router or a caller sends the run next."""
 
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from langgraph.constants import END
 from langgraph.types import Send
 from typing_extensions import is_typeddict
 
+from grapharc._core import unshared_items
 from grapharc._errors import GraphRoutingError, StateTypeError, mismatch, quote
+from grapharc._state.isolation import detach
 
 # A pair is a `Send` that has no timeout, and is cheaper to make.
 Route = str | Send | tuple[str, Any]
@@ -16,6 +18,23 @@ Route = str | Send | tuple[str, Any]
 
 def as_send(route: Send | tuple[str, Any]) -> Send:
     return Send(*route) if isinstance(route, tuple) else route
+
+
+def detach_payloads(routes: Sequence[Route]) -> Sequence[Route]:
+    """`routes`, with a copy of each payload that anything else can reach."""
+    if all(isinstance(route, str) for route in routes):
+        return routes
+    listed = routes if isinstance(routes, list) else list(routes)
+    return [
+        route if unshared else _detached(route)
+        for route, unshared in zip(listed, unshared_items(listed), strict=True)
+    ]
+
+
+def _detached(route: Route) -> Route:
+    if isinstance(route, Send):
+        return Send(route.node, detach(route.arg), timeout=route.timeout)
+    return route if isinstance(route, str) else (route[0], detach(route[1]))
 
 
 class Destinations:

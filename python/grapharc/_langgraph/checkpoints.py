@@ -1,6 +1,7 @@
 """The names and ids in a checkpoint, and the allowlists that it is read with."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langgraph.checkpoint.base.id import uuid6
@@ -8,7 +9,26 @@ from xxhash import xxh3_128_hexdigest
 
 from grapharc._names import missing_synonyms
 
+FORMAT_VERSION = 4
+
+# The channels of pending writes that are no field and no edge. A saver replaces a task's earlier
+# `ERROR`, `INTERRUPT` or `RESUME`. Of any other writes it keeps the earlier ones, by position.
+ERROR = "__error__"
 INTERRUPT = "__interrupt__"
+NO_WRITES = "__no_writes__"
+RESUME = "__resume__"
+RETURN = "__return__"
+TASKS = "__pregel_tasks"
+
+# The writer of a caller's `Command`, by id and by name.
+NULL_TASK_ID = "00000000-0000-0000-0000-000000000000"
+INPUT = "__input__"
+
+_EDGE = "branch:to:"
+_PUSH = "__pregel_push"
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+
+Write = tuple[str, Any]
 
 
 def admitting_synonyms(saver: Any) -> Any:
@@ -23,12 +43,20 @@ def admitting_synonyms(saver: Any) -> Any:
 def admit_synonyms(graph: Any) -> None:
     """Under `LANGGRAPH_STRICT_MSGPACK` a graph has an allowlist too, made from its state's types."""
     graph.checkpointer = admitting_synonyms(graph.checkpointer)
-    if allowed := graph._serde_allowlist:
+    if allowed := allowlist_of(graph):
         allowed |= missing_synonyms(allowed)
 
 
+def allowlist_of(graph: Any) -> Any:
+    return graph._serde_allowlist
+
+
 def edge_channel(target: str) -> str:
-    return f"branch:to:{target}"
+    return _EDGE + target
+
+
+def edge_target(channel: str) -> str | None:
+    return channel[len(_EDGE) :] if channel.startswith(_EDGE) else None
 
 
 def join_channel(sources: Iterable[str], target: str) -> str:
@@ -48,8 +76,55 @@ def task_id(checkpoint_id: str, namespace: str, step: int, name: str, address: I
 
 def task_path(name: str, position: int | None) -> tuple[Any, ...]:
     """How LangGraph addresses a node that an edge triggered, or the `Send` at `position`."""
-    return ("__pregel_pull", name) if position is None else ("__pregel_push", position, False)
+    return ("__pregel_pull", name) if position is None else (_PUSH, position, False)
+
+
+def call_path(caller: tuple[Any, ...], number: int) -> tuple[Any, ...]:
+    """How LangGraph addresses a task's `number`th call of a `@task`."""
+    return _PUSH, caller, number, True
+
+
+def path_text(path: Any) -> str:
+    """A path in the form that savers sort by."""
+    if isinstance(path, tuple):
+        return "~" + ", ".join(map(path_text, path))
+    return f"{path:010d}" if isinstance(path, int) else str(path)
+
+
+def interrupt_id(namespace: str, position: object) -> str:
+    """The id of the question that a task asks after `position` answers."""
+    return xxh3_128_hexdigest((f"{namespace}|{position}" if position else namespace).encode())
+
+
+def looks_like_interrupt_id(key: object) -> bool:
+    return isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) is not None
+
+
+def is_reference(value: object) -> bool:
+    """Whether a stored value stands for one that LangGraph has to put together from the history."""
+    return type(value).__module__ == "langgraph.checkpoint.serde.types"
+
+
+def with_message_ids(channels: Mapping[str, Any], writes: Iterable[Write]) -> list[Write]:
+    """A message that is given as a dict or a tuple needs an id too, or each reading makes up another."""
+    from langgraph.pregel._messages import ensure_message_ids
+
+    ensure_message_ids(channels, named := list(writes))
+    return named
+
+
+def makes_allowlists() -> bool:
+    from langgraph.checkpoint.serde._msgpack import STRICT_MSGPACK_ENABLED
+
+    return STRICT_MSGPACK_ENABLED
+
+
+def new_replay_state(before: str) -> Any:
+    """Has each subgraph of a replay load what it had stored before the checkpoint `before`."""
+    from langgraph._internal._replay import ReplayState
+
+    return ReplayState(before)
 
 
 def task_triggers(name: str, position: int | None) -> tuple[str, ...]:
-    return (edge_channel(name),) if position is None else ("__pregel_push",)
+    return (edge_channel(name),) if position is None else (_PUSH,)

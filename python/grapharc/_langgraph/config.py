@@ -78,9 +78,27 @@ def stored_thread(config: RunnableConfig) -> tuple[BaseCheckpointSaver[Any], str
     return (saver, str(configurable.get("thread_id"))) if isinstance(saver, BaseCheckpointSaver) else None
 
 
+def chosen_checkpoint(config: RunnableConfig | None) -> str | None:
+    """Of a config that `callers_part` has made."""
+    return config["configurable"].get("checkpoint_id") if config else None
+
+
+def at_checkpoint(config: RunnableConfig | None, checkpoint_id: str) -> RunnableConfig:
+    configurable = config["configurable"] if config else {}
+    return {
+        **(config or {}),
+        "configurable": {**configurable, "checkpoint_ns": "", "checkpoint_id": checkpoint_id},
+    }
+
+
 def with_saver(config: RunnableConfig, saver: object) -> RunnableConfig:
     """`config`, under which a graph uses `saver` in place of its own."""
     return {**config, "configurable": {**config["configurable"], keys.CHECKPOINTER: saver}}
+
+
+def without_saver(config: RunnableConfig) -> RunnableConfig:
+    kept = {key: value for key, value in config["configurable"].items() if key != keys.CHECKPOINTER}
+    return {**config, "configurable": kept}
 
 
 def lent_saver(config: RunnableConfig | None) -> Any:

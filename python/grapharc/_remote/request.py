@@ -16,7 +16,7 @@ from grapharc._callables import is_async
 from grapharc._errors import RemoteNodeError, stop_iteration_in
 from grapharc._execution.context import RunContext
 from grapharc._langgraph.config import CONTEXT_KEY
-from grapharc._langgraph.tasks import task_keys
+from grapharc._langgraph.tasks import PlainCounters, task_keys
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
 from grapharc._limits.metering import charging
 from grapharc._limits.timeout import Timeout
@@ -94,6 +94,7 @@ class RemoteRequest:
             task_id=self.node,
             step=self.config["metadata"].get("langgraph_step", 0),
             last_step=0,
+            counters=PlainCounters(),
             runtime=Runtime(stream_writer=write_chunk),
             read=refusing("read the state through its config"),
             send=refusing("write through its config"),

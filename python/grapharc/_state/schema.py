@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.channels import BinaryOperatorAggregate
 from pydantic import AliasChoices, BaseModel, ValidationError
 from pydantic.fields import FieldInfo
@@ -92,6 +93,16 @@ class StateSchema:
         for name in self._message_fields:
             name_messages(update.get(name))
         return detach_fields(update)
+
+    def has_unnamed_messages(self, update: dict[str, Any]) -> bool:
+        """Whether a storable update has messages in a form that could not be given an id."""
+        for name in self._message_fields:
+            write = update.get(name, [])
+            if not all(
+                isinstance(one, BaseMessage) for one in (write if isinstance(write, list) else [write])
+            ):
+                return True
+        return False
 
     def warn_of_surprises(self) -> None:
         """Warn where LangGraph reads the class otherwise than pydantic would suggest."""

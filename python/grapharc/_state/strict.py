@@ -1,7 +1,8 @@
 """Strict state: the stored values are at all times those of a valid instance of the state class."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 from langgraph.channels import BinaryOperatorAggregate, LastValue
@@ -10,14 +11,18 @@ from pydantic import BaseModel, ValidationError, ValidationInfo, create_model, f
 from grapharc._callables import looks_like_reducer
 from grapharc._errors import BudgetExceeded, StateTypeError, listing, safe_repr
 from grapharc._state.fields import Field, MessagesField, ReducedField, Stored
-from grapharc._state.isolation import detach_fields
+from grapharc._state.isolation import detach, detach_fields
 from grapharc._state.reducers import EMPTY, merge, only_write, overwritten
 from grapharc._state.schema import StateSchema
+from grapharc._state.stored_form import StoredForm
+from grapharc._state.validators import only_checks, validators_of
 
 Values = dict[str, Any]
 Writes = Mapping[str, Sequence[Any]]
 
-_settled: ContextVar[Mapping[str, Any]] = ContextVar("grapharc_settled")
+# Is given a field's name, its value and its validation, and decides what becomes of the value.
+FieldHook = Callable[[str, Any, Callable[[Any], Any]], Any]
+_field_hook: ContextVar[FieldHook] = ContextVar("grapharc_field_hook")
 
 
 class InvalidState(Exception):
@@ -43,9 +48,10 @@ class StrictSchema(StateSchema):
         self.view.build = lambda values: model.model_construct(**values)
         self._has_model_validators = bool(model.__pydantic_decorators__.model_validators)
         # A validator of a subclass runs around all of the class's own, and so can pass them by.
-        skip = field_validator("*", mode="wrap", check_fields=False)(_unless_settled)
-        validators: dict[str, Any] = {"_grapharc_unless_settled": skip}
+        skip = field_validator("*", mode="wrap", check_fields=False)(_around_field)
+        validators: dict[str, Any] = {"_grapharc_around_field": skip}
         self._checker = create_model(model.__name__, __base__=model, __validators__=validators)
+        self.stored_form = StoredForm(model)
 
     def _field(self, name: str, info: Any) -> Field:
         channels = self.view.channels
@@ -114,29 +120,70 @@ class StrictSchema(StateSchema):
             # They may edit what they are given.
             data = detach_fields(data)
             settled = {name: data[name] for name in settled}
-        token = _settled.set(settled)
+        state = self._validated(
+            data,
+            list(written),
+            lambda name, value, validate: value if settled.get(name, EMPTY) is value else validate(value),
+        )
+        return {name: state.__dict__[name] for name in self.fields}
+
+    def _validated(self, data: Values, suspects: list[str], hook: FieldHook) -> BaseModel:
+        token = _field_hook.set(hook)
         try:
-            state = self._checker.model_validate(data, by_name=True)
+            return self._checker.model_validate(data, by_name=True)
         except BudgetExceeded:
             raise
         except ValidationError as error:
-            raise self._invalid(error, list(written)) from error
+            raise self._invalid(error, suspects) from error
         except Exception as error:
-            raise InvalidState(list(written), f"a validator raised {safe_repr(error)}") from error
+            raise InvalidState(suspects, f"a validator raised {safe_repr(error)}") from error
         finally:
-            _settled.reset(token)
-        return {name: state.__dict__[name] for name in self.fields}
+            _field_hook.reset(token)
+
+    def check_stored(self, values: Values, thread_id: object, replaced: Values) -> None:
+        """Refuse restored values that today's class would, once the `replaced` ones are out of the way."""
+
+        def check(name: str, value: Any, validate: Callable[[Any], Any]) -> Any:
+            if name in replaced:
+                return validate(value)
+            if name in self._transformed:
+                self.stored_form.convert(self.model, name, value)
+            else:
+                validate(detach(value) if name in self._validated_by_hand else value)
+            return value
+
+        data = values | replaced
+        try:
+            self._validated(
+                detach_fields(data) if self._has_model_validators or replaced else data, [], check
+            )
+        except InvalidState as invalid:
+            # The caller's own values are judged with the step that they make.
+            if not replaced or not set(invalid.fields) <= replaced.keys():
+                raise StateTypeError(
+                    f"the stored state of thread {thread_id!r} is not valid for {self.model.__name__}: "
+                    f"{invalid.reason}; repair it with update_state"
+                ) from invalid.__cause__
+
+    @cached_property
+    def _validated_by_hand(self) -> Collection[str]:
+        return {name for name in self.fields if validators_of(self.model, name)}
+
+    @cached_property
+    def _transformed(self) -> Collection[str]:
+        """What validators made of a value need not pass them, or the constraints, a second time."""
+        return {name for name in self.fields if not all(map(only_checks, validators_of(self.model, name)))}
 
     def _invalid(self, error: ValidationError, written: list[str]) -> InvalidState:
         lines = error.errors(include_url=False)
         named = {self.name_of(line["loc"][0]) for line in lines if line["loc"]}
         place = ".".join(map(str, lines[0]["loc"]))
         reason = lines[0]["msg"] + (f" (at {place})" if place else "")
-        return InvalidState([name for name in written if name in named] or written, reason)
+        return InvalidState([name for name in written if name in named] or written or sorted(named), reason)
 
 
-def _unless_settled(value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
-    return value if _settled.get().get(info.field_name or "", EMPTY) is value else validate(value)
+def _around_field(value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+    return _field_hook.get()(info.field_name or "", value, validate)
 
 
 def _converted(field: Field, write: Any) -> Any:

@@ -5,7 +5,9 @@
 """
 
 from grapharc._engines.direct.engine import DirectEngine
-from grapharc._engines.direct.inherited_config import InheritedConfig
+from grapharc._engines.direct.inherited_config import InheritedConfig, Nesting
 from grapharc._engines.direct.plan import ExecutionPlan
+from grapharc._engines.direct.storage.checkpoints import obstacle_in
+from grapharc._engines.direct.storage.thread import StoredThread
 
-__all__ = ["DirectEngine", "ExecutionPlan", "InheritedConfig"]
+__all__ = ["DirectEngine", "ExecutionPlan", "InheritedConfig", "Nesting", "StoredThread", "obstacle_in"]

@@ -154,8 +154,8 @@ class AsyncDriver:
         except BaseException as error:
             runner.on_raised(task, error)
         else:
-            for listener in runner.listeners:
-                listener.on_task_end(task)
+            if runner.listeners:
+                runner.finish(task)
         self._running.pop(task, None)
         if len(self._running) < self._wake_below or runner.cancel_scope.error is not None:
             self._wake()

@@ -1,109 +1,82 @@
-"""LangGraph's `@task`, with its retries and timeouts, by handing each call to a one-node LangGraph run."""
+"""LangGraph's `@task`. Each call is a task of its caller's step, whose result is stored."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import copy_context
-from functools import cache
-from typing import Any, TypedDict
+from functools import partial
+from typing import Any
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langgraph.errors import GraphInterrupt
-from langgraph.graph import START, StateGraph
+from langgraph.types import PregelExecutableTask
 
-from grapharc._langgraph.tasks import start_call
-from grapharc._pool import pool
-
-_HOST = "__task_host__"
-_MODES = ["updates", "custom"]
-
-
-class _Call:
-    def __init__(self, func: Callable[..., Any], arguments: Any, options: dict[str, Any]) -> None:
-        self._request = func, arguments, options
-        self.result: Any = None
-
-    def start(self, config: RunnableConfig) -> Any:
-        return start_call(config, *self._request)
-
-
-class _HostState(TypedDict):
-    call: _Call
-
-
-def _host(state: _HostState, config: RunnableConfig) -> None:
-    # The host graph raises a task's interrupt by itself, and would raise it twice.
-    with suppress(GraphInterrupt):
-        state["call"].result = state["call"].start(config).result()
-
-
-async def _ahost(state: _HostState, config: RunnableConfig) -> None:
-    with suppress(GraphInterrupt):
-        state["call"].result = await state["call"].start(config)
-
-
-@cache
-def _host_graph() -> Any:
-    graph = StateGraph(_HostState).add_node(_HOST, RunnableLambda(_host, _ahost))
-    return graph.add_edge(START, _HOST).compile(checkpointer=False)
+from grapharc import _pool
+from grapharc._engines.direct.listener import Listener, report_raised
+from grapharc._engines.direct.plan import PlanNode
+from grapharc._engines.direct.task import Task
+from grapharc._engines.direct.task_config import TaskConfigs
+from grapharc._langgraph.checkpoints import RETURN
+from grapharc._langgraph.tasks import arun_function, function_name, function_task, run_function
 
 
 class FunctionalTasks:
-    def __init__(self, emit: Callable[[str, Any], None], loop: asyncio.AbstractEventLoop | None) -> None:
-        self._emit = emit
+    def __init__(
+        self, configs: TaskConfigs, listeners: Sequence[Listener], loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        self._configs = configs
+        self._listeners = listeners
         self._loop = loop
         # A step is not over until these are.
         self.pending: list[Future[Any]] = []
 
-    def start(self, func: Callable[..., Any], arguments: Any, **options: Any) -> Any:
-        call = _Call(func, arguments, options)
-        if self._loop is None:
-            future: Future[Any] = Future()
-            context = copy_context()
-            pool.submit(lambda: context.run(self._run, call, future))
-        else:
-            future = asyncio.run_coroutine_threadsafe(self._arun(call, self._forward), self._loop)
-        self.pending.append(future)
-        return asyncio.wrap_future(future) if self._loop and _is_running(self._loop) else future
+    def start(self, caller: Task, func: Callable[..., Any], arguments: Any, **options: Any) -> Any:
+        loop = self._loop
+        if loop is None and inspect.iscoroutinefunction(func):
+            raise RuntimeError("In an sync context async tasks cannot be called")
+        task = Task(PlanNode(function_name(func), None, None), arguments, None)
+        task.caller, task.number = caller, caller.counters.next_call()
+        for listener in self._listeners:
+            listener.on_step_start([task])
 
-    async def with_timeout(self, name: str, start: Callable[[], Awaitable[Any]], timeout: Any) -> Any:
-        """Run the node `name` under the timeout policy of its `Send`."""
+        future: Future[Any] = Future()
+        if task.is_restored:
+            future.set_result(task.pushed[-1][1])
+        else:
+            config = self._configs.build(task, options.get("callbacks"))
+            call = function_task(func, arguments, config, options.get("retry_policy"), options.get("timeout"))
+            if loop is None:
+                future = _pool.start(partial(self._run, task, call))
+            else:
+                future = asyncio.run_coroutine_threadsafe(self._arun(task, call), loop)
+            self.pending.append(future)
+        return asyncio.wrap_future(future) if loop and asyncio._get_running_loop() is loop else future
+
+    def _run(self, task: Task, call: PregelExecutableTask) -> Any:
+        try:
+            result = run_function(call)
+        except BaseException as error:
+            report_raised(self._listeners, task, error)
+            raise
+        return self._finish(task, result)
+
+    async def _arun(self, task: Task, call: PregelExecutableTask) -> Any:
+        try:
+            result = await arun_function(call)
+        except BaseException as error:
+            report_raised(self._listeners, task, error)
+            raise
+        return self._finish(task, result)
+
+    def _finish(self, task: Task, result: Any) -> Any:
+        task.pushed = [(RETURN, result)]
+        for listener in self._listeners:
+            listener.on_task_end(task)
+        return result
+
+    def with_timeout(self, task: Task, start: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        """Run a node under the timeout policy of its `Send`."""
 
         async def node() -> Any:
             return await start()
 
-        def forward(mode: str, chunk: Any) -> None:
-            if mode == "custom" or name not in chunk:
-                self._forward(mode, chunk)
-
-        node.__name__ = name
-        return await self._arun(_Call(node, ((), {}), {"timeout": timeout}), forward)
-
-    def _run(self, call: _Call, future: Future[Any]) -> None:
-        if not future.set_running_or_notify_cancel():
-            return
-        try:
-            for mode, chunk in _host_graph().stream({"call": call}, stream_mode=_MODES):
-                self._forward(mode, chunk)
-        except BaseException as error:
-            future.set_exception(error)
-        else:
-            future.set_result(call.result)
-
-    async def _arun(self, call: _Call, forward: Callable[[str, Any], None]) -> Any:
-        async for mode, chunk in _host_graph().astream({"call": call}, stream_mode=_MODES):
-            forward(mode, chunk)
-        return call.result
-
-    def _forward(self, mode: str, chunk: Any) -> None:
-        # An interrupt is reported by the node that it reaches.
-        if mode == "custom" or not chunk.keys() & {_HOST, "__interrupt__"}:
-            self._emit(mode, chunk)
-
-
-def _is_running(loop: asyncio.AbstractEventLoop) -> bool:
-    try:
-        return asyncio.get_running_loop() is loop
-    except RuntimeError:
-        return False
+        node.__name__ = task.node.name
+        return arun_function(function_task(node, ((), {}), self._configs.build(task), None, task.timeout))

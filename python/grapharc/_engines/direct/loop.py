@@ -1,9 +1,17 @@
 """The step loop. It does no I/O: it yields what it needs done, and a driver does it."""
 
-from collections.abc import Generator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Generator, Iterator
+from operator import methodcaller
+from typing import Any, NamedTuple
 
-from langgraph.errors import ErrorCode, GraphDrained, GraphRecursionError, create_error_message
+from langgraph.errors import (
+    ErrorCode,
+    GraphDrained,
+    GraphInterrupt,
+    GraphRecursionError,
+    create_error_message,
+)
+from langgraph.types import Interrupt
 
 from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.scheduler import Scheduler
@@ -14,54 +22,109 @@ from grapharc._waits import Wait, Waits
 
 # Tasks to perform, something to wait for, or None: hand out the chunks that there are.
 Request = list[Task] | Wait | None
+_BETWEEN_STEPS = methodcaller("between_steps")
+
+
+class Bounds(NamedTuple):
+    """Where a run stops before it is through."""
+
+    recursion_limit: int
+    last_step: int
+    pause_before: Collection[str]
+    pause_after: Collection[str]
 
 
 class StepLoop:
     def __init__(
-        self, scheduler: Scheduler, runner: TaskRunner, listeners: Sequence[Listener], recursion_limit: int
+        self, scheduler: Scheduler, runner: TaskRunner, bounds: Bounds, *, is_resuming: bool, is_nested: bool
     ) -> None:
         self.runner = runner
         self._scheduler = scheduler
-        self._listeners = listeners
-        self._limit = recursion_limit
+        self._listeners = runner.listeners
+        self._bounds = bounds
+        self._is_resuming = is_resuming
+        self._is_nested = is_nested
         # Strict state has its defaults even if nothing is written.
-        self._has_result = scheduler.plan.schema.is_strict
+        self._has_result = is_resuming or scheduler.plan.schema.is_strict
 
     def requests(self) -> Generator[Request, None, None]:
-        scheduler, runner, listeners = self._scheduler, self.runner, self._listeners
+        scheduler, runner, listeners, state = (
+            self._scheduler,
+            self.runner,
+            self._listeners,
+            self._scheduler.state,
+        )
+        limit, last_step, before, after = self._bounds
+        if is_resumed_step := self._is_resuming:
+            for listener in listeners:
+                listener.on_resume()
+            yield None
         while True:
             tasks = scheduler.take_tasks()
-            if scheduler.state.step > self._limit:
-                raise _out_of_steps(self._limit)
+            if state.step > last_step:
+                raise _out_of_steps(limit)
             if not tasks:
                 return
-            if runner.control.drain_requested:
+            if before and not is_resumed_step and _has_one_of(before, tasks):
+                break
+            if runner.control.drain_requested and runner.may_drain:
                 raise GraphDrained(runner.control.drain_reason or "shutdown")
             for listener in listeners:
                 listener.on_step_start(tasks)
-            yield tasks
+            if is_resumed_step:
+                is_resumed_step, tasks = False, runner.without_restored(tasks)
+                yield from self._waits(_BETWEEN_STEPS)
+            if tasks:
+                yield tasks
             if (error := runner.cancel_scope.error) is not None:
                 raise error
-            if scheduler.apply_writes(scheduler.tasks):
-                self._has_result = True
-                for listener in listeners:
-                    listener.on_values()
-            if listeners:
-                yield None
             if runner.pauses:
-                return
+                break
+            self._has_result |= (was_written := scheduler.apply_writes(scheduler.tasks))
             scheduler.advance()
+            if listeners:
+                for listener in listeners:
+                    listener.on_step_end(scheduler.tasks, was_written)
+                yield from self._waits(_BETWEEN_STEPS)
+                yield None
+            if after and _has_one_of(after, scheduler.tasks):
+                scheduler.take_tasks()
+                break
+        yield from self._pause()
+
+    def _waits(self, ask: Callable[[Listener], Wait | None]) -> Iterator[Wait]:
+        return filter(None, map(ask, self._listeners))
+
+    def _pause(self) -> Generator[Request, None, None]:
+        scheduler, interrupts = self._scheduler, self._interrupts()
+        yield from self._waits(methodcaller("before_pause"))
+        if self._is_nested:
+            raise GraphInterrupt(tuple(interrupts))
+        # The caller sees what the other tasks wrote. The checkpoint stays that before the step.
+        was_written = bool(self.runner.pauses) and scheduler.apply_writes(scheduler.tasks)
+        self._has_result |= was_written
+        for listener in self._listeners:
+            listener.on_pause(bool(interrupts), was_written)
+        yield None
+
+    def _interrupts(self) -> list[Interrupt]:
+        return [one for raised in self.runner.pauses for one in raised]
 
     def exit(self, error: BaseException | None) -> Waits[None]:
-        for listener in self._listeners:
+        # The checkpointer is the first, and the only one that may fail here.
+        for listener in reversed(self._listeners):
             yield from listener.on_exit(error)
 
     def result(self) -> dict[str, Any] | None:
         scheduler = self._scheduler
         values = scheduler.select(scheduler.plan.schema.view.channels)
-        if interrupts := [one for raised in self.runner.pauses for one in raised]:
+        if interrupts := self._interrupts():
             return values | {INTERRUPT: interrupts}
         return values if self._has_result else None
+
+
+def _has_one_of(names: Collection[str], tasks: list[Task]) -> bool:
+    return any(task.node.name in names for task in tasks)
 
 
 def _out_of_steps(limit: int) -> GraphRecursionError:

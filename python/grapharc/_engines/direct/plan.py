@@ -12,6 +12,7 @@ from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import edge_channel, join_channel
 from grapharc._langgraph.parameters import extras_for
+from grapharc._state.strict import StrictSchema
 from grapharc._state.views import View
 
 
@@ -43,6 +44,7 @@ class ExecutionPlan:
     def __init__(self, spec: GraphSpec) -> None:
         self.schema = spec.schema
         self.channels = spec.channels
+        self.stored_form = spec.schema.stored_form if isinstance(spec.schema, StrictSchema) else None
         self.reducers = {
             name: channel.operator
             for name, channel in spec.channels.items()
@@ -68,6 +70,13 @@ class ExecutionPlan:
             self.nodes[target].triggers = tuple(sorted((*self.nodes[target].triggers, channel)))
             for source in join.sources:
                 self.nodes[source].joins.append(join)
+
+    def encode(self, channel: str, value: Any) -> Any:
+        """A value or a write as it is stored."""
+        return value if self.stored_form is None else self.stored_form.encode_write(channel, value)
+
+    def decode(self, name: str, write: Any) -> Any:
+        return write if self.stored_form is None else self.stored_form.decode(name, write)
 
     def start_values(self) -> dict[str, Any]:
         """Made anew, since a run's result hands them out."""

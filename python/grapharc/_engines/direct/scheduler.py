@@ -38,6 +38,9 @@ class SchedulerState:
     # Made when first asked for.
     checkpoint_id: str | None = None
 
+    def due_nodes(self) -> set[str]:
+        return self.triggered.union(join.target for join in self.joined) if self.joined else self.triggered
+
 
 class Scheduler:
     def __init__(self, plan: ExecutionPlan, state: SchedulerState, namespace: str) -> None:
@@ -67,17 +70,20 @@ class Scheduler:
 
     def id_of(self, task: Task) -> str:
         if task.id is None:
-            node = task.node
-            address = (task.path[0], *(node.triggers if task.position is None else [str(task.position)]))
-            task.id = task_id(self.checkpoint_id(), self.namespace, self.state.step, node.name, address)
+            task.id = task_id(
+                self.checkpoint_id(), self.namespace, self.state.step, task.node.name, task.address
+            )
         return task.id
+
+    def namespace_of(self, task: Task) -> str:
+        """Where the graphs that it calls are stored."""
+        own = f"{task.node.name}:{self.id_of(task)}"
+        return f"{self.namespace}|{own}" if self.namespace else own
 
     def take_tasks(self) -> list[Task]:
         """Turn what is due into tasks, in the order in which they start: `Send`s, then nodes by name."""
         state = self.state
-        names = (
-            state.triggered.union(join.target for join in state.joined) if state.joined else state.triggered
-        )
+        names = state.due_nodes()
         self.tasks = named = self._named_tasks(names) if names else []
         if state.input is not None:
             named.append(start := Task(self.plan.nodes[START], None, None))

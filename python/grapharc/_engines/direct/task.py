@@ -5,7 +5,7 @@ from typing import Any
 
 from grapharc._engines.direct.plan import PlanNode
 from grapharc._graph.routes import Route
-from grapharc._langgraph.checkpoints import task_path, task_triggers
+from grapharc._langgraph.checkpoints import call_path, path_text, task_path, task_triggers
 
 
 class Task:
@@ -18,7 +18,14 @@ class Task:
     has_outcome = False
     # The state with this task's writes alone, as its branches saw it.
     preview: dict[str, Any] | None = None
+    # Whether all that it did was read from the saver.
+    is_restored = False
     timeout: Any = None
+    # What its config's scratchpad is made from.
+    counters: Any = None
+    # For a call of a `@task`, the task that made it, and its place among that task's calls.
+    caller: "Task | None" = None
+    number = 0
     id: str | None = None
     # Who is running, for a deadline that has to give up on the thread.
     busy: str | None = None
@@ -32,11 +39,22 @@ class Task:
 
     @property
     def path(self) -> tuple[Any, ...]:
+        if self.caller is not None:
+            return call_path(self.caller.path, self.number)
         return task_path(self.node.name, self.position)
 
     @property
     def triggers(self) -> tuple[str, ...]:
-        return self.node.triggers if self.position is None else task_triggers(self.node.name, self.position)
+        is_pushed = self.position is not None or self.caller is not None
+        return task_triggers(self.node.name, 0) if is_pushed else self.node.triggers
+
+    @property
+    def address(self) -> tuple[str, ...]:
+        """What its id is made from, besides its checkpoint and its name."""
+        kind, *place = self.path
+        if self.caller is not None:
+            return kind, path_text(place[0]), str(self.number)
+        return (kind, *self.node.triggers) if self.position is None else (kind, str(self.position))
 
     def writes(self) -> list[tuple[str, Any]]:
         return [*self.pushed, *(self.update or {}).items()]

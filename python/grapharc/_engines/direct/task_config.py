@@ -9,14 +9,15 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import ExecutionInfo, RunControl, Runtime
 
-from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.scheduler import Scheduler
+from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.task import Task
 from grapharc._execution.node import check_pushed
 from grapharc._execution.run import Run
-from grapharc._langgraph.config import CONTEXT_KEY, with_checked_send
-from grapharc._langgraph.tasks import task_keys
+from grapharc._langgraph import keys
+from grapharc._langgraph.config import CONTEXT_KEY
+from grapharc._langgraph.tasks import PlainCounters, task_keys
 
 
 class LazyConfig(dict[str, Any]):
@@ -49,20 +50,28 @@ for _name in (
 
 
 class TaskConfigs:
+    # Starts a `@task` on behalf of a task.
+    start_call: Callable[..., Any]
+
     def __init__(
         self,
         run: Run,
         scheduler: Scheduler,
         inherited: InheritedConfig,
+        checkpointer: Checkpointer | None,
         emit: Callable[[str, Any], None],
-        functional_tasks: FunctionalTasks,
+        last_step: int,
     ) -> None:
         self._ctx = run.ctx
         self._scheduler = scheduler
         self._inherited = inherited
+        self._checkpointer = checkpointer
         self._emit = emit
-        self.functional_tasks = functional_tasks
-        self.control = RunControl()
+        self._last_step = last_step
+        nesting = inherited.nesting
+        self.control = nesting.control or RunControl()
+        # A subgraph that stores nothing on its way would lose its work.
+        self.may_drain = not nesting.is_nested or (checkpointer is not None and nesting.durability != "exit")
         self.max_concurrency = run.meter.budget.max_concurrency or inherited.config.get("max_concurrency")
 
     def activate(self, task: Task) -> Any:
@@ -72,18 +81,42 @@ class TaskConfigs:
         var_child_runnable_config.set(config)
         return config
 
-    def build(self, task: Task) -> RunnableConfig:
-        scheduler, ctx, name = self._scheduler, self._ctx, task.node.name
+    def build(self, task: Task, callbacks: Any = None) -> RunnableConfig:
+        scheduler, inherited = self._scheduler, self._inherited
+        namespace = scheduler.namespace_of(task)
+        if self._checkpointer is None:
+            vars(task).setdefault("counters", PlainCounters(inherited.nesting.scratchpad))
+            open_runs = None
+        else:
+            open_runs = self._checkpointer.questions_of(task).open_runs
+        config: RunnableConfig = {
+            **inherited.config,
+            "tags": list(inherited.config["tags"]),
+            "callbacks": inherited.callbacks_for_task(callbacks, open_runs),
+            "metadata": {
+                "thread_id": self._ctx.thread_id,
+                **inherited.config["metadata"],
+                "langgraph_step": scheduler.state.step,
+                "langgraph_node": task.node.name,
+                "langgraph_triggers": task.triggers,
+                "langgraph_path": task.path,
+                "langgraph_checkpoint_ns": namespace,
+            },
+            "configurable": self._configurable(task, namespace),
+        }
+        # These name the run, and not each call within it.
+        config.pop("run_id", None)
+        config.pop("run_name", None)
+        if self.max_concurrency is not None:
+            config["max_concurrency"] = self.max_concurrency
+        if not inherited.has_own_recursion_limit():
+            # A chain that the node calls keeps its own default.
+            del config["recursion_limit"]
+        return config
+
+    def _configurable(self, task: Task, namespace: str) -> dict[str, Any]:
+        scheduler, ctx, nesting = self._scheduler, self._ctx, self._inherited.nesting
         identity, checkpoint_id = scheduler.id_of(task), scheduler.checkpoint_id()
-        namespace = f"{name}:{identity}"
-
-        def read(select: str | Sequence[str], fresh: bool = False) -> Any:
-            values = scheduler.merged((task,)) if fresh else scheduler.state.values
-            return values.get(select) if isinstance(select, str) else scheduler.select(select, values)
-
-        def send(pairs: Sequence[tuple[str, Any]]) -> None:
-            task.pushed = [*task.pushed, *pairs]
-
         info = ExecutionInfo(
             checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time()
         )
@@ -93,49 +126,44 @@ class TaskConfigs:
             execution_info=info,
             control=self.control,
         )
-        inherited = self._inherited.config
-        config: RunnableConfig = {
-            **inherited,
-            "tags": list(inherited["tags"]),
-            "callbacks": self._inherited.callbacks_for_task(),
-            "metadata": {
-                "thread_id": ctx.thread_id,
-                **inherited["metadata"],
-                "langgraph_step": scheduler.state.step,
-                "langgraph_node": name,
-                "langgraph_triggers": task.triggers,
-                "langgraph_path": task.path,
-                "langgraph_checkpoint_ns": namespace,
-            },
-            "configurable": {
-                **self._inherited.given.get("configurable", {}),
-                "thread_id": ctx.thread_id,
-                "checkpoint_ns": namespace,
-                "checkpoint_id": None,
-                "checkpoint_map": {"": checkpoint_id},
-                CONTEXT_KEY: ctx,
-                **task_keys(
-                    task_id=identity,
-                    step=scheduler.state.step,
-                    last_step=inherited["recursion_limit"],
-                    runtime=runtime,
-                    read=read,
-                    send=send,
-                    call=self.functional_tasks.start,
-                ),
-            },
+        # A `@task` reads and writes as the node that called it.
+        owner = task
+        while owner.caller is not None:
+            owner = owner.caller
+        return {
+            **self._inherited.configurable,
+            "thread_id": ctx.thread_id,
+            "checkpoint_ns": namespace,
+            "checkpoint_id": None,
+            "checkpoint_map": {**nesting.parents, nesting.namespace: checkpoint_id},
+            CONTEXT_KEY: ctx,
+            **task_keys(
+                task_id=identity,
+                step=scheduler.state.step,
+                last_step=self._last_step,
+                counters=task.counters,
+                runtime=runtime,
+                read=partial(self._read, owner),
+                send=partial(self._send, owner),
+                call=partial(self.start_call, task),
+            ),
+            **({keys.DURABILITY: nesting.durability} if nesting.durability else {}),
+            **(self._checkpointer.task_keys() if self._checkpointer else {}),
         }
-        # These name the run, and not each call within it.
-        config.pop("run_id", None)
-        config.pop("run_name", None)
-        if self.max_concurrency is not None:
-            config["max_concurrency"] = self.max_concurrency
-        if not self._inherited.has_own_recursion_limit():
-            # A chain that the node calls keeps its own default.
-            del config["recursion_limit"]
-        node = task.node.spec
-        return (
-            with_checked_send(config, partial(check_pushed, node, scheduler.plan.schema, scheduler.stored))
-            if node
-            else config
-        )
+
+    def _read(self, task: Task, select: str | Sequence[str], fresh: bool = False) -> Any:
+        scheduler = self._scheduler
+        values = scheduler.merged((task,)) if fresh else scheduler.state.values
+        return values.get(select) if isinstance(select, str) else scheduler.select(select, values)
+
+    def _send(self, task: Task, pairs: Sequence[tuple[str, Any]]) -> None:
+        """LangGraph's own writes, such as the answer that `interrupt()` used, are known without this."""
+        scheduler, node = self._scheduler, task.node.spec
+        for name, value in pairs:
+            if not name.startswith("__"):
+                checked = (
+                    check_pushed(node, scheduler.plan.schema, scheduler.stored, name, value)
+                    if node
+                    else value
+                )
+                task.pushed = [*task.pushed, (name, checked)]

@@ -9,7 +9,8 @@ from typing import Any
 from langgraph.errors import GraphInterrupt, NodeCancelledError
 from langgraph.types import Interrupt
 
-from grapharc._engines.direct.listener import Listener
+from grapharc._engines.direct.functional_tasks import FunctionalTasks
+from grapharc._engines.direct.listener import Listener, report_raised
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_config import TaskConfigs
@@ -27,14 +28,20 @@ from grapharc._state.views import View
 
 class TaskRunner:
     def __init__(
-        self, run: Run, scheduler: Scheduler, configs: TaskConfigs, listeners: Sequence[Listener]
+        self,
+        run: Run,
+        scheduler: Scheduler,
+        configs: TaskConfigs,
+        functional_tasks: FunctionalTasks,
+        listeners: Sequence[Listener],
     ) -> None:
         self.run = run
         self.cancel_scope = run.cancel_scope
         self.listeners = listeners
         self.max_concurrency = configs.max_concurrency
         self.control = configs.control
-        self.functional_tasks = configs.functional_tasks
+        self.functional_tasks = functional_tasks
+        self.may_drain = configs.may_drain
         # The questions of each task that paused.
         self.pauses: list[tuple[Interrupt, ...]] = []
         self._scheduler = scheduler
@@ -48,6 +55,13 @@ class TaskRunner:
         self.node_context = self.context.copy()
         self.node_context.run(self.run.prepare_node_context)
 
+    def without_restored(self, tasks: list[Task]) -> list[Task]:
+        """Those that have yet to run. The others end here."""
+        for task in tasks:
+            if task.is_restored:
+                self.finish(task)
+        return [task for task in tasks if not task.is_restored]
+
     def perform(self, task: Task) -> None:
         """Run a sync node and its branches. A failure is kept in the cancel scope, and not raised."""
         try:
@@ -58,8 +72,16 @@ class TaskRunner:
         except BaseException as error:
             self.on_raised(task, error)
         else:
+            if self.listeners:
+                self.finish(task)
+
+    def finish(self, task: Task) -> None:
+        try:
             for listener in self.listeners:
                 listener.on_task_end(task)
+        except BaseException as error:
+            # On a worker's thread it would reach nobody.
+            self.cancel_scope.fail(error)
 
     def call_node(self, task: Task) -> None:
         spec, runner = task.node.spec, task.node.runner
@@ -81,7 +103,7 @@ class TaskRunner:
         if task.timeout is None:
             return runner.acall(self.run, given, self._stored, task.unshared)
         start = partial(runner.acall, self.run, given, self._stored)
-        return self.functional_tasks.with_timeout(task.node.name, start, task.timeout)
+        return self.functional_tasks.with_timeout(task, start)
 
     def call_branch(self, task: Task, branch: Branch, view: View, extras: list[str]) -> Any:
         """The branch's routes, or for an async branch a coroutine that gives them."""
@@ -101,16 +123,21 @@ class TaskRunner:
             task.preview = None
 
     def on_raised(self, task: Task, error: BaseException) -> None:
-        name, task.busy = task.node.name, None
+        task.busy = None
         if isinstance(error, TaskSkipped):
             return
-        if isinstance(error, GraphInterrupt):
-            self.pauses.append(interrupts := tuple(error.args[0]))
-            for listener in self.listeners:
-                listener.on_task_pause(task, interrupts)
-            return
-        for listener in self.listeners:
-            listener.on_task_error(task, error)
+        try:
+            if isinstance(error, GraphInterrupt):
+                self.pauses.append(tuple(error.args[0]))
+            # First, since the run may end as soon as it knows of the failure.
+            report_raised(self.listeners, task, error)
+        except BaseException as failure:
+            self.cancel_scope.fail(failure)
+        if not isinstance(error, GraphInterrupt):
+            self.cancel_scope.fail(self._as_failure(task, error))
+
+    def _as_failure(self, task: Task, error: BaseException) -> BaseException:
+        name = task.node.name
         if isinstance(error, StopIteration):
             error = stop_iteration_in(name, error)
         elif isinstance(error, asyncio.CancelledError):
@@ -118,7 +145,7 @@ class TaskRunner:
             error.__cause__ = cause
         elif isinstance(error, Exception):
             error.add_note(f"During task with name '{name}' and id '{self._scheduler.id_of(task)}'")
-        self.cancel_scope.fail(error)
+        return error
 
     def patience(self) -> float:
         """How much longer to wait for threads, which no deadline can pull out of a blocking call."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -13,15 +14,20 @@ from langgraph.checkpoint.memory import InMemorySaver
 from grapharc._engines.base import RunOptions
 from grapharc._engines.langgraph.chunks import chunk_detacher, detach_event
 from grapharc._engines.langgraph.run_state import RunState
-from grapharc._engines.langgraph.saver_watch import SaverWatch, WatchedSaver
 from grapharc._engines.langgraph.strict_channels import advancing
 from grapharc._engines.langgraph.task_queue import TaskQueue
 from grapharc._engines.langgraph.tasks import RUN_KEY
+from grapharc._engines.langgraph.watched_saver import WatchedSaver
 from grapharc._engines.progress import Progress
-from grapharc._execution.inputs import Input, trusted_part
+from grapharc._engines.saver_watch import SaverWatch
+from grapharc._execution.inputs import Input, ReadThread, trusted_part
 from grapharc._execution.run import Run
 from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, lent_saver, with_saver
 from grapharc._langgraph.tasks import with_task_submit
+from grapharc._savers.proxy import EncodingSaver, ThreadedSaver
+from grapharc._state.schema import StateSchema
+from grapharc._state.strict import StrictSchema
+from grapharc._waits import Waits
 
 _END = object()
 
@@ -30,21 +36,36 @@ class LangGraphEngine:
     name = "langgraph"
 
     def __init__(
-        self, inner: Any, config: RunnableConfig | None, options: RunOptions, *, nested: bool = False
+        self,
+        inner: Any,
+        schema: StateSchema,
+        config: RunnableConfig | None,
+        options: RunOptions,
+        reason: str,
+        *,
+        nested: bool = False,
     ) -> None:
+        self.reason: str | None = reason
+        self._schema = schema
         self._inner = inner
         self._given_config = config or {}
         self._options = options
         self._nested = nested
+        self._keywords = {**options.streaming, **options.langgraph_keywords()}
+
+    def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
+        return read()
 
     def invoke(self, run: Run, given: Input) -> Any:
         with self._running(run, given) as (state, _, arguments), advancing(state):
-            return _whole(state, state.gate.hearing_sigint(self._inner.invoke, *arguments))
+            return _whole(
+                state, state.gate.hearing_sigint(partial(self._inner.invoke, **self._keywords), *arguments)
+            )
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with self._running(run, given) as (state, _, arguments), advancing(state):
             try:
-                return _whole(state, await self._inner.ainvoke(*arguments))
+                return _whole(state, await self._inner.ainvoke(*arguments, **self._keywords))
             except asyncio.CancelledError:
                 await state.gate.cancel_orphans()
                 raise
@@ -52,7 +73,7 @@ class LangGraphEngine:
     def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
         detach_chunk = chunk_detacher(self._options.streaming)
         with self._running(run, given) as (state, watch, arguments):
-            chunks = self._inner.stream(*arguments, **self._options.streaming)
+            chunks = self._inner.stream(*arguments, **self._keywords)
             try:
                 while True:
                     # The handler is not left in place while the consumer's own code runs.
@@ -77,7 +98,7 @@ class LangGraphEngine:
         self, run: Run, given: Input, start: Callable[..., Any], detach: Callable[[Any], Any]
     ) -> AsyncGenerator[Any, None]:
         with self._running(run, given) as (state, watch, arguments):
-            items = start(*arguments, **self._options.streaming)
+            items = start(*arguments, **self._keywords)
             try:
                 while True:
                     with advancing(state):
@@ -98,14 +119,22 @@ class LangGraphEngine:
         state.progress = Progress(run.ctx.graph) if self._options.progress else None
         config = self._config(state, given)
         saver = lent_saver(var_child_runnable_config.get()) if self._nested else self._inner.checkpointer
-        if isinstance(saver, BaseCheckpointSaver) and type(saver) is not InMemorySaver:
-            config = with_task_submit(with_saver(config, WatchedSaver(saver, watch)), TaskQueue().submit)
+        if isinstance(saver, BaseCheckpointSaver):
+            config = self._storing(config, saver, watch)
         try:
             with watch:
                 yield state, watch, (dict(given) if isinstance(given, dict) else given, config)
         finally:
             if state.progress is not None:
                 state.progress.close()
+
+    def _storing(self, config: RunnableConfig, saver: Any, watch: SaverWatch) -> RunnableConfig:
+        if type(saver) is not InMemorySaver:
+            saver = WatchedSaver(ThreadedSaver(saver), watch)
+            config = with_task_submit(config, TaskQueue().submit)
+        if isinstance(self._schema, StrictSchema):
+            saver = EncodingSaver(saver, self._schema.stored_form.encode_write)
+        return with_saver(config, saver)
 
     def _config(self, state: RunState, given: Input) -> RunnableConfig:
         run = state.run

@@ -45,6 +45,15 @@ class Group:
         # Fields that changed without a write, by a default or a model validator.
         self.changed: set[str] = set()
         self.failure: Exception | None = None
+        # Fields that the class has gained since the thread was stored.
+        self.added: set[str] = set()
+
+    def restore(self) -> None:
+        """Once every channel has put in what was stored for it."""
+        self.added = self.schema.fields.keys() - self.values.keys()
+        self.values = self.schema.stored_form.restore(self.values)
+        if self.run is not None:
+            self.run.settled = self.values
 
     def settle(self, *, even_without_writes: bool = False) -> dict[str, Any]:
         if self.failure is not None:
@@ -104,6 +113,8 @@ class StrictChannel(BaseChannel[Any, Any, Any]):
         group: Group = _making.group
         if self.key == next(reversed(group.schema.fields)):
             del _making.group
+            if group.values and not group.is_preview:
+                group.restore()
         return type(self)(group, self.key)
 
     def update(self, values: Sequence[Any]) -> bool:
@@ -120,9 +131,14 @@ class StrictChannel(BaseChannel[Any, Any, Any]):
             return False
         # LangGraph tells the channels that a step did not write last, so every write is in by now.
         group.settle(even_without_writes=True)
-        was_changed = self.key in group.changed
+        was_changed = self.key in group.changed or self.key in group.added
         group.changed.discard(self.key)
+        group.added.discard(self.key)
         return was_changed
+
+    def checkpoint(self) -> Any:
+        value = super().checkpoint()
+        return self._group.schema.stored_form.encode(self.key, value)
 
     def is_available(self) -> bool:
         return True

@@ -9,7 +9,6 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
 
 from grapharc._engines.langgraph.run_state import RunState
-from grapharc._engines.langgraph.saver_watch import unwatched
 from grapharc._engines.langgraph.strict_channels import current_run
 from grapharc._engines.runners import runner_for
 from grapharc._errors import MissingRunContextError
@@ -28,6 +27,7 @@ from grapharc._langgraph.parameters import extras_for, pick_extras
 from grapharc._langgraph.tasks import is_worker, two_way_node
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.metering import current_handler
+from grapharc._savers.proxy import as_lent
 from grapharc._state.fields import Stored
 from grapharc._state.views import View
 from grapharc.observe.trace import TraceRecorder
@@ -53,7 +53,7 @@ class Tasks:
             state.gate.admit(config, is_async=is_async)
             stored = partial(read_state, config, schema.view.channels)
             # What a body does with the saver is its own affair: a failure there may be retried.
-            lent = with_saver(config, unwatched(lent_saver(config)))
+            lent = with_saver(config, as_lent(lent_saver(config)))
             var_child_runnable_config.set(
                 with_checked_send(lent, partial(check_pushed, node, schema, stored))
             )

@@ -1,0 +1,206 @@
+"""The listener that stores a run, and gives a resumed one back what its tasks had stored."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
+
+from langgraph.checkpoint.base import CheckpointMetadata
+from langgraph.errors import is_invalid_resume
+from langgraph.types import Interrupt
+
+from grapharc._engines.direct.askers import tool_calls_in
+from grapharc._engines.direct.listener import Listener
+from grapharc._engines.direct.scheduler import Scheduler, writes_of
+from grapharc._engines.direct.storage.answers import Answers
+from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder
+from grapharc._engines.direct.storage.pending import SavedTask, route_writes, split_writes
+from grapharc._engines.direct.storage.questions import Questions
+from grapharc._engines.direct.storage.saves import Saves
+from grapharc._engines.direct.storage.thread import StoredThread
+from grapharc._engines.direct.task import Task
+from grapharc._graph.routes import detach_payloads
+from grapharc._langgraph import keys
+from grapharc._langgraph.checkpoints import (
+    ERROR,
+    INTERRUPT,
+    NO_WRITES,
+    RESUME,
+    RETURN,
+    Write,
+    with_message_ids,
+)
+from grapharc._savers.annex import annex
+from grapharc._savers.proxy import as_lent
+from grapharc._state.isolation import detach
+from grapharc._waits import Wait, Waits
+
+_NOTHING_SAVED = SavedTask()
+
+
+class Checkpointer(Listener):
+    # These hold for the first step of a resumed run.
+    is_resuming = False
+    # Whether tasks that have finished before run again.
+    is_replaying = False
+    replay_state: Any = None
+
+    def __init__(
+        self, scheduler: Scheduler, thread: StoredThread, builder: CheckpointBuilder, saves: Saves
+    ) -> None:
+        self.saves = saves
+        self.saved: dict[str, SavedTask] = {}
+        self.answers = Answers()
+        self.passed_down: dict[str, Any] = {}
+        self._scheduler = scheduler
+        self._plan = scheduler.plan
+        self._thread = thread
+        self._builder = builder
+
+    def save(self, source: Literal["input", "loop", "fork"]) -> None:
+        """Make a checkpoint of the scheduler's state."""
+        scheduler = self._scheduler
+        metadata = CheckpointMetadata(
+            source=source, step=scheduler.state.step - 1, parents=self._thread.nesting.parents
+        )
+        self.saves.put(scheduler.checkpoint_id(), metadata)
+
+    def task_keys(self) -> dict[str, Any]:
+        """What the graphs that a task calls need, to be stored under it."""
+        found = {
+            keys.CHECKPOINTER: as_lent(self._thread.threaded_saver),
+            keys.REPLAY_STATE: self.replay_state,
+        }
+        if self.is_resuming:
+            found |= {keys.RESUMING: True, keys.RESUME_MAP: self.answers}
+        return found
+
+    def questions_of(self, task: Task) -> Questions:
+        if task.counters is None:
+            identity = self._scheduler.id_of(task)
+            caller = None if task.caller is None else self.questions_of(task.caller)
+            questions = Questions(
+                self._scheduler.namespace_of(task),
+                self.saved.get(identity, _NOTHING_SAVED),
+                self.answers,
+                self.passed_down if caller is None else caller.passed_down,
+                partial(self._tool_calls, task),
+                self._is_stored_as,
+            )
+            # Two threads of one node may get here at once.
+            vars(task).setdefault("counters", questions)
+        found: Questions = task.counters
+        return found
+
+    def _tool_calls(self, task: Task) -> set[str]:
+        sent = task.position is not None and tool_calls_in([self._builder.payload(task.position)])
+        return sent or tool_calls_in(self._scheduler.state.values.values())
+
+    def _is_stored_as(self, value: Any, stored: Any) -> bool:
+        serde = self._thread.saver.serde
+        with suppress(Exception):
+            return bool(serde.loads_typed(serde.dumps_typed(value)) == stored)
+        return False
+
+    def on_step_start(self, tasks: Sequence[Task]) -> None:
+        if self.saved:
+            for task in tasks:
+                if (saved := self.saved.get(self._scheduler.id_of(task))) is not None:
+                    self._restore(task, saved)
+
+    def _restore(self, task: Task, saved: SavedTask) -> None:
+        if not self.is_replaying and (outputs := saved.outputs or saved.unrouted):
+            if task.caller is None:
+                task.pushed, task.routes = split_writes(self._plan, outputs)
+            else:
+                task.pushed = [(RETURN, dict(outputs).get(RETURN))]
+            task.update, task.has_outcome = None, True
+            task.is_restored = bool(saved.outputs) and not saved.lacks_routing(task.node)
+        if saved.interrupts and not task.is_restored:
+            self._store_answers(task, saved)
+
+    def _store_answers(self, task: Task, saved: SavedTask) -> None:
+        """Before the task runs, so that they outlive a crash."""
+        questions = self.questions_of(task)
+        if questions.has_new_answer:
+            # A question that stands alone, outside a list, has been answered.
+            self._put(task, [(INTERRUPT, saved.interrupts[0]), (RESUME, list(questions.stored_answers))])
+        elif any(question.id in self.answers for question in saved.interrupts):
+            self._store_annex(task, "questions", questions.annex())
+
+    def on_task_end(self, task: Task) -> None:
+        if task.is_restored:
+            return
+        node, saved = task.node, self.saved.get(self._scheduler.id_of(task))
+        writes = self._writes(task) + route_writes(node.successors)
+        writes += [(join.channel, node.name) for join in node.joins]
+        if saved is not None and saved.outputs and not self.is_replaying:
+            # A saver keeps the earlier writes by position, so the routes go after them.
+            later = route_writes(task.routes)
+            writes = [(NO_WRITES, None)] * (len(saved.outputs) + len(saved.answers) + 1) + later
+        elif not writes or (saved is not None and saved.has_failed):
+            writes.append((NO_WRITES, None))
+        self._put(task, writes)
+
+    def _writes(self, task: Task) -> list[Write]:
+        plan = self._plan
+        if task.caller is not None:
+            return [(RETURN, detach(task.pushed[-1][1]))]
+        if task.update and plan.schema.has_unnamed_messages(task.update):
+            task.update, task.preview = dict(with_message_ids(plan.channels, task.update.items())), None
+        writes = task.writes()
+        if plan.stored_form is not None:
+            writes = [(name, plan.encode(name, value)) for name, value in writes]
+        if task.routes:
+            # They are encoded later, when whoever made them may have edited them.
+            task.routes = detach_payloads(task.routes)
+            writes += route_writes(task.routes)
+        return writes
+
+    def on_task_pause(self, task: Task, interrupts: tuple[Interrupt, ...]) -> None:
+        if interrupts:
+            self.questions_of(task).note_pause(interrupts)
+            self._put_unfinished(task, (INTERRUPT, detach(interrupts)))
+
+    def on_task_error(self, task: Task, error: BaseException) -> None:
+        if task.has_outcome and task.node.branches:
+            # Stored as the task's own, they would make LangGraph take it for finished.
+            self._store_annex(task, "unrouted", self._writes(task) or [(NO_WRITES, None)])
+        if is_invalid_resume(error):
+            self.questions_of(task).drop_last_answer()
+        if not isinstance(error, KeyboardInterrupt | SystemExit):
+            self._put_unfinished(task, (ERROR, error))
+
+    def _put_unfinished(self, task: Task, ending: Write) -> None:
+        writes = [ending]
+        if (questions := task.counters) is not None:
+            self._store_annex(task, "questions", questions.annex())
+            if questions.stored_answers or self._scheduler.id_of(task) in self.saved:
+                writes.append((RESUME, list(questions.stored_answers)))
+        self._put(task, writes)
+
+    def _put(self, task: Task, writes: list[Write]) -> None:
+        self.saves.put_writes(self._scheduler.id_of(task), writes, task.path)
+
+    def _store_annex(self, task: Task, kind: Literal["questions", "unrouted"], content: Any) -> None:
+        if content:
+            self.saves.put_writes(*annex(self._scheduler.id_of(task), kind, content))
+
+    def on_step_end(self, tasks: Sequence[Task], was_written: bool) -> None:
+        self._builder.note_step(self._scheduler.state, tasks, writes_of(tasks) if was_written else ())
+        self.save("loop")
+        if self.is_resuming:
+            self.is_resuming = self.is_replaying = False
+            self.saved, self.answers, self.passed_down = {}, Answers(), {}
+
+    def between_steps(self) -> Wait | None:
+        return self.saves.between_steps()
+
+    def before_pause(self) -> Wait | None:
+        return self.saves.flush()
+
+    def on_exit(self, error: BaseException | None) -> Waits[None]:
+        # Nothing ever reads a subgraph that has finished under a task's id.
+        return self.saves.close(
+            error, keeps_held=error is not None or ":" not in self._thread.nesting.namespace
+        )

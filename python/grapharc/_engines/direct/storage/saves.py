@@ -1,0 +1,159 @@
+"""When a run's checkpoints and writes reach its saver, and when the run waits for them."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cache
+from inspect import signature
+from typing import Any
+
+from langgraph.checkpoint.base import CheckpointMetadata
+from langgraph.errors import GraphInterrupt
+
+from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder
+from grapharc._engines.direct.storage.thread import WHO, StoredThread
+from grapharc._engines.saver_watch import SaverWatch
+from grapharc._execution.run import Run
+from grapharc._langgraph.checkpoints import Write, path_text
+from grapharc._limits.deadline import Deadline
+from grapharc._savers.writer import (
+    InlineWriter,
+    Patience,
+    TaskWriter,
+    ThreadWriter,
+    Writer,
+    despite_cancellation,
+    never_waits,
+)
+from grapharc._waits import Wait, Waits
+
+# Under `durability="async"` a run waits rather than have more checkpoints than this unsaved.
+MAX_BACKLOG = 16
+# What a saver gets after `max_seconds`, to store what the run has done by then.
+GRACE_SECONDS = 0.5
+
+
+class Saves:
+    def __init__(
+        self, thread: StoredThread, builder: CheckpointBuilder, run: Run, watch: SaverWatch, *, is_async: bool
+    ) -> None:
+        self._thread = thread
+        self._builder = builder
+        self._durability = thread.nesting.durability or "async"
+        self._deadline = Deadline(run.meter, WHO) if run.timed else None
+        saver = thread.threaded_saver if is_async else thread.saver
+        self._is_inline = never_waits(thread.saver)
+        kind = InlineWriter if self._is_inline else TaskWriter if is_async else ThreadWriter
+        self._writer: Writer = kind(saver, None if self._is_inline else watch.calling)
+        self._takes_path = _takes_path(saver.aput_writes if kind is TaskWriter else saver.put_writes)
+        # That of the latest checkpoint that was submitted.
+        self.config = thread.config(thread.saved and thread.saved.checkpoint["id"])
+        self._since_mark = 0
+        self._mark: Callable[[Patience], Any] | None = None
+        # What is held back under `durability="exit"`.
+        self._held: tuple[str, CheckpointMetadata] | None = None
+        self._held_writes: list[tuple[str, list[Write], Any]] = []
+        self._is_closed = False
+
+    def put(self, checkpoint_id: str, metadata: CheckpointMetadata) -> None:
+        if self._durability == "exit":
+            self._held, self._held_writes = (checkpoint_id, metadata), []
+        else:
+            self._put(checkpoint_id, metadata)
+
+    def _put(self, checkpoint_id: str, metadata: CheckpointMetadata) -> None:
+        checkpoint, new_versions = self._builder.build(checkpoint_id)
+        self._writer.submit(("put", (self.config, checkpoint, metadata, new_versions)))
+        self.config = self._thread.config(checkpoint_id)
+        self._since_mark += 1
+
+    def put_writes(self, task_id: str, writes: list[Write], path: Any = "") -> None:
+        """From any thread. `writes` must be all replaceable or none, or some savers keep the old ones."""
+        if self._is_closed:
+            return
+        if self._durability == "exit":
+            self._held_writes.append((task_id, writes, path))
+        else:
+            self._put_writes(task_id, writes, path)
+
+    def _put_writes(self, task_id: str, writes: list[Write], path: Any) -> None:
+        arguments = (self.config, writes, task_id)
+        self._writer.submit(("put_writes", (*arguments, path_text(path)) if self._takes_path else arguments))
+
+    def once_stored(self, callback: Callable[[], object]) -> None:
+        """Call it, on any thread, if all that was submitted so far gets stored."""
+        self._writer.submit(lambda: self._writer.error or callback())
+
+    def between_steps(self) -> Wait | None:
+        self._raise_failure()
+        if self._is_inline or self._durability == "exit":
+            return None
+        if self._durability == "sync":
+            return self.flush()
+        if self._since_mark < MAX_BACKLOG // 2:
+            return None
+        # The saver has the later half to work on while the run is woken.
+        earlier, self._mark, self._since_mark = self._mark, self._writer.mark(), 0
+        return earlier and self._wait_for(earlier)
+
+    def flush(self) -> Wait | None:
+        self._raise_failure()
+        return None if self._is_inline else self._wait_for(self._writer.mark())
+
+    def _wait_for(self, mark: Callable[[Patience], Any]) -> Wait:
+        patience = None if self._deadline is None else self._deadline.seconds_left
+
+        async def awaitable() -> None:
+            self._check(await mark(patience))
+
+        return Wait(lambda: self._check(mark(patience)), awaitable)
+
+    def _check(self, is_in_time: bool) -> None:
+        self._raise_failure()
+        if not is_in_time and self._deadline is not None:
+            raise self._deadline.error()
+
+    def _raise_failure(self) -> None:
+        if self._writer.error is not None:
+            raise self._writer.error
+
+    def close(self, error: BaseException | None, *, keeps_held: bool) -> Waits[None]:
+        """Store what is left. A failure to is raised unless the run has an `error` of its own."""
+        self._is_closed = True
+        try:
+            if keeps_held and self._held is not None:
+                self._put(*self._held)
+            for held in self._held_writes if keeps_held else ():
+                self._put_writes(*held)
+            is_in_time = self._is_inline or (yield self._last_wait(error))
+        finally:
+            self._writer.close()
+        if not is_in_time:
+            self._writer.abandon()
+        if error is None or isinstance(error, GeneratorExit | GraphInterrupt):
+            self._check(is_in_time)
+        elif not is_in_time:
+            error.add_note("GraphARC: the checkpointer did not store the last steps in time")
+
+    def _last_wait(self, error: BaseException | None) -> Wait:
+        mark, deadline, patience = self._writer.mark(), self._deadline, None
+        if deadline is not None:
+            # A node may have held the run beyond its deadline.
+            grace = GRACE_SECONDS - min(0.0, deadline.seconds_left())
+
+            def patience() -> float:
+                return deadline.seconds_left() + grace
+
+        is_cancelled = isinstance(error, asyncio.CancelledError)
+        return Wait(
+            lambda: mark(patience), lambda: despite_cancellation(mark, patience, is_cancelled=is_cancelled)
+        )
+
+
+def _takes_path(put_writes: Callable[..., Any]) -> bool:
+    function = getattr(put_writes, "__wrapped__", put_writes)
+    return _has_path(function.__func__) if hasattr(function, "__func__") else _has_path.__wrapped__(function)
+
+
+@cache
+def _has_path(function: Callable[..., Any]) -> bool:
+    return "task_path" in signature(function).parameters

@@ -1,0 +1,88 @@
+"""Where a run is stored, and the checkpoint that it goes on from."""
+
+from collections.abc import AsyncIterator, Collection
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
+
+from grapharc._engines.direct.inherited_config import InheritedConfig
+from grapharc._engines.direct.storage.pending import PendingWrites
+from grapharc._errors import unknown_checkpoint
+from grapharc._limits.bounded import bounded
+from grapharc._limits.budget import BudgetMeter
+from grapharc._limits.deadline import Deadline
+from grapharc._savers.proxy import ThreadedSaver
+from grapharc._savers.writer import never_waits
+from grapharc._waits import Wait, Waits, either
+
+WHO = "the checkpointer"
+
+
+class StoredThread:
+    saved: CheckpointTuple | None = None
+    # Whether the thread has a later checkpoint than `saved`.
+    is_superseded = False
+    # It is raised once the run has begun, so that it is on the trace.
+    failure: Exception | None = None
+
+    def __init__(self, saver: Any, thread_id: str, inherited: InheritedConfig, meter: BudgetMeter) -> None:
+        self.saver = saver
+        self.threaded_saver: Any = (
+            saver if type(saver) is ThreadedSaver or never_waits(saver) else ThreadedSaver(saver)
+        )
+        self.thread_id = thread_id
+        self.nesting = inherited.nesting
+        self.checkpoint_id = inherited.checkpoint_id
+        self._config = inherited.config
+        self._configurable = {
+            **inherited.configurable,
+            "thread_id": str(thread_id),
+            "checkpoint_ns": self.nesting.namespace,
+        }
+        self._meter = meter
+
+    def config(self, checkpoint_id: str | None) -> RunnableConfig:
+        """A saver copies the scalars of the run's config into each checkpoint's metadata."""
+        return {**self._config, "configurable": {**self._configurable, "checkpoint_id": checkpoint_id}}
+
+    def load(self, answered_again: Collection[str] = ()) -> Waits[None]:
+        """A subgraph goes back to where it asked one of the questions that are `answered_again`."""
+        try:
+            yield from self._load(answered_again)
+        except Exception as error:
+            self.failure = error
+            return
+        if self.checkpoint_id and self.saved is None:
+            raise unknown_checkpoint(self.thread_id, self.checkpoint_id)
+
+    def _load(self, answered_again: Collection[str]) -> Waits[None]:
+        saver, threaded, latest = self.saver, self.threaded_saver, self.config(None)
+        if (replay := self.nesting.replay) is not None:
+            namespace = self.nesting.namespace
+            blocking, awaitable = replay.get_checkpoint, replay.aget_checkpoint
+            wait = Wait(
+                lambda: blocking(namespace, saver, latest), lambda: awaitable(namespace, threaded, latest)
+            )
+            self.saved = yield self._bounded(wait)
+            return
+        self.saved = head = yield self._bounded(either(saver.get_tuple, threaded.aget_tuple, latest))
+        if head is None:
+            return
+        if self.checkpoint_id and self.checkpoint_id != head.checkpoint["id"]:
+            addressed = self.config(self.checkpoint_id)
+            self.saved = yield self._bounded(either(saver.get_tuple, threaded.aget_tuple, addressed))
+        elif answered_again:
+            listing = Wait(lambda: list(saver.list(latest)), lambda: _listed(threaded.alist(latest)))
+            history = yield self._bounded(listing)
+            self.saved = next((one for one in history if PendingWrites(one).has_asked(answered_again)), head)
+        self.is_superseded = self.saved is not None and self.saved.checkpoint["id"] != head.checkpoint["id"]
+
+    def _bounded(self, wait: Wait) -> Wait:
+        if self._meter.remaining_seconds() is None or never_waits(self.saver):
+            return wait
+        return bounded(wait, Deadline(self._meter, WHO))
+
+
+async def _listed(checkpoints: AsyncIterator[CheckpointTuple]) -> list[CheckpointTuple]:
+    return [saved async for saved in checkpoints]

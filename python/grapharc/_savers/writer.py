@@ -1,0 +1,214 @@
+"""Makes one run's calls of a saver, in order, while the run goes on."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import copy_context
+from functools import partial
+from queue import SimpleQueue
+from threading import Lock
+from time import monotonic
+from typing import Any
+
+from langgraph.checkpoint.memory import InMemorySaver
+
+from grapharc._limits.bounded import is_done_in_time
+from grapharc._limits.cancellation import NAP_SECONDS
+from grapharc._pool import pool
+
+# A saver's method by its sync name with its arguments, or a function to call once it is reached.
+Operation = tuple[str, tuple[Any, ...]] | Callable[[], object]
+# Is put around each call, and is given the method's name.
+Watch = Callable[[str], AbstractContextManager[Any]]
+# Gives the seconds that a wait may still take. None is no limit.
+Patience = Callable[[], float] | None
+
+_METHODS = ("get_tuple", "put", "put_writes", "aget_tuple", "aput", "aput_writes")
+# How long a run that is being cancelled waits for its saves. After that they go on without it.
+CANCELLED_WAIT_SECONDS = 1.0
+# The event loop keeps no task alive by itself.
+_writing: set[asyncio.Task[None]] = set()
+
+
+def never_waits(saver: Any) -> bool:
+    """Whether it is the stock saver in memory, with none of its methods replaced."""
+    return type(saver) is InMemorySaver and not any(map(callable, map(vars(saver).get, _METHODS)))
+
+
+class Writer(ABC):
+    def __init__(self, saver: Any, watch: Watch | None) -> None:
+        self._saver = saver
+        self._watch = watch or nullcontext
+        self.error: BaseException | None = None
+        self._is_dropping = False
+
+    @abstractmethod
+    def submit(self, operation: Operation) -> None:
+        """From any thread."""
+
+    @abstractmethod
+    def mark(self) -> Callable[[Patience], Any]:
+        """Gives a function that waits for all that was submitted so far, and says whether it came in time."""
+
+    def close(self) -> None:  # noqa: B027
+        """Nothing more is submitted."""
+
+    def abandon(self) -> None:
+        """Make no further call."""
+        self._is_dropping = True
+
+    def _is_to_be_made(self, method: str) -> bool:
+        # A checkpoint needs all that came before it. A task's writes need only their checkpoint.
+        self._is_dropping |= method == "put" and self.error is not None
+        return not self._is_dropping
+
+    def _note(self, method: str, error: BaseException) -> None:
+        self.error = self.error or error
+        self._is_dropping |= method == "put"
+
+    def _perform(self, operation: Operation) -> None:
+        if not isinstance(operation, tuple):
+            operation()
+        elif self._is_to_be_made(method := operation[0]):
+            try:
+                with self._watch(method):
+                    getattr(self._saver, method)(*operation[1])
+            except Exception as error:
+                self._note(method, error)
+
+
+class InlineWriter(Writer):
+    """For a saver that never waits, and so would gain nothing from a thread."""
+
+    submit = Writer._perform
+
+    def mark(self) -> Callable[[Patience], bool]:
+        return lambda patience: True
+
+
+class ThreadWriter(Writer):
+    _queue: SimpleQueue[Callable[[], None] | None] | None = None
+
+    def submit(self, operation: Operation) -> None:
+        # The first comes before any task runs.
+        if (queue := self._queue) is None:
+            queue = self._queue = SimpleQueue()
+            pool.submit(partial(copy_context().run, _serve, queue))
+        queue.put(partial(self._perform_on_thread, operation))
+
+    def _perform_on_thread(self, operation: Operation) -> None:
+        try:
+            self._perform(operation)
+        except BaseException as error:
+            # The thread has to go on, or the run would wait for ever.
+            self._note("put", error)
+
+    def mark(self) -> Callable[[Patience], bool]:
+        # A bare lock, which Ctrl-C cannot leave in a state that would hold up the thread.
+        reached = Lock()
+        reached.acquire()
+        self.submit(reached.release)
+
+        def wait(patience: Patience) -> bool:
+            while not reached.acquire(timeout=NAP_SECONDS):
+                if patience is not None and patience() <= 0:
+                    return False
+            return True
+
+        return wait
+
+    def close(self) -> None:
+        if self._queue is not None:
+            self._queue.put(None)
+
+    __del__ = close
+
+
+def _serve(queue: SimpleQueue[Callable[[], None] | None]) -> None:
+    while (job := queue.get()) is not None:
+        job()
+        del job
+
+
+class TaskWriter(Writer):
+    """On the event loop, with the saver's async methods."""
+
+    def __init__(self, saver: Any, watch: Watch | None) -> None:
+        super().__init__(saver, watch)
+        self._loop = asyncio.get_running_loop()
+        self._context = copy_context()
+        self._queue: deque[Operation] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, operation: Operation) -> None:
+        self._queue.append(operation)
+        if asyncio._get_running_loop() is self._loop:
+            self._start()
+        else:
+            # A thread that was left behind may outlive the loop.
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._start)
+
+    def _start(self) -> None:
+        if self._queue and (self._task is None or self._task.done()):
+            self._task = self._loop.create_task(self._serve(), context=self._context.copy())
+            _writing.add(self._task)
+            self._task.add_done_callback(_writing.discard)
+
+    async def _serve(self) -> None:
+        while self._queue:
+            operation = self._queue.popleft()
+            if not isinstance(operation, tuple):
+                operation()
+            elif self._is_to_be_made(method := operation[0]):
+                try:
+                    with self._watch(method):
+                        await getattr(self._saver, f"a{method}")(*operation[1])
+                except Exception as error:
+                    self._note(method, error)
+                except asyncio.CancelledError as error:
+                    self._note("put", error)
+
+    def abandon(self) -> None:
+        super().abandon()
+        if self._task is not None:
+            self._task.cancel()
+
+    def mark(self) -> Callable[[Patience], Any]:
+        reached: asyncio.Future[None] = self._loop.create_future()
+        self.submit(partial(reached.set_result, None))
+
+        async def wait(patience: Patience) -> bool:
+            if patience is not None:
+                return await is_done_in_time(reached, patience)
+            await asyncio.shield(reached)
+            return True
+
+        return wait
+
+
+async def despite_cancellation(
+    wait: Callable[[Patience], Any], patience: Patience, *, is_cancelled: bool
+) -> bool:
+    """Wait for a mark, so that what has finished is stored before the caller goes on.
+
+    AnyIO cancels a task again at each turn of the loop, so no cancellation ends the wait at once.
+    """
+    cancellation = None
+    if not is_cancelled:
+        try:
+            return bool(await wait(patience))
+        except asyncio.CancelledError as error:
+            cancellation = error
+    ends = monotonic() + CANCELLED_WAIT_SECONDS
+    while True:
+        try:
+            await wait(lambda: ends - monotonic())
+            break
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is not None:
+        raise cancellation
+    return True
