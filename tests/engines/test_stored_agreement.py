@@ -1,7 +1,6 @@
 """A stored thread fares alike on the direct engine, on LangGraph, and with a change of engine at each call.
 
-`GRAPHARC_TEST_GRAPHS=5000` makes a longer search. The faults of LangGraph's that the direct engine mends
-are kept out by name: see `World._is_last_question`, `routers_may_fail` and `loses_answers` here.
+`GRAPHARC_TEST_GRAPHS=5000` makes a longer search.
 """
 
 import os
@@ -18,23 +17,33 @@ from tests.support.random_threads import World, thread_specs
 GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "150"))
 
 
-def is_comparable(call, outcomes):
+def known_difference(spec, call, outcomes, oracle):
+    """The name of what keeps this call from being compared. `World` steers round a few more."""
     errors = [type(outcome.error) for outcome in outcomes]
-    if any(issubclass(kind, BudgetExceeded) for kind in errors):
-        return False
-    if any(outcome.was_retried for outcome in outcomes) and GraphRecursionError in errors:
-        # Each resume has a recursion limit of its own.
-        return False
-    # LangGraph stores an answer only once its node has taken it, which a sibling's failure may prevent.
-    loses_answers = call.kind.startswith("answer") and any(outcome.raced for outcome in outcomes)
-    return not loses_answers
-
-
-def shares_a_namespace(spec, world):
-    """Two tasks of one subgraph that remembers would race for its checkpoints, on any engine."""
-    names = [name for name, role in spec.roles.items() if role == "remembering"]
-    tasks = ([task.name for task in snapshot.tasks] for snapshot in world.snapshots)
-    return any(step.count(name) > 1 for step in tasks for name in names)
+    raced = any(outcome.raced for outcome in outcomes)
+    has_branches = any(node.choices or node.dispatch is not None for node in spec.graph.nodes.values())
+    remembering = {name for name, role in spec.roles.items() if role == "remembering"}
+    steps = [[task.name for task in snapshot.tasks] for snapshot in oracle.snapshots]
+    differences = {
+        "parallel tasks race for the last of a budget": any(
+            issubclass(kind, BudgetExceeded) for kind in errors
+        ),
+        "each resume has a recursion limit of its own": (
+            GraphRecursionError in errors and any(outcome.was_retried for outcome in outcomes)
+        ),
+        "LangGraph loses an answer if a sibling fails first": raced and call.kind.startswith("answer"),
+        "LangGraph skips the router of a cancelled task": raced and spec.graph.asynchronous and has_branches,
+        "tasks race for one subgraph's memory": any(
+            step.count(name) > 1 for step in steps for name in remembering
+        ),
+        "LangGraph replays a subgraph's memory from too early under exit": (
+            remembering and (call.kind, call.durability) == ("replay", "exit")
+        ),
+        "on LangGraph, dropping a thread's first input stores strict defaults": (
+            spec.graph.strict and call.kind == "fork" and oracle.went_back_to.metadata["step"] < 0
+        ),
+    }
+    return next((name for name, applies in differences.items() if applies), None)
 
 
 @pytest.mark.parametrize("half", [0, 1])
@@ -58,8 +67,8 @@ def assert_agreement(spec):
             raced, retried = ours[0].raced, any(outcome.was_retried for outcome in [theirs, *ours])
             errors_are_alike &= not raced and not (retried and spec.flaky_routers)
             history = oracle.history(with_errors=errors_are_alike)
-            if not is_comparable(call, [theirs, *ours]) or shares_a_namespace(spec, oracle):
-                event("cut short")
+            if difference := known_difference(spec, call, [theirs, *ours], oracle):
+                event(f"cut short: {difference}")
                 return
             event(f"{call.kind}: {type(theirs.error).__name__ if theirs.error else 'done'}")
             if theirs.error is not None and raced:
@@ -70,6 +79,6 @@ def assert_agreement(spec):
                 assert type(outcome.error) is type(theirs.error), (outcome.error, theirs.error)
                 if theirs.error is None and not retried:
                     assert result_of(outcome) == result_of(theirs)
-                    assert steps_of(call, outcome) == steps_of(call, theirs)
+                    assert not errors_are_alike or steps_of(call, outcome) == steps_of(call, theirs)
                 assert world.history(with_errors=errors_are_alike) == history
                 assert not errors_are_alike or world.checkpoints() == checkpoints

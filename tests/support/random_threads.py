@@ -4,14 +4,16 @@ import asyncio
 import re
 import sqlite3
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
 from hypothesis import strategies as st
+from langgraph.channels import NamedBarrierValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.errors import InvalidUpdateError
 from langgraph.func import task
 from langgraph.graph import StateGraph
 
@@ -71,8 +73,11 @@ class ThreadSpec:
 @st.composite
 def thread_specs(draw, stream_modes=(None, None, "updates", ["updates", "values", "custom"])):
     graph = draw(graph_specs(mishaps=["mistyped"], one_in=40))
-    graph.budget = Budget(max_iterations=60, max_concurrency=graph.budget.max_concurrency)
     names = [name for name in graph.nodes if name != START]
+    roles = {name: draw(rarely(st.sampled_from(ROLES), None, 2)) for name in names}
+    # On LangGraph a node can wait for ever for a `@task` that has no thread left.
+    width = None if "task" in roles.values() else graph.budget.max_concurrency
+    graph.budget = Budget(max_iterations=60, max_concurrency=width)
     some = st.one_of(st.just("*"), st.lists(st.sampled_from(names), min_size=1, max_size=2))
     pauses = st.dictionaries(st.sampled_from(["interrupt_before", "interrupt_after"]), some, min_size=1)
 
@@ -84,7 +89,7 @@ def thread_specs(draw, stream_modes=(None, None, "updates", ["updates", "values"
     kinds = st.lists(st.sampled_from([*CALLS[:4] * 2, *CALLS]), min_size=2, max_size=6)
     return ThreadSpec(
         graph=graph,
-        roles={name: draw(rarely(st.sampled_from(ROLES), None, 2)) for name in names},
+        roles=roles,
         flaky_routers=draw(rarely(st.lists(st.sampled_from([START, *names]), max_size=3), [], 3)),
         pauses=draw(rarely(pauses, {}, 5)),
         sqlite=draw(st.booleans()),
@@ -135,6 +140,10 @@ class World:
 
     def __init__(self, spec, engines, resources: ExitStack):
         self.spec, self._engines, self._turn = spec, engines, spec.first_engine
+        # LangGraph goes on editing a join's arrivals while they wait to be saved.
+        resources.enter_context(
+            mock.patch.object(NamedBarrierValue, "checkpoint", lambda join: set(join.seen))
+        )
         self.saver = InMemorySaver()
         if spec.sqlite:
             connection = resources.enter_context(
@@ -191,7 +200,7 @@ class World:
                 return outcome
             given, options = self._arguments(call)
             self._routers_may_fail = routers_may_fail and engine == "direct"
-            while not self._run(self._graphs[engine], call, given, options, outcome):
+            while not self._run(engine, call, given, options, outcome):
                 given, options = None, {}
         except Exception as error:
             outcome.error = error
@@ -199,8 +208,8 @@ class World:
         return outcome
 
     def _past(self, call):
-        history = self.snapshots
-        return {"checkpoint_id": history[call.pick % len(history)].config["configurable"]["checkpoint_id"]}
+        self.went_back_to = self.snapshots[call.pick % len(self.snapshots)]
+        return {"checkpoint_id": self.went_back_to.config["configurable"]["checkpoint_id"]}
 
     def _update(self, graph, call):
         names = [None, *self.spec.roles]
@@ -237,7 +246,7 @@ class World:
             self.spec.roles[waiting[0]] != "ask twice" or question.value.endswith("1")
         )
 
-    def _run(self, graph, call, given, options, outcome):
+    def _run(self, engine, call, given, options, outcome):
         config = {"recursion_limit": self.spec.graph.recursion_limit, "metadata": {"user": "u"}}
         options = {
             **options,
@@ -246,7 +255,7 @@ class World:
             "durability": call.durability,
             "config": config,
         }
-        widths = []
+        graph, widths = self._graphs[engine], []
 
         def counting(scheduler, take_tasks=Scheduler.take_tasks):
             tasks = take_tasks(scheduler)
@@ -279,10 +288,10 @@ class World:
     def history(self, *, with_errors):
         """The whole of `get_state_history` and `get_state`, with each id as the order in which it came."""
         self.snapshots = list(self._reader.get_state_history("t"))
-        snapshots = [
-            *reversed(self.snapshots),
-            self._reader.get_state("t", subgraphs=True),
-        ]
+        snapshots = self.snapshots[::-1]
+        # It applies the pending writes, which may be in conflict.
+        with suppress(InvalidUpdateError):
+            snapshots.append(self._reader.get_state("t", subgraphs=True))
         return _numbered([_described(snapshot, with_errors) for snapshot in snapshots])
 
     def checkpoints(self):
@@ -325,7 +334,7 @@ def _sorted(value):
 def _steps(versions):
     """Versions without their random part."""
     return sorted(
-        (key, _steps(one) if isinstance(one, dict) else int(one[:32])) for key, one in versions.items()
+        (key, _steps(one) if isinstance(one, dict) else int(one[:32])) for key, one in versions.items() if one
     )
 
 

@@ -71,14 +71,21 @@ class Scheduler:
     def id_of(self, task: Task) -> str:
         if task.id is None:
             task.id = task_id(
-                self.checkpoint_id(), self.namespace, self.state.step, task.node.name, task.address
+                self.checkpoint_id(),
+                self.namespace_around(task),
+                self.state.step,
+                task.node.name,
+                task.address,
             )
         return task.id
 
+    def namespace_around(self, task: Task) -> str:
+        return self.namespace if task.caller is None else self.namespace_of(task.caller)
+
     def namespace_of(self, task: Task) -> str:
         """Where the graphs that it calls are stored."""
-        own = f"{task.node.name}:{self.id_of(task)}"
-        return f"{self.namespace}|{own}" if self.namespace else own
+        outer, own = self.namespace_around(task), f"{task.node.name}:{self.id_of(task)}"
+        return f"{outer}|{own}" if outer else own
 
     def take_tasks(self) -> list[Task]:
         """Turn what is due into tasks, in the order in which they start: `Send`s, then nodes by name."""

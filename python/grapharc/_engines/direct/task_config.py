@@ -127,15 +127,16 @@ class TaskConfigs:
             control=self.control,
         )
         # A `@task` reads and writes as the node that called it.
-        owner = task
+        owner, checkpoints = task, {**nesting.parents, nesting.namespace: checkpoint_id}
         while owner.caller is not None:
             owner = owner.caller
+            checkpoints[scheduler.namespace_of(owner)] = checkpoint_id
         return {
             **self._inherited.configurable,
             "thread_id": ctx.thread_id,
             "checkpoint_ns": namespace,
             "checkpoint_id": None,
-            "checkpoint_map": {**nesting.parents, nesting.namespace: checkpoint_id},
+            "checkpoint_map": checkpoints,
             CONTEXT_KEY: ctx,
             **task_keys(
                 task_id=identity,

@@ -52,6 +52,9 @@ class LangGraphEngine:
         self._options = options
         self._nested = nested
         self._keywords = {**options.streaming, **options.langgraph_keywords()}
+        if options.durability and not inner.checkpointer:
+            # LangGraph warns that it has no effect, but "sync" would then wait for a save that never began.
+            self._keywords["durability"] = "async"
 
     def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
         return read()

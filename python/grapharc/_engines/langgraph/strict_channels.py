@@ -141,7 +141,9 @@ class StrictChannel(BaseChannel[Any, Any, Any]):
         return self._group.schema.stored_form.encode(self.key, value)
 
     def is_available(self) -> bool:
-        return True
+        """Only a stored thread can lack a field: a required one that the class has gained since."""
+        group = self._group
+        return self.key in group.values or self.key in group.writes or not group.values
 
     def get(self) -> Any:
         try:

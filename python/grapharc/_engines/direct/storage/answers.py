@@ -24,14 +24,11 @@ class Answers(dict[str, Any]):
         if isinstance(resume, dict) and all(key in known or looks_like_interrupt_id(key) for key in resume):
             self.update({key: answer for key, answer in resume.items() if key in known})
             if strays := resume.keys() - self.keys():
-                warnings.warn(
-                    f"ignored the answer to {listing(strays)}: that is no open question",
-                    stacklevel=2,
-                )
+                warnings.warn(f"{listing(strays)} names no open question", stacklevel=2)
         elif len(shown) > 1:
             raise RuntimeError(
-                "When there are multiple pending interrupts, you must specify the interrupt id when resuming: "
-                f"Command(resume={{id: answer}}). Their ids are {listing(shown)}"
+                "When there are multiple pending interrupts, you must specify the interrupt id when "
+                f"resuming: Command(resume={{id: answer}}). Their ids are {listing(shown)}"
             )
         elif shown:
             [self._implied] = shown

@@ -62,7 +62,7 @@ class Questions:
                 known = self._askers[slot] if self._askers[slot:] else {}
                 is_known = known.get("id") == question.id
                 self._askers[slot:] = [known if is_known else {"id": question.id, "value": question.value}]
-        for slot, asker in enumerate(self._askers):
+        for slot, asker in reversed(list(enumerate(self._askers))):
             if (key := asker.get("id") or interrupt_id(self._namespace, slot)) in self.passed_down:
                 # What was asked after it followed from the old answer.
                 self.stored_answers[slot:] = [self.passed_down.pop(key)]

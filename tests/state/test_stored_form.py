@@ -1,0 +1,190 @@
+"""Strict state that has been through a checkpoint."""
+
+import operator
+from collections import deque
+from dataclasses import dataclass
+from enum import Enum
+from typing import Annotated
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    Json,
+    PostgresDsn,
+    create_model,
+    field_validator,
+    model_validator,
+)
+
+from grapharc import START, Command, GraphARC, GraphARCState, StateTypeError, interrupt
+from tests.support.graphs import chain, idle
+
+pytestmark = pytest.mark.usefixtures("engine")
+URL = "http://localhost/never-fetched"
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+class Link(BaseModel):
+    to: HttpUrl
+    at: tuple[int, int] = (0, 0)
+
+
+class Price(BaseModel):
+    cents: int
+
+    @field_validator("cents")
+    @classmethod
+    def from_euros(cls, euros):
+        return 100 * euros
+
+
+class Bill(BaseModel):
+    prices: list[Price]
+
+
+class Exact(BaseModel):
+    model_config = ConfigDict(strict=True)
+    at: tuple[int, int]
+
+
+@dataclass
+class Source:
+    address: HttpUrl
+
+
+def to_cents(euros):
+    assert euros < 100
+    return 100 * euros
+
+
+FIELDS = {
+    "tuple": (tuple[int, int], (1, 2)),
+    "nested tuples": (dict[str, list[tuple[str, int]]], {"k": [("a", 1)]}),
+    "set of tuples": (set[tuple[int, int]], {(1, 2)}),
+    "optional": (tuple[int, ...] | None, (1,)),
+    "deque": (deque[tuple[int]], deque([(1,)])),
+    "enum": (Colour, "red"),
+    "url": (HttpUrl, URL),
+    "url object": (HttpUrl, HttpUrl(URL)),
+    "dsn": (PostgresDsn, "postgres://localhost/never"),
+    "urls": (dict[str, set[HttpUrl]], {"k": {URL}}),
+    "url in a model": (list[Price | Link], [Link(to=URL)]),
+    "url in a dataclass": (Source, Source(HttpUrl(URL))),
+    "transformed": (Annotated[int, Field(le=99), AfterValidator(to_cents)], 5),
+    "parsed": (Annotated[tuple[str, ...], BeforeValidator(lambda text: text.split())], "a b"),
+    "json": (Json[list[int]], "[1]"),
+    "transformed items": (list[Annotated[str, AfterValidator(lambda text: f"<{text}>")]], ["a"]),
+    "transformed model": (Bill, {"prices": [{"cents": 5}]}),
+    "strict model": (Exact, Exact(at=(1, 2))),
+}
+
+
+@pytest.mark.parametrize("written_by", ["input", "node"])
+@pytest.mark.parametrize("kind", FIELDS)
+def test_a_value_is_the_same_after_a_pause(saver, kind, written_by):
+    annotation, given = FIELDS[kind]
+    schema, seen = create_model("Stored", value=(annotation | None, None), __base__=GraphARCState), []
+
+    def look(state):
+        seen.append(state.value)
+        interrupt("?")
+
+    write = lambda state: {"value": given} if written_by == "node" else None  # noqa: E731
+    graph = chain(write, look, schema=schema, strict=True).compile(saver)
+    graph.invoke({"value": given} if written_by == "input" else {}, thread_id="t")
+    seen.append(graph.get_state("t").values["value"])
+    seen.append(graph.invoke(Command(resume="go"), thread_id="t")["value"])
+    assert [repr(value) for value in seen] == [repr(schema(value=given).value)] * 4
+
+
+class Before(GraphARCState):
+    refund: int = 0
+
+
+def paused(saver, **given):
+    chain(idle, schema=Before, strict=True).compile(saver, interrupt_before=["a"]).invoke(
+        given, thread_id="t"
+    )
+
+
+def test_a_field_that_was_added_gets_its_default(driver, saver):
+    ids = iter(range(100))
+
+    class After(Before):
+        notes: Annotated[list[str], operator.add] = ["default"]
+        id: int = Field(default_factory=lambda: next(ids))
+
+    paused(saver)
+    graph = chain(lambda state: {"notes": [f"saw {state.id}"]}, schema=After, strict=True).compile(saver)
+    result = driver.invoke(graph, None, thread_id="t")
+    assert result["notes"] == ["default", f"saw {result['id']}"]
+    assert driver.state(graph, "t").values == result
+
+
+class Constrained(GraphARCState):
+    refund: int = Field(0, le=100)
+
+
+class Retyped(GraphARCState):
+    refund: list[int] | Annotated[int, Field(le=100)] = 0
+
+
+class Checked(Before):
+    @field_validator("refund")
+    @classmethod
+    def is_small(cls, refund):
+        if refund > 100:
+            raise ValueError("too much")
+        return refund
+
+
+class CheckedWhole(Before):
+    @model_validator(mode="after")
+    def is_small(self):
+        assert self.refund <= 100, "the refund is too large"
+        return self
+
+
+@pytest.mark.parametrize("given", [None, {}, Command(resume=1)], ids=repr)
+@pytest.mark.parametrize("schema", [Constrained, Retyped, Checked, CheckedWhole])
+def test_what_todays_class_refuses_reaches_no_node_and_can_be_repaired(driver, schema, given):
+    paused(saver := InMemorySaver(), refund=5000)
+    paid = []
+    graph = chain(lambda state: paid.append(state.refund), schema=schema, strict=True).compile(saver)
+    with pytest.raises(StateTypeError, match=r"stored state of thread 't'.*refund"):
+        driver.invoke(graph, given, thread_id="t")
+    assert (paid, graph.get_state("t").values) == ([], {"refund": 5000})
+    graph.update_state("t", {"refund": 50}, as_node=START)
+    driver.invoke(graph, None, thread_id="t")
+    assert paid == [50]
+
+
+def test_input_may_replace_what_is_invalid():
+    paused(saver := InMemorySaver(), refund=5000)
+    graph = chain(idle, schema=Constrained, strict=True).compile(saver)
+    assert graph.invoke({"refund": 5}, thread_id="t") == {"refund": 5}
+
+
+def test_a_required_field_that_was_added_is_named():
+    class After(Before):
+        owner: str
+
+    paused(saver := InMemorySaver())
+    graph = (
+        GraphARC(After, name="g", strict=True)
+        .add_node("a", idle, writes=())
+        .add_edge(START, "a")
+        .compile(saver)
+    )
+    with pytest.raises(StateTypeError, match="owner"):
+        graph.invoke(None, thread_id="t")
+    assert graph.invoke(Command(update={"owner": "me"}), thread_id="t") == {"refund": 0, "owner": "me"}
