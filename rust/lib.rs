@@ -6,6 +6,7 @@ mod copy;
 mod guard;
 mod keys;
 mod merge;
+mod stamp;
 mod tally;
 mod trace;
 
@@ -20,6 +21,8 @@ mod _core {
     use crate::keys::unknown_keys;
     #[pymodule_export]
     use crate::merge::fold;
+    #[pymodule_export]
+    use crate::stamp::{new_checkpoint_id, timestamp};
     #[pymodule_export]
     use crate::tally::Tally;
     #[pymodule_export]

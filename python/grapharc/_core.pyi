@@ -17,8 +17,10 @@ __all__ = [
     "deepcopy",
     "encode_event",
     "fold",
+    "new_checkpoint_id",
     "render_json",
     "select_lines",
+    "timestamp",
     "unknown_keys",
     "unshared_items",
 ]
@@ -57,6 +59,12 @@ def fold(reducer: Callable[[Any, Any], Any], start: Any, writes: Sequence[Any], 
 
 def unknown_keys(values: dict[Any, Any], allowed: frozenset[str], /) -> list[Any]:
     """Return the keys of `values` that are not in `allowed`, in order."""
+
+def new_checkpoint_id(after: str | None, /) -> str:
+    """A version 6 UUID that sorts after this process's earlier ones, and after `after` if that is one."""
+
+def timestamp() -> str:
+    """The time now, as `datetime.now(UTC).isoformat()` gives it."""
 
 @disjoint_base
 class Guard:

@@ -22,7 +22,7 @@ def as_send(route: Send | tuple[str, Any]) -> Send:
 
 def detach_payloads(routes: Sequence[Route]) -> Sequence[Route]:
     """`routes`, with a copy of each payload that anything else can reach."""
-    if all(isinstance(route, str) for route in routes):
+    if set(map(type, routes)) <= {str}:
         return routes
     listed = routes if isinstance(routes, list) else list(routes)
     return [

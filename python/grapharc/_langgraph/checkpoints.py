@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from langgraph.checkpoint.base.id import uuid6
+from langgraph.checkpoint.serde.jsonplus import _msgpack_default
 from xxhash import xxh3_128_hexdigest
 
 from grapharc._names import missing_synonyms
@@ -24,8 +24,11 @@ TASKS = "__pregel_tasks"
 NULL_TASK_ID = "00000000-0000-0000-0000-000000000000"
 INPUT = "__input__"
 
+# How a task came about: by an edge, or by a `Send` or a call.
+PULL = "__pregel_pull"
+PUSH = "__pregel_push"
+
 _EDGE = "branch:to:"
-_PUSH = "__pregel_push"
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 Write = tuple[str, Any]
@@ -63,25 +66,21 @@ def join_channel(sources: Iterable[str], target: str) -> str:
     return f"join:{'+'.join(sources)}:{target}"
 
 
-def new_checkpoint_id(step: int) -> str:
-    return str(uuid6(clock_seq=step))
-
-
-def task_id(checkpoint_id: str, namespace: str, step: int, name: str, address: Iterable[str]) -> str:
+def task_id(checkpoint_id: str, namespace: str, step: int, name: str, address: str) -> str:
     """The id under which LangGraph looks for a task's stored writes."""
-    text = f"{namespace}{'|' if namespace else ''}{name}{step}{name}{''.join(address)}"
+    text = f"{namespace}{'|' if namespace else ''}{name}{step}{name}{address}"
     digest = xxh3_128_hexdigest(bytes.fromhex(checkpoint_id.replace("-", "")) + text.encode())
     return f"{digest[:8]}-{digest[8:12]}-{digest[12:16]}-{digest[16:20]}-{digest[20:]}"
 
 
 def task_path(name: str, position: int | None) -> tuple[Any, ...]:
     """How LangGraph addresses a node that an edge triggered, or the `Send` at `position`."""
-    return ("__pregel_pull", name) if position is None else (_PUSH, position, False)
+    return (PULL, name) if position is None else (PUSH, position, False)
 
 
 def call_path(caller: tuple[Any, ...], number: int) -> tuple[Any, ...]:
     """How LangGraph addresses a task's `number`th call of a `@task`."""
-    return _PUSH, caller, number, True
+    return PUSH, caller, number, True
 
 
 def path_text(path: Any) -> str:
@@ -98,6 +97,11 @@ def interrupt_id(namespace: str, position: object) -> str:
 
 def looks_like_interrupt_id(key: object) -> bool:
     return isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) is not None
+
+
+def as_msgpack(model: Any) -> Any:
+    """What the stock serializer makes of a pydantic model, in a form that it copies through."""
+    return _msgpack_default(model)
 
 
 def is_reference(value: object) -> bool:
@@ -127,4 +131,4 @@ def new_replay_state(before: str) -> Any:
 
 
 def task_triggers(name: str, position: int | None) -> tuple[str, ...]:
-    return (edge_channel(name),) if position is None else (_PUSH,)
+    return (edge_channel(name),) if position is None else (PUSH,)

@@ -4,15 +4,13 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock
 from time import monotonic
 from typing import Any
-
-from langgraph.checkpoint.memory import InMemorySaver
 
 from grapharc._limits.bounded import is_done_in_time
 from grapharc._limits.cancellation import NAP_SECONDS
@@ -25,22 +23,16 @@ Watch = Callable[[str], AbstractContextManager[Any]]
 # Gives the seconds that a wait may still take. None is no limit.
 Patience = Callable[[], float] | None
 
-_METHODS = ("get_tuple", "put", "put_writes", "aget_tuple", "aput", "aput_writes")
 # How long a run that is being cancelled waits for its saves. After that they go on without it.
 CANCELLED_WAIT_SECONDS = 1.0
 # The event loop keeps no task alive by itself.
 _writing: set[asyncio.Task[None]] = set()
 
 
-def never_waits(saver: Any) -> bool:
-    """Whether it is the stock saver in memory, with none of its methods replaced."""
-    return type(saver) is InMemorySaver and not any(map(callable, map(vars(saver).get, _METHODS)))
-
-
 class Writer(ABC):
-    def __init__(self, saver: Any, watch: Watch | None) -> None:
+    def __init__(self, saver: Any, watch: Watch) -> None:
         self._saver = saver
-        self._watch = watch or nullcontext
+        self._watch = watch
         self.error: BaseException | None = None
         self._is_dropping = False
 
@@ -68,21 +60,18 @@ class Writer(ABC):
         self.error = self.error or error
         self._is_dropping |= method == "put"
 
-    def _perform(self, operation: Operation) -> None:
-        if not isinstance(operation, tuple):
-            operation()
-        elif self._is_to_be_made(method := operation[0]):
-            try:
-                with self._watch(method):
-                    getattr(self._saver, method)(*operation[1])
-            except Exception as error:
-                self._note(method, error)
-
 
 class InlineWriter(Writer):
     """For a saver that never waits, and so would gain nothing from a thread."""
 
-    submit = Writer._perform
+    def submit(self, operation: Operation) -> None:
+        if not isinstance(operation, tuple):
+            operation()
+        elif self.error is None or self._is_to_be_made(operation[0]):
+            try:
+                getattr(self._saver, operation[0])(*operation[1])
+            except Exception as error:
+                self._note(operation[0], error)
 
     def mark(self) -> Callable[[Patience], bool]:
         return lambda patience: True
@@ -96,14 +85,18 @@ class ThreadWriter(Writer):
         if (queue := self._queue) is None:
             queue = self._queue = SimpleQueue()
             pool.submit(partial(copy_context().run, _serve, queue))
-        queue.put(partial(self._perform_on_thread, operation))
+        queue.put(partial(self._perform, operation))
 
-    def _perform_on_thread(self, operation: Operation) -> None:
-        try:
-            self._perform(operation)
-        except BaseException as error:
-            # The thread has to go on, or the run would wait for ever.
-            self._note("put", error)
+    def _perform(self, operation: Operation) -> None:
+        if not isinstance(operation, tuple):
+            operation()
+        elif self._is_to_be_made(method := operation[0]):
+            try:
+                with self._watch(method):
+                    getattr(self._saver, method)(*operation[1])
+            except BaseException as error:
+                # Whatever it is, the thread has to go on, or the run would wait for ever.
+                self._note(method, error)
 
     def mark(self) -> Callable[[Patience], bool]:
         # A bare lock, which Ctrl-C cannot leave in a state that would hold up the thread.
@@ -135,7 +128,7 @@ def _serve(queue: SimpleQueue[Callable[[], None] | None]) -> None:
 class TaskWriter(Writer):
     """On the event loop, with the saver's async methods."""
 
-    def __init__(self, saver: Any, watch: Watch | None) -> None:
+    def __init__(self, saver: Any, watch: Watch) -> None:
         super().__init__(saver, watch)
         self._loop = asyncio.get_running_loop()
         self._context = copy_context()

@@ -171,6 +171,7 @@ def _start_storing(
     if thread.failure is not None:
         with watch.calling("get_tuple"):
             raise thread.failure
+    scheduler.latest_id = thread.latest_id
     builder = CheckpointBuilder(scheduler.plan, thread.saver, thread.saved, scheduler.state)
     checkpointer = Checkpointer(
         scheduler, thread, builder, Saves(thread, builder, run, watch, is_async=is_async)

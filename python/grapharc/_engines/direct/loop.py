@@ -1,7 +1,6 @@
 """The step loop. It does no I/O: it yields what it needs done, and a driver does it."""
 
-from collections.abc import Callable, Collection, Generator, Iterator
-from operator import methodcaller
+from collections.abc import Collection, Generator
 from typing import Any, NamedTuple
 
 from langgraph.errors import (
@@ -13,7 +12,6 @@ from langgraph.errors import (
 )
 from langgraph.types import Interrupt
 
-from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
@@ -22,7 +20,6 @@ from grapharc._waits import Wait, Waits
 
 # Tasks to perform, something to wait for, or None: hand out the chunks that there are.
 Request = list[Task] | Wait | None
-_BETWEEN_STEPS = methodcaller("between_steps")
 
 
 class Bounds(NamedTuple):
@@ -73,7 +70,7 @@ class StepLoop:
                 listener.on_step_start(tasks)
             if is_resumed_step:
                 is_resumed_step, tasks = False, runner.without_restored(tasks)
-                yield from self._waits(_BETWEEN_STEPS)
+                yield from filter(None, (listener.between_steps() for listener in listeners))
             if tasks:
                 yield tasks
             if (error := runner.cancel_scope.error) is not None:
@@ -85,19 +82,18 @@ class StepLoop:
             if listeners:
                 for listener in listeners:
                     listener.on_step_end(scheduler.tasks, was_written)
-                yield from self._waits(_BETWEEN_STEPS)
+                for listener in listeners:
+                    if wait := listener.between_steps():
+                        yield wait
                 yield None
             if after and _has_one_of(after, scheduler.tasks):
                 scheduler.take_tasks()
                 break
         yield from self._pause()
 
-    def _waits(self, ask: Callable[[Listener], Wait | None]) -> Iterator[Wait]:
-        return filter(None, map(ask, self._listeners))
-
     def _pause(self) -> Generator[Request, None, None]:
         scheduler, interrupts = self._scheduler, self._interrupts()
-        yield from self._waits(methodcaller("before_pause"))
+        yield from filter(None, (listener.before_pause() for listener in self._listeners))
         if self._is_nested:
             raise GraphInterrupt(tuple(interrupts))
         # The caller sees what the other tasks wrote. The checkpoint stays that before the step.

@@ -10,7 +10,7 @@ from grapharc._execution.node import NodeRunner
 from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.checkpoints import edge_channel, join_channel
+from grapharc._langgraph.checkpoints import Write, edge_channel, join_channel, path_text, task_path
 from grapharc._langgraph.parameters import extras_for
 from grapharc._state.strict import StrictSchema
 from grapharc._state.views import View
@@ -25,7 +25,18 @@ class Join(NamedTuple):
 class PlanNode:
     """A node with all that leaves it. That of `START` has no `spec` and no `runner`."""
 
-    __slots__ = ("branches", "is_sync", "joins", "name", "runner", "spec", "successors", "triggers")
+    __slots__ = (
+        "branches",
+        "edge_writes",
+        "is_sync",
+        "joins",
+        "name",
+        "path_text",
+        "runner",
+        "spec",
+        "successors",
+        "triggers",
+    )
 
     def __init__(self, name: str, spec: GraphNode | None, runner: NodeRunner | None) -> None:
         self.name = name
@@ -33,6 +44,9 @@ class PlanNode:
         self.runner = runner
         self.successors: list[str] = []
         self.joins: list[Join] = []
+        # What LangGraph would store for these two.
+        self.edge_writes: list[Write] = []
+        self.path_text = path_text(task_path(name, None))
         self.branches: list[tuple[Branch, View, list[str]]] = []
         # The channels that start it, sorted.
         self.triggers: tuple[str, ...] = (START if spec is None else edge_channel(name),)
@@ -65,11 +79,13 @@ class ExecutionPlan:
     def _add_edge(self, sources: str | list[str], target: str) -> None:
         if isinstance(sources, str):
             self.nodes[sources].successors.append(target)
+            self.nodes[sources].edge_writes.append((edge_channel(target), None))
         elif (channel := join_channel(sources, target)) not in self.joins:
             join = self.joins[channel] = Join(channel, frozenset(sources), target)
             self.nodes[target].triggers = tuple(sorted((*self.nodes[target].triggers, channel)))
             for source in join.sources:
                 self.nodes[source].joins.append(join)
+                self.nodes[source].edge_writes.append((channel, source))
 
     def encode(self, channel: str, value: Any) -> Any:
         """A value or a write as it is stored."""

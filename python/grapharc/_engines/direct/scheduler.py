@@ -7,11 +7,11 @@ from typing import Any
 from langgraph.constants import END, START
 from langgraph.types import Send
 
-from grapharc._core import unshared_items
+from grapharc._core import new_checkpoint_id, unshared_items
 from grapharc._engines.direct.plan import ExecutionPlan, Join
 from grapharc._engines.direct.task import Task
 from grapharc._execution.node import Outcome
-from grapharc._langgraph.checkpoints import new_checkpoint_id, task_id, task_path
+from grapharc._langgraph.checkpoints import task_id, task_path
 from grapharc._state.reducers import EMPTY, merge, only_write
 from grapharc._state.revalidation import Revalidator
 from grapharc._state.views import View
@@ -49,6 +49,8 @@ class Scheduler:
         self.namespace = namespace
         # Those of the current step, in the order in which their writes land.
         self.tasks: list[Task] = []
+        # A thread's latest checkpoint is that with the highest id, whichever machine's clock made it.
+        self.latest_id: str | None = None
         self._revalidator = Revalidator()
 
     def stored(self) -> dict[str, Any]:
@@ -65,7 +67,7 @@ class Scheduler:
     def checkpoint_id(self) -> str:
         state = self.state
         if state.checkpoint_id is None:
-            state.checkpoint_id = new_checkpoint_id(state.step - 1)
+            state.checkpoint_id = self.latest_id = new_checkpoint_id(self.latest_id)
         return state.checkpoint_id
 
     def id_of(self, task: Task) -> str:

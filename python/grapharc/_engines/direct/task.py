@@ -5,7 +5,7 @@ from typing import Any
 
 from grapharc._engines.direct.plan import PlanNode
 from grapharc._graph.routes import Route
-from grapharc._langgraph.checkpoints import call_path, path_text, task_path, task_triggers
+from grapharc._langgraph.checkpoints import PULL, PUSH, call_path, path_text, task_path, task_triggers
 
 
 class Task:
@@ -44,17 +44,20 @@ class Task:
         return task_path(self.node.name, self.position)
 
     @property
+    def path_text(self) -> str:
+        return self.node.path_text if self.position is None and self.caller is None else path_text(self.path)
+
+    @property
     def triggers(self) -> tuple[str, ...]:
         is_pushed = self.position is not None or self.caller is not None
         return task_triggers(self.node.name, 0) if is_pushed else self.node.triggers
 
     @property
-    def address(self) -> tuple[str, ...]:
+    def address(self) -> str:
         """What its id is made from, besides its checkpoint and its name."""
-        kind, *place = self.path
         if self.caller is not None:
-            return kind, path_text(place[0]), str(self.number)
-        return (kind, *self.node.triggers) if self.position is None else (kind, str(self.position))
+            return f"{PUSH}{self.caller.path_text}{self.number}"
+        return PULL + "".join(self.node.triggers) if self.position is None else f"{PUSH}{self.position}"
 
     def writes(self) -> list[tuple[str, Any]]:
         return [*self.pushed, *(self.update or {}).items()]

@@ -60,9 +60,11 @@ class Checkpointer(Listener):
     def save(self, source: Literal["input", "loop", "fork"]) -> None:
         """Make a checkpoint of the scheduler's state."""
         scheduler = self._scheduler
-        metadata = CheckpointMetadata(
-            source=source, step=scheduler.state.step - 1, parents=self._thread.nesting.parents
-        )
+        metadata: CheckpointMetadata = {
+            "source": source,
+            "step": scheduler.state.step - 1,
+            "parents": self._thread.nesting.parents,
+        }
         self.saves.put(scheduler.checkpoint_id(), metadata)
 
     def task_keys(self) -> dict[str, Any]:
@@ -131,9 +133,8 @@ class Checkpointer(Listener):
     def on_task_end(self, task: Task) -> None:
         if task.is_restored:
             return
-        node, saved = task.node, self.saved.get(self._scheduler.id_of(task))
-        writes = self._writes(task) + route_writes(node.successors)
-        writes += [(join.channel, node.name) for join in node.joins]
+        saved = self.saved.get(self._scheduler.id_of(task)) if self.saved else None
+        writes = self._writes(task) + task.node.edge_writes
         if saved is not None and saved.outputs and not self.is_replaying:
             # A saver keeps the earlier writes by position, so the routes go after them.
             later = route_writes(task.routes)
@@ -180,7 +181,7 @@ class Checkpointer(Listener):
         self._put(task, writes)
 
     def _put(self, task: Task, writes: list[Write]) -> None:
-        self.saves.put_writes(self._scheduler.id_of(task), writes, task.path)
+        self.saves.put_writes(self._scheduler.id_of(task), writes, task.path_text)
 
     def _store_annex(self, task: Task, kind: Literal["questions", "unrouted"], content: Any) -> None:
         if content:

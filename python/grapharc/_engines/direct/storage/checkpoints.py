@@ -1,13 +1,13 @@
 """The scheduler's state as a checkpoint, and back."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from typing import Any, cast
 
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointTuple
 from langgraph.constants import START
 from langgraph.types import Command, Send
 
+from grapharc._core import timestamp
 from grapharc._engines.direct.plan import ExecutionPlan, Join
 from grapharc._engines.direct.scheduler import SchedulerState
 from grapharc._engines.direct.task import Task
@@ -85,7 +85,7 @@ class CheckpointBuilder:
         self._next_version = saver.get_next_version
         self._versions: ChannelVersions = dict(saved.checkpoint["channel_versions"]) if saved else {}
         self._seen: dict[str, ChannelVersions] = dict(saved.checkpoint["versions_seen"]) if saved else {}
-        self._latest = max(self._versions.values(), default=None)
+        self._latest: Any = max(self._versions.values(), default=None)
         self._unsaved: ChannelVersions = {}
         self._updated: list[str] | None = None
         stored = saved.checkpoint["channel_values"] if saved else {}
@@ -173,7 +173,7 @@ class CheckpointBuilder:
 
     def _bump(self, channels: Iterable[str]) -> None:
         self._latest = self._next_version(self._latest, None)
-        bumped = dict.fromkeys(channels, cast(Any, self._latest))
+        bumped = dict.fromkeys(channels, self._latest)
         self._versions |= bumped
         self._unsaved |= bumped
 
@@ -185,14 +185,14 @@ class CheckpointBuilder:
             values = {name: plan.stored_form.encode(name, value) for name, value in values.items()}
         if TASKS in versions:
             values[TASKS] = []
-        checkpoint = Checkpoint(
-            v=FORMAT_VERSION,
-            ts=datetime.now(UTC).isoformat(),
-            id=checkpoint_id,
-            channel_values={**values, **self._barriers, **self._due},
-            channel_versions=versions.copy(),
-            versions_seen=self._seen.copy(),
-            updated_channels=None if self._updated is None else sorted(self._updated),
-        )
+        checkpoint: Checkpoint = {
+            "v": FORMAT_VERSION,
+            "ts": timestamp(),
+            "id": checkpoint_id,
+            "channel_values": {**values, **self._barriers, **self._due},
+            "channel_versions": versions.copy(),
+            "versions_seen": self._seen.copy(),
+            "updated_channels": None if self._updated is None else sorted(self._updated),
+        }
         unsaved, self._unsaved = self._unsaved, {}
         return checkpoint, unsaved

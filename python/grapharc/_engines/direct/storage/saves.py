@@ -13,8 +13,9 @@ from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder
 from grapharc._engines.direct.storage.thread import WHO, StoredThread
 from grapharc._engines.saver_watch import SaverWatch
 from grapharc._execution.run import Run
-from grapharc._langgraph.checkpoints import Write, path_text
+from grapharc._langgraph.checkpoints import Write
 from grapharc._limits.deadline import Deadline
+from grapharc._savers.stock import ItemEncoder, never_waits
 from grapharc._savers.writer import (
     InlineWriter,
     Patience,
@@ -22,7 +23,6 @@ from grapharc._savers.writer import (
     ThreadWriter,
     Writer,
     despite_cancellation,
-    never_waits,
 )
 from grapharc._waits import Wait, Waits
 
@@ -42,8 +42,9 @@ class Saves:
         self._deadline = Deadline(run.meter, WHO) if run.timed else None
         saver = thread.threaded_saver if is_async else thread.saver
         self._is_inline = never_waits(thread.saver)
+        self._encoder = ItemEncoder.of(thread.saver)
         kind = InlineWriter if self._is_inline else TaskWriter if is_async else ThreadWriter
-        self._writer: Writer = kind(saver, None if self._is_inline else watch.calling)
+        self._writer: Writer = kind(saver, watch.calling)
         self._takes_path = _takes_path(saver.aput_writes if kind is TaskWriter else saver.put_writes)
         # That of the latest checkpoint that was submitted.
         self.config = thread.config(thread.saved and thread.saved.checkpoint["id"])
@@ -51,7 +52,7 @@ class Saves:
         self._mark: Callable[[Patience], Any] | None = None
         # What is held back under `durability="exit"`.
         self._held: tuple[str, CheckpointMetadata] | None = None
-        self._held_writes: list[tuple[str, list[Write], Any]] = []
+        self._held_writes: list[tuple[str, list[Write], str]] = []
         self._is_closed = False
 
     def put(self, checkpoint_id: str, metadata: CheckpointMetadata) -> None:
@@ -62,11 +63,13 @@ class Saves:
 
     def _put(self, checkpoint_id: str, metadata: CheckpointMetadata) -> None:
         checkpoint, new_versions = self._builder.build(checkpoint_id)
+        if self._encoder is not None:
+            self._encoder.encode(checkpoint["channel_values"], new_versions)
         self._writer.submit(("put", (self.config, checkpoint, metadata, new_versions)))
         self.config = self._thread.config(checkpoint_id)
         self._since_mark += 1
 
-    def put_writes(self, task_id: str, writes: list[Write], path: Any = "") -> None:
+    def put_writes(self, task_id: str, writes: list[Write], path: str = "") -> None:
         """From any thread. `writes` must be all replaceable or none, or some savers keep the old ones."""
         if self._is_closed:
             return
@@ -75,9 +78,9 @@ class Saves:
         else:
             self._put_writes(task_id, writes, path)
 
-    def _put_writes(self, task_id: str, writes: list[Write], path: Any) -> None:
+    def _put_writes(self, task_id: str, writes: list[Write], path: str) -> None:
         arguments = (self.config, writes, task_id)
-        self._writer.submit(("put_writes", (*arguments, path_text(path)) if self._takes_path else arguments))
+        self._writer.submit(("put_writes", (*arguments, path) if self._takes_path else arguments))
 
     def once_stored(self, callback: Callable[[], object]) -> None:
         """Call it, on any thread, if all that was submitted so far gets stored."""

@@ -13,7 +13,7 @@ from grapharc._limits.bounded import bounded
 from grapharc._limits.budget import BudgetMeter
 from grapharc._limits.deadline import Deadline
 from grapharc._savers.proxy import ThreadedSaver
-from grapharc._savers.writer import never_waits
+from grapharc._savers.stock import never_waits
 from grapharc._waits import Wait, Waits, either
 
 WHO = "the checkpointer"
@@ -21,6 +21,7 @@ WHO = "the checkpointer"
 
 class StoredThread:
     saved: CheckpointTuple | None = None
+    latest_id: str | None = None
     # Whether the thread has a later checkpoint than `saved`.
     is_superseded = False
     # It is raised once the run has begun, so that it is on the trace.
@@ -69,6 +70,7 @@ class StoredThread:
         self.saved = head = yield self._bounded(either(saver.get_tuple, threaded.aget_tuple, latest))
         if head is None:
             return
+        self.latest_id = head.checkpoint["id"]
         if self.checkpoint_id and self.checkpoint_id != head.checkpoint["id"]:
             addressed = self.config(self.checkpoint_id)
             self.saved = yield self._bounded(either(saver.get_tuple, threaded.aget_tuple, addressed))
