@@ -4,7 +4,6 @@ It is a generator that yields each `Wait` and is sent its result.
 """
 
 from collections.abc import Awaitable, Callable, Generator
-from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,8 +26,8 @@ def either(
 
 
 def drive(waits: Waits[_T]) -> _T:
-    with closing(waits):
-        resume: Callable[[], Wait] = waits.__next__
+    resume: Callable[[], Wait] = waits.__next__
+    try:
         while True:
             try:
                 wait = resume()
@@ -39,11 +38,13 @@ def drive(waits: Waits[_T]) -> _T:
                 resume = partial(waits.send, wait.blocking())
             except Exception as error:
                 resume = partial(waits.throw, error)
+    finally:
+        waits.close()
 
 
 async def adrive(waits: Waits[_T]) -> _T:
-    with closing(waits):
-        resume: Callable[[], Wait] = waits.__next__
+    resume: Callable[[], Wait] = waits.__next__
+    try:
         while True:
             try:
                 wait = resume()
@@ -54,3 +55,5 @@ async def adrive(waits: Waits[_T]) -> _T:
                 resume = partial(waits.send, await wait.awaitable())
             except Exception as error:
                 resume = partial(waits.throw, error)
+    finally:
+        waits.close()

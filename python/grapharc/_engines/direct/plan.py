@@ -58,12 +58,16 @@ class ExecutionPlan:
     def __init__(self, spec: GraphSpec) -> None:
         self.schema = spec.schema
         self.channels = spec.channels
+        # That of the state class, unless a node or a router has added channels of its own.
+        self.whole_view = spec.schema.view if len(spec.channels) == len(spec.schema.view.channels) else None
         self.stored_form = spec.schema.stored_form if isinstance(spec.schema, StrictSchema) else None
         self.reducers = {
             name: channel.operator
             for name, channel in spec.channels.items()
             if isinstance(channel, BinaryOperatorAggregate)
         }
+        starts = {name: self.channels[name] for name in self.reducers if not spec.schema.is_strict}
+        self._start_types = [(name, type(each.get())) for name, each in starts.items() if each.is_available()]
         self.nodes = {START: PlanNode(START, None, None)}
         for name, node in spec.nodes.items():
             self.nodes[name] = PlanNode(name, node, runner_for(node, spec.schema))
@@ -96,7 +100,4 @@ class ExecutionPlan:
 
     def start_values(self) -> dict[str, Any]:
         """Made anew, since a run's result hands them out."""
-        if self.schema.is_strict:
-            return {}
-        fresh = {name: self.channels[name] for name in self.reducers if self.channels[name].is_available()}
-        return {name: type(channel.get())() for name, channel in fresh.items()}
+        return {name: kind() for name, kind in self._start_types}

@@ -39,7 +39,7 @@ class SchedulerState:
     checkpoint_id: str | None = None
 
     def due_nodes(self) -> set[str]:
-        return self.triggered.union(join.target for join in self.joined) if self.joined else self.triggered
+        return self.triggered.union(join.target for join in self.joined)
 
 
 class Scheduler:
@@ -62,7 +62,10 @@ class Scheduler:
 
     def state_for(self, view: View, values: dict[str, Any]) -> Any:
         """What a node or a branch is to get a copy of."""
-        return self._revalidator.build(view, self.select(view.channels, values))
+        is_whole = view is self.plan.whole_view
+        return self._revalidator.build(
+            view, values.copy() if is_whole else self.select(view.channels, values)
+        )
 
     def checkpoint_id(self) -> str:
         state = self.state
@@ -92,7 +95,7 @@ class Scheduler:
     def take_tasks(self) -> list[Task]:
         """Turn what is due into tasks, in the order in which they start: `Send`s, then nodes by name."""
         state = self.state
-        names = state.due_nodes()
+        names = state.due_nodes() if state.joined else state.triggered
         self.tasks = named = self._named_tasks(names) if names else []
         if state.input is not None:
             named.append(start := Task(self.plan.nodes[START], None, None))
@@ -121,7 +124,7 @@ class Scheduler:
     def _named_tasks(self, names: set[str]) -> list[Task]:
         states: dict[View, Any] = {}
         tasks = []
-        for name in sorted(names):
+        for name in sorted(names) if len(names) > 1 else names:
             node = self.plan.nodes[name]
             assert node.spec is not None
             view = node.spec.view
@@ -140,9 +143,18 @@ class Scheduler:
         return task.preview
 
     def merged(self, tasks: Sequence[Task]) -> dict[str, Any]:
+        reducers = self.plan.reducers
+        if len(tasks) == 1 and (update := tasks[0].update) and not tasks[0].pushed:
+            # The usual step, by the shortest way.
+            before = self.state.values
+            values = before | update
+            for name in update:
+                if name in reducers:
+                    values[name] = merge(reducers[name], before.get(name, EMPTY), [update[name]])
+            return values
         if not (writes := writes_of(tasks)):
             return self.state.values
-        values, reducers = self.state.values.copy(), self.plan.reducers
+        values = self.state.values.copy()
         for name, written in writes.items():
             if name in reducers:
                 values[name] = merge(reducers[name], values.get(name, EMPTY), written)
@@ -154,7 +166,8 @@ class Scheduler:
         """Say whether there were any."""
         state = self.state
         before = state.values
-        state.values = self.preview(tasks[0]) if len(tasks) == 1 else self.merged(tasks)
+        preview = tasks[0].preview if len(tasks) == 1 else None
+        state.values = self.merged(tasks) if preview is None else preview
         return state.values is not before
 
     def advance(self) -> None:

@@ -9,26 +9,27 @@ from grapharc._langgraph.checkpoints import PULL, PUSH, call_path, path_text, ta
 
 
 class Task:
-    # Most tasks set few of these, and a wide step makes thousands.
-    update: dict[str, Any] | None = None
-    routes: Sequence[Route] = ()
-    # What the body wrote through its config, ahead of its update.
-    pushed: Sequence[tuple[str, Any]] = ()
-    # Whether the node is through, whatever becomes of its branches.
-    has_outcome = False
-    # The state with this task's writes alone, as its branches saw it.
-    preview: dict[str, Any] | None = None
-    # Whether all that it did was read from the saver.
-    is_restored = False
-    timeout: Any = None
-    # What its config's scratchpad is made from.
-    counters: Any = None
-    # For a call of a `@task`, the task that made it, and its place among that task's calls.
-    caller: "Task | None" = None
-    number = 0
-    id: str | None = None
-    # Who is running, for a deadline that has to give up on the thread.
-    busy: str | None = None
+    __slots__ = (
+        "busy",
+        "caller",
+        "counters",
+        "given",
+        "has_outcome",
+        "id",
+        "is_restored",
+        "node",
+        "number",
+        "position",
+        "preview",
+        "pushed",
+        "routes",
+        "timeout",
+        "unshared",
+        "update",
+    )
+
+    # For a call of a `@task`, its place among its caller's calls.
+    number: int
 
     def __init__(self, node: PlanNode, given: Any, position: int | None, unshared: bool = False) -> None:
         self.node = node
@@ -36,6 +37,22 @@ class Task:
         # Its place among the step's `Send`s, if it is one.
         self.position = position
         self.unshared = unshared
+        self.update: dict[str, Any] | None = None
+        self.routes: Sequence[Route] = ()
+        # What the body wrote through its config, ahead of its update.
+        self.pushed: Sequence[tuple[str, Any]] = ()
+        # Whether the node is through, whatever becomes of its branches, and whether both were stored already.
+        self.has_outcome = self.is_restored = False
+        # The state with this task's writes alone, as its branches saw it.
+        self.preview: dict[str, Any] | None = None
+        self.timeout: Any = None
+        # What its config's scratchpad is made from.
+        self.counters: Any = None
+        # The task that called it, if it is a `@task`.
+        self.caller: Task | None = None
+        self.id: str | None = None
+        # Who is running, for a deadline that has to give up on the thread.
+        self.busy: str | None = None
 
     @property
     def path(self) -> tuple[Any, ...]:

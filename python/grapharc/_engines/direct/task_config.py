@@ -85,7 +85,7 @@ class TaskConfigs:
         scheduler, inherited = self._scheduler, self._inherited
         namespace = scheduler.namespace_of(task)
         if self._checkpointer is None:
-            vars(task).setdefault("counters", PlainCounters(inherited.nesting.scratchpad))
+            task.counters = task.counters or PlainCounters(inherited.nesting.scratchpad)
             open_runs = None
         else:
             open_runs = self._checkpointer.questions_of(task).open_runs

@@ -90,7 +90,7 @@ class Checkpointer(Listener):
                 self._is_stored_as,
             )
             # Two threads of one node may get here at once.
-            vars(task).setdefault("counters", questions)
+            task.counters = task.counters or questions
         found: Questions = task.counters
         return found
 
