@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test test-versions test-oldest lint wheels test-wheels bench bench-publish
+.PHONY: build demo test test-versions test-oldest test-agreement lint wheels test-wheels bench bench-publish
 
 build: $(VENV)/.built
 
@@ -21,6 +21,9 @@ test-versions:
 	set -e; for python in $(PYTHONS); do \
 		$(MAKE) test PYTHON=$$python VENV=.venv-$$($$python -c 'import sys; print(sys.implementation.cache_tag)'); \
 	done
+
+test-agreement: build $(VENV)/.group-test
+	GRAPHARC_TEST_GRAPHS=5000 $(BIN)/pytest -q -n auto --dist worksteal tests/engines/test_*agreement.py
 
 # The oldest supported libraries.
 test-oldest:

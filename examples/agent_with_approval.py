@@ -1,17 +1,19 @@
-"""A tool-calling agent that pauses for a person's approval before it refunds an order."""
+"""A tool-calling agent that pauses for a person's approval before it refunds an order.
+
+python agent_with_approval.py ask threads.db           # pauses, and exits
+python agent_with_approval.py answer threads.db yes    # goes on, in a new process
+"""
 
 import argparse
 from typing import Annotated
 
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import tool
-from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph.message import add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, interrupt
 
-from grapharc import Budget, GraphARC, GraphARCState
-from grapharc.runtime.graph import END, START
+from grapharc import END, START, Budget, Command, CompiledGraphARC, GraphARC, GraphARCState, interrupt
 from grapharc.testing import ScriptedChatModel
 
 refunded: list[str] = []
@@ -38,15 +40,16 @@ def refund(order: str) -> str:
 
 
 TOOLS = [look_up, refund]
-SCRIPT: list[str | AIMessage] = [
-    AIMessage("", tool_calls=[{"name": "look_up", "args": {"order": "A-17"}, "id": "1"}]),
-    AIMessage("", tool_calls=[{"name": "refund", "args": {"order": "A-17"}, "id": "2"}]),
-    "Your request has been dealt with.",
-]
-model = ScriptedChatModel(responses=SCRIPT).bind_tools(TOOLS)
+# A stand-in for a model: its reply to each length of conversation.
+SCRIPT: dict[int, str | AIMessage] = {
+    1: AIMessage("", tool_calls=[{"name": "look_up", "args": {"order": "A-17"}, "id": "1"}]),
+    3: AIMessage("", tool_calls=[{"name": "refund", "args": {"order": "A-17"}, "id": "2"}]),
+}
 
 
 def think(chat: Chat) -> dict[str, object]:
+    reply = SCRIPT.get(len(chat.messages), "Your request has been dealt with.")
+    model = ScriptedChatModel(responses=[reply]).bind_tools(TOOLS)
     return {"messages": [model.invoke(chat.messages)]}
 
 
@@ -57,20 +60,33 @@ agent.add_edge(START, "think").add_edge("tools", "think")
 agent.add_conditional_edge("think", tools_condition, {"tools": "tools", END: END})
 
 
-def main(answer: str) -> None:
-    graph = agent.compile(InMemorySaver())
-    paused = graph.invoke({"messages": [("user", "Where is order A-17?")]}, thread_id="ticket-1")
-    [question] = paused["__interrupt__"]
-    print(f"paused: {question.value} {answer}")
+def ask(graph: CompiledGraphARC) -> None:
+    result = graph.invoke({"messages": [("user", "Where is order A-17?")]}, thread_id="ticket-1")
+    for question in result.get("__interrupt__", ()):
+        print(f"paused: {question.value}")
 
-    result = graph.invoke(Command(resume=answer), thread_id="ticket-1")
-    for message in result["messages"]:
+
+def answer(graph: CompiledGraphARC, verdict: str) -> None:
+    # An answer that names its question cannot approve a later one, however often it is sent.
+    answers = {question.id: verdict for question in graph.get_state("ticket-1").interrupts}
+    if not answers:
+        print("nothing is waiting for an answer")
+        return
+    for message in graph.invoke(Command(resume=answers), thread_id="ticket-1")["messages"]:
         if message.text:
             print(f"{message.type}: {message.text}")
     print(f"refunded: {refunded}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("answer", nargs="?", choices=["yes", "no"], default="yes")
-    main(parser.parse_args().answer)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("action", choices=["ask", "answer"])
+    parser.add_argument("database")
+    parser.add_argument("verdict", nargs="?", choices=["yes", "no"], default="yes")
+    arguments = parser.parse_args()
+    with SqliteSaver.from_conn_string(arguments.database) as saver:
+        compiled = agent.compile(saver)
+        if arguments.action == "ask":
+            ask(compiled)
+        else:
+            answer(compiled, arguments.verdict)

@@ -14,10 +14,8 @@ from typing import Annotated
 
 from distributed import Client
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.types import Command, RetryPolicy, interrupt
 
-from grapharc import Budget, GraphARC, GraphARCState
-from grapharc.runtime.graph import START
+from grapharc import START, Budget, Command, GraphARC, GraphARCState, RetryPolicy, interrupt
 
 SLICE = 25_000
 

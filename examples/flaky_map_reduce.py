@@ -6,10 +6,8 @@ from collections import Counter
 from typing import Annotated
 
 from langgraph.errors import NodeTimeoutError
-from langgraph.types import RetryPolicy
 
-from grapharc import Budget, GraphARC, GraphARCState
-from grapharc.runtime.graph import START
+from grapharc import START, Budget, GraphARC, GraphARCState, RetryPolicy
 from grapharc.testing import ScriptedChatModel
 
 models = [ScriptedChatModel(responses=[topic], on_exhausted="repeat") for topic in ("billing", "delivery")]

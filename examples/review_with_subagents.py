@@ -7,8 +7,7 @@ from typing import Annotated
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from grapharc import Budget, GraphARC, GraphARCState
-from grapharc.runtime.graph import START
+from grapharc import START, Budget, GraphARC, GraphARCState
 from grapharc.testing import ScriptedChatModel
 
 REPLIES = {

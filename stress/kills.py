@@ -1,4 +1,7 @@
-"""Kills checkpointed runs with SIGKILL at a random moment, and resumes them from their SQLite file."""
+"""Kills checkpointed runs with SIGKILL at a random moment, and resumes them from their SQLite file.
+
+They run on the direct engine. One in four is resumed on LangGraph.
+"""
 
 import multiprocessing
 import operator
@@ -17,6 +20,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from grapharc import GraphARC, GraphARCState
 from grapharc._api.compiled import CompiledGraphARC
+from grapharc._engines.choice import EngineName
 from grapharc.observe.trace import TraceRecorder
 from grapharc.runtime.graph import END, START
 from stress.options import seeded_parser
@@ -56,7 +60,7 @@ def _gather(state: State) -> dict[str, Any]:
 
 
 @contextmanager
-def opened(directory: Path) -> Iterator[CompiledGraphARC]:
+def opened(directory: Path, engine: EngineName = "direct") -> Iterator[CompiledGraphARC]:
     graph = GraphARC(State, name="kills", trace=TraceRecorder(directory / "trace.jsonl"))
     graph.add_node("plan", _plan, writes=["round", "log"])
     graph.add_node("work", _work, writes=["log"], input_schema=Job)
@@ -64,7 +68,7 @@ def opened(directory: Path) -> Iterator[CompiledGraphARC]:
     graph.add_edge(START, "plan").add_fanout_edge("plan", _dispatch).add_edge("work", "gather")
     graph.add_conditional_edge("gather", lambda state: state.round < _ROUNDS, {True: "plan", False: END})
     with closing(sqlite3.connect(directory / "threads.db", check_same_thread=False)) as connection:
-        yield graph.compile(checkpointer=SqliteSaver(connection))
+        yield graph.compile(checkpointer=SqliteSaver(connection), engine=engine)
 
 
 def run_whole(directory: Path) -> Any:
@@ -83,9 +87,9 @@ def run_in_child(directory: Path, kill_after: float) -> float:
     return time.monotonic() - began
 
 
-def resume(directory: Path) -> tuple[str, Any]:
+def resume(directory: Path, engine: EngineName) -> tuple[str, Any]:
     """How far the killed run had got, and the result of finishing it."""
-    with opened(directory) as graph:
+    with opened(directory, engine) as graph:
         snapshot = graph.get_state(_THREAD)
         if snapshot.created_at is not None:
             result = graph.invoke(None, thread_id=_THREAD)
@@ -104,7 +108,7 @@ def search(seed: int, count: int) -> tuple[list[str], Counter[str]]:
             directory = Path(root, str(number))
             run_in_child(directory, random.Random(number).uniform(0, lifetime))
             try:
-                moment, result = resume(directory)
+                moment, result = resume(directory, "langgraph" if number % 4 == 0 else "direct")
                 TraceRecorder(directory / "trace.jsonl").read_events()
             except Exception as error:
                 moment, result = "mid-run", error

@@ -43,9 +43,10 @@ def test_the_reviewer_resumes_without_asking_a_model_twice(run):
     ("answer", "outcome", "refunded"),
     [("yes", "A-17 is refunded", ["A-17"]), ("no", "the refund was declined", [])],
 )
-def test_the_agent_refunds_once_and_only_with_approval(run, answer, outcome, refunded):
-    assert run("agent_with_approval.py", answer).stdout.splitlines() == [
-        f"paused: Refund A-17? {answer}",
+def test_the_agent_refunds_once_and_only_with_approval(run, tmp_path_factory, answer, outcome, refunded):
+    database = tmp_path_factory.mktemp("desk") / "threads.db"
+    assert run("agent_with_approval.py", "ask", database, engine="direct").stdout == "paused: Refund A-17?\n"
+    assert run("agent_with_approval.py", "answer", database, answer, engine="direct").stdout.splitlines() == [
         "human: Where is order A-17?",
         "tool: A-17 was lost in the post",
         f"tool: {outcome}",

@@ -1,4 +1,4 @@
-"""`grapharc demo`: count the words in a folder with a traced, budgeted, async fan-out."""
+"""`grapharc demo`: count the words in a folder with a traced, budgeted and checkpointed fan-out."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -22,6 +22,10 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
 def _demo(arguments: Namespace) -> Answer:
     if not arguments.folder.is_dir():
         raise CommandError(f"no such folder: {arguments.folder}")
+    import sqlite3
+
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
     from grapharc.cli.run_trace import new_trace_path
     from grapharc.examples import word_count
     from grapharc.observe.trace import TraceRecorder
@@ -29,9 +33,13 @@ def _demo(arguments: Namespace) -> Answer:
 
     path = arguments.trace or new_trace_path()
     try:
-        graph = word_count.build(TraceRecorder(path))
-        survey = word_count.Survey(**run_graph(graph, {"folder": str(arguments.folder)}))
-    except OSError as error:
+        trace = TraceRecorder(path)
+        # A trace that is a pipe or a device has no folder of its own.
+        threads = ":memory:" if path.exists() and not path.is_file() else str(path.with_name("threads.db"))
+        with SqliteSaver.from_conn_string(threads) as saver:
+            graph = word_count.build(trace, saver)
+            survey = word_count.Survey(**run_graph(graph, {"folder": str(arguments.folder)}))
+    except (OSError, sqlite3.Error) as error:
         raise CommandError(str(error)) from error
     except grapharc.BudgetExceeded as error:
         raise CommandError(f"the folder is too large for the demo's budget: {error}", exit_code=1) from error
@@ -49,12 +57,14 @@ def _demo(arguments: Namespace) -> Answer:
             ("commonest", ", ".join(f"{word} ({times})" for word, times in survey.top_words) or "none"),
             ("spent", f"{meter.iterations} node executions in {meter.elapsed_seconds * 1000:.0f} ms"),
             ("run", run_id),
+            ("engine", graph.last_run.engine),
+            ("checkpoints", threads),
             ("trace", path),
             ("report", report or "none, as the trace cannot be read back"),
         ]
     )
     result = survey.model_dump(include={"folder", "skipped", "total_words", "top_words"})
-    files = {"trace": str(path), "report": report}
+    files = {"engine": graph.last_run.engine, "checkpoints": threads, "trace": str(path), "report": report}
     return Answer(text, {**result, "files": len(survey.tallies), "run_id": run_id, **files})
 
 

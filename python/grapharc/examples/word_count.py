@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
+from langgraph.types import Checkpointer
 from pydantic import BaseModel
 
 from grapharc import Budget, GraphARC, GraphARCState
@@ -71,10 +72,10 @@ def combine(survey: Survey) -> dict[str, Any]:
     return {"total_words": words.total(), "top_words": ranked[:_TOP_WORDS]}
 
 
-def build(trace: TraceRecorder | None = None) -> CompiledGraphARC:
+def build(trace: TraceRecorder | None = None, checkpointer: Checkpointer = None) -> CompiledGraphARC:
     graph = GraphARC(Survey, name="word_count", strict=True, budget=BUDGET, trace=trace)
     graph.add_node("find", find, writes={"documents"})
     graph.add_node("count", count, writes={"tallies", "skipped"}, input_schema=Document)
     graph.add_node("combine", combine, writes={"total_words", "top_words"})
     graph.add_edge(START, "find").add_fanout_edge("find", dispatch)
-    return graph.add_edge("count", "combine").add_edge("combine", END).compile()
+    return graph.add_edge("count", "combine").add_edge("combine", END).compile(checkpointer)
