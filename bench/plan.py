@@ -13,6 +13,7 @@ from grapharc.bench.names import (
     DIRECT,
     GOVERNED,
     LEFT_FOLD,
+    MODEL_ALONE,
     ON_LANGGRAPH,
     PLAIN_LANGGRAPH,
 )
@@ -44,6 +45,8 @@ class Row(rows.Row):
     # Set on a row whose time per task is compared with another's.
     tasks: int | None = None
     shown_per_task: bool = False
+    # Set on a row whose figures are the time added to that of this contender.
+    floor: str | None = None
 
 
 def with_targets(row: rows.Row, *targets: Target, **changes: Any) -> Row:
@@ -122,6 +125,19 @@ SPEED_ROWS = [
     service("approvals", "60 threads that pause and resume, SQLite", 1.3, 2),
     service(
         "concurrent_threads", "100 concurrent threads of 3 turns, SQLite", 1.3, 2, loop="asyncio", rounds=3
+    ),
+    service("callback_loop", "400 steps, tiny state, a callback handler", 3, 6, rounds=9),
+    service("token_streams_sqlite", "50 streams of 100 tokens, SQLite", 1.3, 2, loop="asyncio"),
+    # A difference is noisier than a time, so it gets more rounds.
+    service(
+        "token_streams",
+        "Time added to 50 streams of 100 tokens",
+        2,
+        5,
+        loop="asyncio",
+        contenders=(*SERVICES, MODEL_ALONE),
+        floor=MODEL_ALONE,
+        rounds=15,
     ),
     # 0.1.7 needs a minute or more for one run.
     Row(

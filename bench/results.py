@@ -1,16 +1,40 @@
 """What one row measured."""
 
 from dataclasses import dataclass
+from math import inf
+from statistics import median
 from typing import Literal
 
 from bench.plan import LOOPS, NARROW, WIDE, Row
 from grapharc.bench.turns import Samples
 
 
+def _ratio(theirs: float, mine: float) -> float:
+    """Noise can hide all the time that was added in a round. If it hides both, neither side gains."""
+    if mine:
+        return theirs / mine
+    return inf if theirs else 1
+
+
 @dataclass(kw_only=True)
 class Result(Samples):
     row: Row
     unit: Literal["seconds", "bytes"]
+
+    def typical(self, contender: str) -> float:
+        if self.row.floor in (None, contender):
+            return super().typical(contender)
+        return median(self._added(contender))
+
+    def gain(self, ours: str, peer: str) -> float:
+        if self.row.floor is None:
+            return super().gain(ours, peer)
+        return median(map(_ratio, self._added(peer), self._added(ours)))
+
+    def _added(self, contender: str) -> list[float]:
+        assert self.row.floor
+        rounds = zip(self.samples[contender], self.samples[self.row.floor], strict=True)
+        return [max(whole - floor, 0) for whole, floor in rounds]
 
     def per_task(self, contender: str) -> float:
         assert self.row.tasks

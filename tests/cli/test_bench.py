@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from grapharc.bench import services, summary
-from grapharc.bench.names import BASELINE, DIRECT, PLAIN_LANGGRAPH
+from grapharc.bench import services, streams, summary
+from grapharc.bench.names import BASELINE, DIRECT, MODEL_ALONE, PLAIN_LANGGRAPH
 from grapharc.bench.rows import SERVICES, SHORT_SUITE, STORED_LOOP, TINY_LOOP
 from grapharc.bench.turns import Samples
 from grapharc.bench.worker import Worker
@@ -68,6 +68,9 @@ SMALL_SERVICES = {
     "long_thread": (None, {"turns": 3}),
     "approvals": (None, {"threads": 3}),
     "concurrent_threads": ("asyncio", {"threads": 3}),
+    "callback_loop": (None, {"turns": 3}),
+    "token_streams": ("asyncio", {"replies": 3}),
+    "token_streams_sqlite": ("asyncio", {"replies": 3}),
 }
 
 
@@ -77,7 +80,8 @@ def small_service(monkeypatch):
 
         def prepared(workload, contender):
             loop, size = SMALL_SERVICES[workload]
-            monkeypatch.setitem(services.WORKLOADS, workload, partial(services.WORKLOADS[workload], **size))
+            table = services.WORKLOADS if workload in services.WORKLOADS else streams.WORKLOADS
+            monkeypatch.setitem(table, workload, partial(table[workload], **size))
             monkeypatch.setenv("GRAPHARC_ENGINE", "langgraph" if contender == "langgraph" else "auto")
             worker = Worker(contender)
             stack.enter_context(worker._resources)
@@ -88,14 +92,17 @@ def small_service(monkeypatch):
 
 
 @pytest.mark.parametrize("contender", SERVICES)
-@pytest.mark.parametrize("workload", services.WORKLOADS)
+@pytest.mark.parametrize("workload", [*services.WORKLOADS, *streams.WORKLOADS])
 def test_a_service_gives_its_checked_result_round_after_round(workload, contender, small_service):
     worker = small_service(workload, contender)
     assert worker.time() > 0
     assert worker.time() > 0
 
 
-@pytest.mark.parametrize("workload", ["stored_loop_sqlite", "long_thread", "approvals", "concurrent_threads"])
+@pytest.mark.parametrize(
+    "workload",
+    ["stored_loop_sqlite", "long_thread", "approvals", "concurrent_threads", "token_streams_sqlite"],
+)
 def test_a_missing_checkpoint_is_a_wrong_result(workload, small_service, monkeypatch):
     def losing_inputs(setup):
         def set_up(saver):
@@ -110,6 +117,10 @@ def test_a_missing_checkpoint_is_a_wrong_result(workload, small_service, monkeyp
     monkeypatch.setattr(SqliteSaver, "setup", losing_inputs(SqliteSaver.setup))
     with pytest.raises(SystemExit, match="gave a wrong result"):
         small_service(workload, PLAIN_LANGGRAPH).time()
+
+
+def test_the_model_alone_gives_its_checked_tokens(small_service):
+    assert small_service("token_streams", MODEL_ALONE).time() > 0
 
 
 def test_a_row_without_the_baseline_leaves_its_columns_empty():

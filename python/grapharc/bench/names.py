@@ -7,6 +7,7 @@ CORE = "core"
 
 BASELINE = "0.1.7"
 PLAIN_LANGGRAPH = "plain LangGraph"
+MODEL_ALONE = "model alone"
 DEEPCOPY = "deepcopy"
 LEFT_FOLD = "left fold"
 

@@ -37,4 +37,4 @@ class PlainBuilder:
         def invoke(given: Any, config: RunnableConfig | None = None) -> Any:
             return graph.invoke(given, config or {"configurable": {"thread_id": uuid4().hex}})
 
-        return SimpleNamespace(invoke=invoke, ainvoke=graph.ainvoke)
+        return SimpleNamespace(invoke=invoke, ainvoke=graph.ainvoke, astream=graph.astream)

@@ -1,4 +1,4 @@
-"""The graphs that a service runs: with stored threads, tools and pauses. The peer is plain LangGraph."""
+"""The graphs that a service runs: with stored threads, tools, pauses and callbacks."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 from uuid import uuid4
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START
@@ -35,11 +36,22 @@ class Request(GraphARCState):
     outcome: str = ""
 
 
-def _new_threads(count: int) -> list[str]:
+class ChainCounter(BaseCallbackHandler):
+    def __init__(self) -> None:
+        self.starts = self.ends = 0
+
+    def on_chain_start(self, *args: Any, **kwargs: Any) -> None:
+        self.starts += 1
+
+    def on_chain_end(self, *args: Any, **kwargs: Any) -> None:
+        self.ends += 1
+
+
+def new_threads(count: int) -> list[str]:
     return [uuid4().hex for _ in range(count)]
 
 
-def _on(thread: str) -> RunnableConfig:
+def on_thread(thread: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread}}
 
 
@@ -97,7 +109,7 @@ def _transcript(thread: str, turns: int) -> list[tuple[str, str]]:
     ]
 
 
-def _lines(state: dict[str, Any]) -> list[tuple[str, str]]:
+def lines(state: dict[str, Any]) -> list[tuple[str, str]]:
     return [(message.type, message.content) for message in state["messages"]]
 
 
@@ -105,7 +117,7 @@ def _conversations_check(storage: Storage, turns: int) -> Callable[[dict[str, An
     def check(results: dict[str, Any]) -> bool:
         stored = {thread: Thread(turns * CHECKPOINTS_PER_PASS, state) for thread, state in results.items()}
         return storage.drain() == stored and all(
-            _lines(state) == _transcript(thread, turns) for thread, state in results.items()
+            lines(state) == _transcript(thread, turns) for thread, state in results.items()
         )
 
     return check
@@ -116,9 +128,9 @@ def long_thread(setting: Setting, turns: int) -> Job:
     graph = _agent(setting, storage)
 
     def run() -> dict[str, Any]:
-        (thread,) = _new_threads(1)
+        (thread,) = new_threads(1)
         for turn in range(turns):
-            state = graph.invoke(_question(thread, turn), config=_on(thread))
+            state = graph.invoke(_question(thread, turn), config=on_thread(thread))
         return {thread: state}
 
     return Job(run, _conversations_check(storage, turns), graph)
@@ -132,11 +144,11 @@ def concurrent_threads(setting: Setting, threads: int, turns: int) -> Job:
 
     async def converse(thread: str) -> tuple[str, Any]:
         for turn in range(turns):
-            state = await graph.ainvoke(_question(thread, turn), config=_on(thread))
+            state = await graph.ainvoke(_question(thread, turn), config=on_thread(thread))
         return thread, state
 
     async def run_all() -> dict[str, Any]:
-        return dict(await asyncio.gather(*map(converse, _new_threads(threads))))
+        return dict(await asyncio.gather(*map(converse, new_threads(threads))))
 
     return Job(lambda: run_async(run_all()), _conversations_check(storage, turns), graph)
 
@@ -154,9 +166,11 @@ def approvals(setting: Setting, threads: int) -> Job:
     graph = builder.compile(storage.saver)
 
     def run() -> tuple[list[str], list[Any], list[Any]]:
-        names = _new_threads(threads)
-        paused = [graph.invoke({"number": n}, config=_on(name)) for n, name in enumerate(names)]
-        ended = [graph.invoke(Command(resume=f"clerk {n}"), config=_on(name)) for n, name in enumerate(names)]
+        names = new_threads(threads)
+        paused = [graph.invoke({"number": n}, config=on_thread(name)) for n, name in enumerate(names)]
+        ended = [
+            graph.invoke(Command(resume=f"clerk {n}"), config=on_thread(name)) for n, name in enumerate(names)
+        ]
         return names, paused, ended
 
     drafts = [{"number": n, "draft": f"refund {n}"} for n in range(threads)]
@@ -180,10 +194,24 @@ def approvals(setting: Setting, threads: int) -> Job:
     return Job(run, check, graph)
 
 
+def callback_loop(setting: Setting, turns: int) -> Job:
+    loop = tiny_loop(setting, turns)
+    # The graph is a chain, and so are the node and the router of each step.
+    chains = 1 + 2 * turns
+
+    def run() -> tuple[Any, int, int]:
+        counter = ChainCounter()
+        state = loop.graph.invoke({"turns": 0}, config={"callbacks": [counter]})
+        return state, counter.starts, counter.ends
+
+    return Job(run, lambda result: result == ({"turns": turns}, chains, chains), loop.graph)
+
+
 WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "stored_loop_memory": partial(tiny_loop, turns=LOOP_STEPS, stored=lambda setting: in_memory()),
     "stored_loop_sqlite": partial(tiny_loop, turns=LOOP_STEPS, stored=Setting.sqlite),
     "long_thread": partial(long_thread, turns=100),
     "approvals": partial(approvals, threads=60),
     "concurrent_threads": partial(concurrent_threads, threads=100, turns=3),
+    "callback_loop": partial(callback_loop, turns=LOOP_STEPS),
 }

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
-from grapharc.bench import services
+from grapharc.bench import services, streams
 from grapharc.bench.copy_clock import copy_share
-from grapharc.bench.names import BASELINE, ENGINES, GOVERNED, PLAIN_LANGGRAPH
+from grapharc.bench.names import BASELINE, ENGINES, GOVERNED, MODEL_ALONE, PLAIN_LANGGRAPH
 from grapharc.bench.plain_langgraph import PlainBuilder
 from grapharc.bench.workloads import WORKLOADS, Job, Setting
 
@@ -57,11 +57,13 @@ class Worker:
         return asyncio.SelectorEventLoop()
 
     def _build(self, workload: str, setting: Setting) -> Job:
-        graphs = WORKLOADS | services.WORKLOADS
+        graphs = WORKLOADS | services.WORKLOADS | streams.WORKLOADS
         if self._contender in GOVERNED:
             return graphs[workload](setting)
         if self._contender == PLAIN_LANGGRAPH:
             return graphs[workload](replace(setting, builder=PlainBuilder))
+        if self._contender == MODEL_ALONE:
+            return streams.model_alone(setting)
         # Late, because the baseline has no core.
         from grapharc.bench import primitives
 
