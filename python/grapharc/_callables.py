@@ -39,14 +39,14 @@ def looks_like_reducer(item: Any) -> bool:
 
 def first_annotation(fn: Callable[..., Any]) -> object:
     first = parameters(fn)[:1]
-    return _annotation(fn, first[0].name) if first else None
+    return annotation_of(fn, first[0].name) if first else None
 
 
 def return_annotation(fn: Callable[..., Any]) -> object:
-    return _annotation(fn, "return")
+    return annotation_of(fn, "return")
 
 
-def _annotation(fn: Callable[..., Any], name: str) -> object:
+def annotation_of(fn: Callable[..., Any], name: str) -> object:
     """One annotation, or None. It is resolved alone, so that a broken neighbour does not hide it."""
     while isinstance(fn, partial):
         fn = fn.func

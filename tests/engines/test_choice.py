@@ -4,6 +4,7 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.context import collect_runs
+from langgraph.callbacks import GraphCallbackHandler
 from langgraph.channels import Topic
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.managed import RemainingSteps
@@ -46,6 +47,24 @@ def with_a_tracer(graph):
         graph.invoke({})
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        with_a_handler,
+        with_a_tracer,
+        lambda graph: list(graph.stream({}, stream_mode=["messages", "tasks", "checkpoints", "debug"])),
+        lambda graph: list(graph.stream({}, subgraphs=True, version="v2")),
+    ],
+)
+def test_handlers_and_streams_are_served(call):
+    call(graph := chain(idle).compile(InMemorySaver()))
+    assert graph.last_run.engine == "direct"
+
+
+def with_a_lifecycle_handler(graph):
+    graph.invoke({}, config={"callbacks": [GraphCallbackHandler()]})
+
+
 def with_a_saver_put_in_by_hand(graph):
     graph.inner.checkpointer = InMemorySaver()
     graph.invoke({})
@@ -59,12 +78,10 @@ def with_a_saver_put_in_by_hand(graph):
         (
             GraphARCState,
             None,
-            lambda graph: list(graph.stream({}, stream_mode=["values", "tasks"])),
-            "mode 'tasks'",
+            lambda graph: list(graph.stream({}, print_mode="values")),
+            "'print_mode' argument",
         ),
-        (GraphARCState, None, lambda graph: list(graph.stream({}, subgraphs=True)), "'subgraphs' argument"),
-        (GraphARCState, None, with_a_handler, "BaseCallbackHandler is active"),
-        (GraphARCState, None, with_a_tracer, "RunCollectorCallbackHandler is active"),
+        (GraphARCState, None, with_a_lifecycle_handler, "GraphCallbackHandler"),
         (GraphARCState, None, with_a_saver_put_in_by_hand, "changed by hand"),
     ],
 )

@@ -45,6 +45,7 @@ class GraphARC(Generic[StateT]):
     With `dag=True` the static edges may form no cycle, and there are no other edges.
     With `strict=True` the state is a valid instance of its class after every step, defaults included.
     `trace` is a recorder, or the path of the file that runs are to be recorded in.
+    A dict that a run is given as its `context` becomes a `context_schema`, if that is a model or a dataclass.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class GraphARC(Generic[StateT]):
         budget: Budget | None = None,
         trace: TraceRecorder | str | Path | None = None,
         strict: bool = False,
+        context_schema: type[Any] | None = None,
     ) -> None:
         self.state_schema = state_schema
         self.name = name
@@ -63,6 +65,7 @@ class GraphARC(Generic[StateT]):
         self.budget = budget
         self.trace = TraceRecorder(trace) if isinstance(trace, str | Path) else trace
         self.strict = strict
+        self.context_schema = context_schema
         self._spec = GraphSpec((StrictSchema if strict else StateSchema)(state_schema))
         self._spec.schema.warn_of_surprises()
 
@@ -108,6 +111,7 @@ class GraphARC(Generic[StateT]):
     ) -> Self:
         """Add `fn(state)` or `fn(state, ctx)`, sync or async, or a Runnable, which may write `writes`.
 
+        As in LangGraph, `fn` may also ask for `config`, `runtime`, `store` or `writer`.
         A fan-out payload for this node must be an instance of `input_schema`, if that is given.
         An attempt that takes over `timeout` seconds fails with `NodeTimeoutError`. A failure that
         `retry_policy` does not retry goes to `error_handler(state, error)`, whose update is the node's.

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.graph import Graph
 from langgraph.types import StateSnapshot
 
-from grapharc._api.keywords import ThreadKeywords
+from grapharc._api.keywords import RunKeywords
 from grapharc._api.launch import Builder, Launcher
 from grapharc._api.thread_store import ThreadStore
 from grapharc._engines.base import OnStart, RunOptions
@@ -33,6 +33,7 @@ class CompiledGraphARC:
     - `config` is LangChain's, for callbacks, tags, metadata and the recursion limit.
     - `on_start` is handed this very run's context before the first node, whoever else is running.
     - `progress` shows a bar over the fan-out workers on standard error.
+    - `context` is what nodes and tools find as `runtime.context`. It is neither copied nor stored.
     - `checkpoint_id` replays or forks the thread from that checkpoint.
     - `durability` says when a step is stored: before the next ("sync"), during it ("async") or on "exit".
     - `interrupt_before` and `interrupt_after` replace those that the graph was compiled with.
@@ -85,7 +86,7 @@ class CompiledGraphARC:
         config: RunnableConfig | None = None,
         on_start: OnStart | None = None,
         progress: bool = False,
-        **keywords: Unpack[ThreadKeywords],
+        **keywords: Unpack[RunKeywords],
     ) -> Any:
         """Run to the end, and return the stored fields as a dict."""
         options = RunOptions("invoke", thread_id, run_id, budget, config, on_start, progress)
@@ -103,7 +104,7 @@ class CompiledGraphARC:
         config: RunnableConfig | None = None,
         on_start: OnStart | None = None,
         progress: bool = False,
-        **keywords: Unpack[ThreadKeywords],
+        **keywords: Unpack[RunKeywords],
     ) -> Any:
         options = RunOptions("ainvoke", thread_id, run_id, budget, config, on_start, progress)
         engine, run, checked = await self._launcher.aopen(options, keywords, input)

@@ -1,16 +1,20 @@
-"""The keywords that every entry point takes for a stored thread."""
+"""The keywords that every entry point shares with LangGraph's."""
 
 import warnings
 from collections.abc import Collection
+from dataclasses import is_dataclass
 from typing import Any, TypedDict, get_args
 
 from langgraph.types import Durability
+from pydantic import BaseModel
 
 from grapharc._engines.base import Pauses, RunOptions
 from grapharc._errors import listing
+from grapharc._langgraph.config import inherited_context
 
 
-class ThreadKeywords(TypedDict, total=False):
+class RunKeywords(TypedDict, total=False):
+    context: Any
     checkpoint_id: str | None
     durability: Durability | None
     interrupt_before: Pauses
@@ -22,7 +26,7 @@ def with_keywords(options: RunOptions, given: Any, nodes: Collection[str]) -> Ru
     if not given:
         return options
     streaming = dict(given)
-    ours = {name: streaming.pop(name) for name in ThreadKeywords.__annotations__ if name in streaming}
+    ours = {name: streaming.pop(name) for name in RunKeywords.__annotations__ if name in streaming}
     if streaming and options.entry.endswith("invoke"):
         raise TypeError(f"{options.entry}() got an unexpected keyword argument {next(iter(streaming))!r}")
     if ours.get("durability") not in (None, *get_args(Durability)):
@@ -32,6 +36,15 @@ def with_keywords(options: RunOptions, given: Any, nodes: Collection[str]) -> Ru
         if unknown:
             warnings.warn(f"{keyword} names unknown nodes: {listing(unknown)}", stacklevel=3)
     return options._replace(streaming=streaming, **ours)
+
+
+def with_context(options: RunOptions, schema: type[Any] | None) -> RunOptions:
+    """The run's own context, as an instance of `schema`, or else that of the graph around it."""
+    if (context := options.context) is None:
+        context = inherited_context(options.config)
+    elif isinstance(context, dict) and schema and (issubclass(schema, BaseModel) or is_dataclass(schema)):
+        context = schema(**context)
+    return options if context is options.context else options._replace(context=context)
 
 
 def pauses(names: Pauses, nodes: Collection[str]) -> tuple[Pauses, list[str]]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
 
-from grapharc._api.keywords import with_keywords
+from grapharc._api.keywords import with_context, with_keywords
 from grapharc._api.thread_store import ThreadStore, checked_thread_id
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.choice import EngineChoice
@@ -41,6 +41,7 @@ class Builder(Protocol):
     name: str
     budget: Budget | None
     trace: TraceRecorder | None
+    context_schema: type[Any] | None
     _spec: GraphSpec
 
 
@@ -73,7 +74,7 @@ class Launcher(OurGraph):
         return await adrive(self._opening(with_keywords(options, keywords, self.spec.nodes), given))
 
     def _opening(self, options: RunOptions, given: Any) -> Waits[Opened]:
-        arc, recorder = self.arc, self.arc.trace
+        arc, recorder, options = self.arc, self.arc.trace, with_context(options, self.arc.context_schema)
         thread, last_step, last_attempt = _named_thread(options), 0, 0
         if thread:
             yield from self._keep_apart(thread, given)

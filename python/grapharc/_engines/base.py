@@ -28,13 +28,14 @@ class RunOptions(NamedTuple):
     progress: bool = False
     # Those of LangGraph's `stream`.
     streaming: Mapping[str, Any] = {}
+    context: Any = None
     checkpoint_id: str | None = None
     durability: Durability | None = None
     interrupt_before: Pauses = None
     interrupt_after: Pauses = None
 
     def langgraph_keywords(self) -> dict[str, Any]:
-        return {
+        return {"context": self.context} | {
             name: value
             for name in ("durability", "interrupt_before", "interrupt_after")
             if (value := getattr(self, name))

@@ -2,9 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, LastValue
@@ -12,12 +11,19 @@ from langgraph.config import get_config, get_store
 
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.compiled_spec import CompiledSpec
-from grapharc._engines.direct import DirectEngine, InheritedConfig, Nesting, StoredThread, obstacle_in
+from grapharc._engines.direct import (
+    DirectEngine,
+    InheritedConfig,
+    Nesting,
+    StoredThread,
+    obstacle_in,
+    obstacle_in_call,
+)
 from grapharc._engines.langgraph import LangGraphEngine
 from grapharc._execution.context import RunContext
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph import keys, version
-from grapharc._langgraph.config import at_checkpoint, callers_part
+from grapharc._langgraph.config import at_checkpoint, callers_part, inherited_context
 from grapharc._langgraph.tasks import with_subgraph_number
 from grapharc._limits.budget import BudgetMeter
 from grapharc._waits import Waits
@@ -26,7 +32,6 @@ EngineName = Literal["auto", "direct", "langgraph"]
 
 _NAMES = get_args(EngineName)
 _ROOT = Nesting()
-_DIRECT_MODES = ("updates", "values", "custom")
 
 
 class EngineChoice:
@@ -50,12 +55,13 @@ class EngineChoice:
                 config,
                 graph.options.get("store"),
                 Nesting(options.durability) if options.durability else _ROOT,
+                thread_id,
             )
             thread, obstacle = None, self._obstacle_in(options, inherited)
             if not obstacle and graph.checkpointer:
                 if graph.checkpointer is True:
                     raise RuntimeError("checkpointer=True cannot be used for root graphs.")
-                thread = StoredThread(graph.saver_for(thread_id), thread_id, inherited, meter)
+                thread = StoredThread(graph.saver_for(thread_id), inherited, meter)
                 if not is_new or inherited.checkpoint_id:
                     yield from thread.load()
                 obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
@@ -71,7 +77,10 @@ class EngineChoice:
 
     def for_subgraph(self, parent: RunContext, meter: BudgetMeter) -> Waits[Engine]:
         """From inside the parent's node."""
-        graph, options = self._graph, self._with_compiled_pauses(RunOptions("invoke"))
+        graph, options = (
+            self._graph,
+            self._with_compiled_pauses(RunOptions("invoke", context=inherited_context(None))),
+        )
         config: RunnableConfig | None = None
         if parent.engine != "direct":
             # Its saver, streams and callbacks reach the child only through LangGraph.
@@ -82,10 +91,12 @@ class EngineChoice:
             task = get_config()["configurable"]
             number = task[keys.SCRATCHPAD].subgraph_counter()
             nesting = Nesting.under(task, number, remembers=graph.checkpointer is True)
-            inherited = InheritedConfig(callers_part(get_config()), get_store(), nesting)
+            inherited = InheritedConfig(
+                callers_part({"configurable": task}), get_store(), nesting, task["thread_id"]
+            )
             thread, obstacle = None, self._obstacle_in(options, inherited)
             if not obstacle and (saver := graph.lent(task[keys.CHECKPOINTER])) is not None:
-                thread = StoredThread(saver, task["thread_id"], inherited, meter)
+                thread = StoredThread(saver, inherited, meter)
                 answers = nesting.questions and nesting.questions.given
                 yield from thread.load(answers if answers and answers.are_revised else ())
                 obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
@@ -115,7 +126,7 @@ class EngineChoice:
     def _obstacle_in(self, options: RunOptions, inherited: InheritedConfig) -> str | None:
         if self._graph.is_changed_by_hand():
             return "`inner` was changed by hand"
-        return self._obstacle or _obstacle_in_call(options.entry, options.streaming) or inherited.obstacle()
+        return self._obstacle or obstacle_in_call(options) or inherited.obstacle()
 
 
 def _checked_name(name: str, source: str) -> str:
@@ -146,16 +157,4 @@ def _obstacle_in_graph(spec: GraphSpec) -> str | None:
     for view in spec.views.values():
         for name in view.managed:
             return f"LangGraph manages the field {name!r}"
-    return None
-
-
-def _obstacle_in_call(entry: str, options: Mapping[str, Any]) -> str | None:
-    if entry == "astream_events":
-        return "astream_events needs LangGraph's callbacks"
-    for name, value in options.items():
-        if name != "stream_mode":
-            return f"it has no {name!r} argument"
-        for mode in value if isinstance(value, list | tuple) else [value or "updates"]:
-            if mode not in _DIRECT_MODES:
-                return f"it has no stream mode {mode!r}"
     return None

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
-from grapharc._callables import takes_two_arguments
 from grapharc._errors import (
     BudgetExceeded,
     StateTypeError,
@@ -60,7 +59,7 @@ class Node:
         self._fn: Any = body.call
         self._afn: Any = body.acall
         self._is_subgraph = body.is_subgraph
-        self._takes_context = takes_two_arguments(body.function)
+        self._takes_context = body.takes_context
         self._timeout = None if handler else node.timeout
         self._costs_an_iteration = handler is None
         self._schema = schema

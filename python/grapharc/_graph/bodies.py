@@ -1,6 +1,6 @@
 """What a node calls: a function, or a pair of them for something that can run both ways."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +8,8 @@ from langchain_core.runnables import Runnable
 from langgraph.errors import InvalidUpdateError
 from langgraph.types import Command, Send
 
-from grapharc._callables import is_async
+from grapharc._callables import is_async, parameters, takes_two_arguments
+from grapharc._langgraph.parameters import acall_with_extras, call_with_extras, extras_for_node
 
 
 class Body(NamedTuple):
@@ -18,16 +19,29 @@ class Body(NamedTuple):
     acall: Callable[..., Awaitable[Any]] | None
     # Whether it runs a graph of ours as a part of the same run.
     is_subgraph: bool = False
+    # The user's own function, where `call` or `acall` only passes on to it.
+    declared: Callable[..., Any] | None = None
+    # The keywords that it is given from its task's config.
+    extras: Sequence[str] = ()
 
     @property
     def function(self) -> Any:
-        """Whichever form there is, for its signature."""
-        return self.call or self.acall
+        """Whichever form has the signature."""
+        return self.declared or self.call or self.acall
+
+    @property
+    def takes_context(self) -> bool:
+        fn = self.function
+        return takes_two_arguments(fn) and not (self.extras and parameters(fn)[1].name in self.extras)
 
 
 def body_of(name: str, fn: object) -> Body:
     if isinstance(fn, Body):
         return fn
+    if callable(fn) and (extras := extras_for_node(fn)):
+        if is_async(fn):
+            return Body(None, partial(acall_with_extras, fn, extras), declared=fn, extras=extras)
+        return Body(partial(call_with_extras, fn, extras), None, declared=fn, extras=extras)
     if callable(fn):
         return Body(None, fn) if is_async(fn) else Body(fn, None)
     if not isinstance(fn, Runnable):

@@ -36,6 +36,14 @@ def inherited_config(given: RunnableConfig | None = None) -> RunnableConfig:
     return ensure_config(given)
 
 
+def inherited_context(given: RunnableConfig | None) -> Any:
+    """The `context` of the graph that a call is made in, or whose task's config it was handed."""
+    for config in (given, var_child_runnable_config.get()):
+        if config and (runtime := config.get("configurable", {}).get(keys.RUNTIME)) is not None:
+            return runtime.context
+    return None
+
+
 def chosen_thread(config: RunnableConfig) -> str | None:
     """The thread that a caller's config names. That of a task, passed on, is the parent's."""
     configurable = config.get("configurable") or {}

@@ -171,7 +171,7 @@ def run_function(task: PregelExecutableTask) -> Any:
     return run(task, None)
 
 
-def arun_function(task: PregelExecutableTask) -> Awaitable[Any]:
+def arun_function(task: PregelExecutableTask, *, stream: bool = False) -> Awaitable[Any]:
     from langgraph.pregel._retry import arun_with_retry
 
-    return arun_with_retry(task, None)
+    return arun_with_retry(task, None, stream)

@@ -12,6 +12,7 @@ from grapharc._execution.node import Node, Outcome
 from grapharc._execution.policies import is_ordinary
 from grapharc._execution.run import Run
 from grapharc._graph.nodes import GraphNode
+from grapharc._langgraph.config import inherited_context
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import Deadline
 from grapharc._remote.budget import BudgetSnapshot
@@ -28,6 +29,8 @@ class RemoteNode(Node):
     def __init__(self, node: GraphNode, schema: StateSchema, executor: Executor) -> None:
         super().__init__(node, schema)
         self._executor = executor
+        # A context need not be picklable, so it travels only to a body that asks for it.
+        self._takes_runtime = "runtime" in node.body.extras
         self._has_policies = node.has_policies
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
@@ -80,4 +83,5 @@ class RemoteNode(Node):
             identity={name: getattr(ctx, name) for name in ("run_id", "graph", "thread_id", "attempt")},
             engine=ctx.engine,
             config=config,
+            context=inherited_context(None) if self._takes_runtime else None,
         )

@@ -45,6 +45,7 @@ class RemoteRequest:
     identity: dict[str, Any]
     engine: str | None
     config: RunnableConfig
+    context: Any
 
     def perform(self) -> RemoteResult:
         # A forked worker has the context of the task that happened to start it.
@@ -95,7 +96,7 @@ class RemoteRequest:
             step=self.config["metadata"].get("langgraph_step", 0),
             last_step=0,
             counters=PlainCounters(),
-            runtime=Runtime(stream_writer=write_chunk),
+            runtime=Runtime(context=self.context, stream_writer=write_chunk),
             read=refusing("read the state through its config"),
             send=refusing("write through its config"),
             call=refusing("start a @task"),

@@ -9,10 +9,9 @@ from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from threading import Lock
-from time import monotonic
 from typing import Any
 
-from grapharc._limits.bounded import is_done_in_time
+from grapharc._limits.bounded import despite_cancellation, is_done_in_time
 from grapharc._limits.cancellation import NAP_SECONDS
 from grapharc._pool import pool
 
@@ -23,8 +22,6 @@ Watch = Callable[[str], AbstractContextManager[Any]]
 # Gives the seconds that a wait may still take. None is no limit.
 Patience = Callable[[], float] | None
 
-# How long a run that is being cancelled waits for its saves. After that they go on without it.
-CANCELLED_WAIT_SECONDS = 1.0
 # The event loop keeps no task alive by itself.
 _writing: set[asyncio.Task[None]] = set()
 
@@ -41,7 +38,7 @@ class Writer(ABC):
         """From any thread."""
 
     @abstractmethod
-    def mark(self) -> Callable[[Patience], Any]:
+    def mark(self) -> Callable[..., Any]:
         """Gives a function that waits for all that was submitted so far, and says whether it came in time."""
 
     def close(self) -> None:  # noqa: B027
@@ -169,39 +166,17 @@ class TaskWriter(Writer):
         if self._task is not None:
             self._task.cancel()
 
-    def mark(self) -> Callable[[Patience], Any]:
+    def mark(self) -> Callable[..., Any]:
         reached: asyncio.Future[None] = self._loop.create_future()
         self.submit(partial(reached.set_result, None))
 
-        async def wait(patience: Patience) -> bool:
+        async def wait(patience: Patience, *, is_cancelled: bool = False) -> bool:
+            if is_cancelled:
+                await despite_cancellation(reached)
+                return True
             if patience is not None:
                 return await is_done_in_time(reached, patience)
             await asyncio.shield(reached)
             return True
 
         return wait
-
-
-async def despite_cancellation(
-    wait: Callable[[Patience], Any], patience: Patience, *, is_cancelled: bool
-) -> bool:
-    """Wait for a mark, so that what has finished is stored before the caller goes on.
-
-    AnyIO cancels a task again at each turn of the loop, so no cancellation ends the wait at once.
-    """
-    cancellation = None
-    if not is_cancelled:
-        try:
-            return bool(await wait(patience))
-        except asyncio.CancelledError as error:
-            cancellation = error
-    ends = monotonic() + CANCELLED_WAIT_SECONDS
-    while True:
-        try:
-            await wait(lambda: ends - monotonic())
-            break
-        except asyncio.CancelledError as error:
-            cancellation = error
-    if cancellation is not None:
-        raise cancellation
-    return True

@@ -4,18 +4,20 @@ import asyncio
 import math
 import sys
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Collection
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from contextvars import Context
 from time import perf_counter
 from typing import Any
 
 from grapharc._engines.direct.loop import StepLoop
-from grapharc._engines.direct.stream import Chunk
+from grapharc._engines.direct.stream_options import StreamOptions
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.worker_group import WorkerGroup
 from grapharc._errors import stop_iteration_in
+from grapharc._langgraph.streams import Chunk
+from grapharc._limits.bounded import cancel_all
 from grapharc._limits.cancellation import thread_width
 from grapharc._pool import Job
 from grapharc._waits import adrive
@@ -32,8 +34,8 @@ class AsyncDriver:
     _runner: TaskRunner
     _limit: float
 
-    def __init__(self, modes: Collection[str]) -> None:
-        self.modes = modes
+    def __init__(self, stream: StreamOptions) -> None:
+        self._is_streaming = bool(stream.modes)
         self.event_loop = self._loop = asyncio.get_running_loop()
         self._spawn = _spawner(self._loop)
         self._running: dict[Task, asyncio.Task[None]] = {}
@@ -41,13 +43,22 @@ class AsyncDriver:
         self._wake_below: float = 1
         self._timer: asyncio.TimerHandle | None = None
         self._turn_ends = perf_counter() + _TURN_SECONDS
-        if modes:
+        if stream.modes:
             self._outbox: deque[Chunk] = deque()
-            self._ready = asyncio.Event()
+            # Set while the reader waits for a chunk.
+            self._reader: asyncio.Future[None] | None = None
 
     def deliver(self, chunk: Chunk) -> None:
         self._outbox.append(chunk)
-        self._from_any_thread(self._ready.set)
+        if asyncio._get_running_loop() is self._loop:
+            self._wake_reader()
+        else:
+            self._from_any_thread(self._wake_reader)
+
+    def _wake_reader(self, *_: object) -> None:
+        reader, self._reader = self._reader, None
+        if reader is not None and not reader.done():
+            reader.set_result(None)
 
     async def drive(self, loop: StepLoop) -> AsyncGenerator[Chunk, None]:
         runner = self._runner = loop.runner
@@ -56,30 +67,29 @@ class AsyncDriver:
         try:
             for request in loop.requests():
                 if isinstance(request, list):
-                    if not self.modes:
+                    if not self._is_streaming:
                         await self._step(request)
                         continue
-                    # A task of its own, so that the step goes on while the consumer is busy.
+                    # A task of its own, so that the step goes on while the reader is busy.
                     step = self._spawn(self._step(request), runner.context.copy())
-                    step.add_done_callback(lambda _: self._ready.set())
+                    step.add_done_callback(self._wake_reader)
                 elif request is not None:
                     await request.awaitable()
-                if self.modes:
+                if self._is_streaming and (step or self._outbox):
                     while self._outbox or (step and not step.done()):
                         if self._outbox:
                             yield self._outbox.popleft()
                         else:
-                            await self._ready.wait()
-                            self._ready.clear()
-                    if step:
-                        step.result()
-                    # The consumer may have changed its context.
+                            self._reader = self._loop.create_future()
+                            await self._reader
+                    step = step and step.result()
+                    # The reader may have changed its context.
                     runner.adopt_context()
         except BaseException as error:
             try:
                 if step and not step.done():
                     runner.cancel_scope.halt()
-                    await _cancel([step])
+                    await cancel_all([step])
             finally:
                 await adrive(loop.exit(error))
             raise
@@ -89,7 +99,8 @@ class AsyncDriver:
     async def _step(self, tasks: list[Task]) -> None:
         runner, scope, running = self._runner, self._runner.cancel_scope, self._running
         first, calls = tasks[0], runner.functional_tasks.pending
-        if first.has_outcome and not first.node.branches and len(tasks) == 1:
+        needs_loop = runner.task_listener is not None and runner.task_listener.needs_loop
+        if first.node.spec is None and not first.node.branches and len(tasks) == 1:
             runner.perform(first)
             return
         if runner.run.timed and any(task.node.spec and not task.node.spec.can_await for task in tasks):
@@ -97,7 +108,7 @@ class AsyncDriver:
         try:
             if perf_counter() > self._turn_ends:
                 await self._pass_turn()
-            if first.node.is_sync and all(task.node.is_sync for task in tasks):
+            if first.node.is_sync and not needs_loop and all(task.node.is_sync for task in tasks):
                 await self._on_threads(tasks)
             else:
                 await self._start_all(tasks)
@@ -117,7 +128,7 @@ class AsyncDriver:
                 scope.halt()
                 for call in calls:
                     call.cancel()
-                await _cancel(list(running.values()))
+                await cancel_all(list(running.values()))
 
     async def _start_all(self, tasks: list[Task]) -> None:
         scope, running, limit = self._runner.cancel_scope, self._running, self._limit
@@ -136,8 +147,10 @@ class AsyncDriver:
                 running[task] = handle
 
     async def _perform(self, task: Task, position: int) -> None:
-        runner, spec = self._runner, task.node.spec
+        runner, spec, within = self._runner, task.node.spec, self._runner.task_listener
         try:
+            if within and (pending := within.on_task_start(task)):
+                await pending
             if spec is None or task.has_outcome:
                 pass
             elif spec.can_await:
@@ -147,11 +160,22 @@ class AsyncDriver:
                 await self._loop.run_in_executor(
                     None, runner.node_context.copy().run, self._call_on_thread, task, position
                 )
-            for branch, view, extras in task.node.branches:
+            for branch in task.node.branches:
+                if within and (pending := runner.announce_branch(within, task, branch)):
+                    await pending
                 context = runner.context.copy()
-                routes = context.run(runner.call_branch, task, branch, view, extras)
-                runner.follow(task, await self._spawn(routes, context) if branch.is_async else routes)
+                routes = context.run(runner.call_branch, task, branch)
+                routes = await self._spawn(routes, context) if branch.spec.is_async else routes
+                if within and (pending := within.on_branch_end(task, branch.spec, routes)):
+                    await pending
+                runner.follow(task, routes)
+            if within and (pending := within.on_task_exit(task, None)):
+                await pending
         except BaseException as error:
+            if within:
+                with suppress(Exception, asyncio.CancelledError):
+                    if pending := within.on_task_exit(task, error):
+                        await pending
             runner.on_raised(task, error)
         else:
             if runner.listeners:
@@ -226,10 +250,3 @@ def _spawner(loop: asyncio.AbstractEventLoop) -> Callable[[Any, Context], asynci
             coroutine, loop=loop, context=context, eager_start=True
         )
     return lambda coroutine, context: loop.create_task(coroutine, context=context)
-
-
-async def _cancel(handles: list[asyncio.Task[Any]]) -> None:
-    for handle in handles:
-        handle.cancel()
-    if handles:
-        await asyncio.wait(handles)

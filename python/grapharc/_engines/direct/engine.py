@@ -1,42 +1,47 @@
-"""The direct engine's entry points. They put one run's loop together and hand it to a driver."""
+"""The direct engine's entry points. Each hands one run's loop to a driver."""
 
-import weakref
-from collections.abc import AsyncGenerator, Collection, Generator
+from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import AbstractContextManager, aclosing, closing, nullcontext
-from functools import partial
 from typing import Any
 
-from langgraph.constants import START
-from langgraph.errors import EmptyInputError
-from langgraph.types import Command
+from langchain_core.runnables import RunnableConfig
 
-from grapharc._engines.base import Pauses, RunOptions
+from grapharc._engines.base import RunOptions
+from grapharc._engines.direct import events, stream_options
+from grapharc._engines.direct.assembly import Assembly
 from grapharc._engines.direct.async_driver import AsyncDriver
-from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.inherited_config import InheritedConfig
-from grapharc._engines.direct.listener import Listener, ProgressListener
-from grapharc._engines.direct.loop import Bounds, StepLoop
+from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.plan import ExecutionPlan
-from grapharc._engines.direct.scheduler import Scheduler, SchedulerState
-from grapharc._engines.direct.storage.checkpointer import Checkpointer
-from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder, input_outcome, state_of
+from grapharc._engines.direct.storage.checkpoints import state_of
 from grapharc._engines.direct.storage.pending import PendingWrites, split_writes
-from grapharc._engines.direct.storage.saves import Saves
-from grapharc._engines.direct.storage.start import Start
 from grapharc._engines.direct.storage.thread import StoredThread
-from grapharc._engines.direct.stream import StreamListener
-from grapharc._engines.direct.strict_scheduler import StrictScheduler
-from grapharc._engines.direct.task_config import TaskConfigs
-from grapharc._engines.direct.task_runner import TaskRunner
+from grapharc._engines.direct.stream_options import NO_STREAM, AskedStream
 from grapharc._engines.direct.thread_driver import ThreadDriver
-from grapharc._engines.progress import Progress
 from grapharc._engines.saver_watch import SaverWatch
-from grapharc._execution.inputs import Input, ReadThread, trusted_part
+from grapharc._execution.inputs import Input, ReadThread
 from grapharc._execution.run import Run
 from grapharc._waits import Waits
 
-Driver = ThreadDriver | AsyncDriver
 _UNWATCHED = nullcontext()
+
+
+def obstacle_in_call(options: RunOptions) -> str | None:
+    """Why the direct engine cannot serve a call with these keywords, if there is a reason."""
+    if not (keywords := _stream_keywords(options)):
+        return None
+    for name, value in keywords.items():
+        if name not in stream_options.KEYWORDS and value:
+            return f"it has no {name!r} argument"
+    for mode in stream_options.modes_of(keywords) - stream_options.MODES:
+        return f"it has no stream mode {mode!r}"
+    return None
+
+
+def _stream_keywords(options: RunOptions) -> Mapping[str, Any]:
+    if options.entry != "astream_events":
+        return options.streaming
+    return {name: value for name, value in options.streaming.items() if name not in events.KEYWORDS}
 
 
 class DirectEngine:
@@ -50,132 +55,68 @@ class DirectEngine:
         options: RunOptions,
         thread: StoredThread | None,
     ) -> None:
-        self._plan = plan
-        self._inherited = inherited
-        self._options = options
-        self._thread = thread
-        self._state = state_of(plan, thread.saved) if thread else None
+        state = state_of(plan, thread.saved) if thread else None
+        self._assembly = Assembly(plan, inherited, options, thread, state)
 
     def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
         """They are loaded already."""
         yield from ()
-        thread, state = self._thread, self._state
+        thread, state = self._assembly.thread, self._assembly.state
         if thread is not None and thread.failure is not None:
             raise thread.failure
         if thread is None or state is None or thread.saved is None:
             return None
         values = state.values
-        for name, write in split_writes(self._plan, PendingWrites(thread.saved).commands)[0]:
-            if name not in self._plan.reducers:
+        for name, write in split_writes(self._assembly.plan, PendingWrites(thread.saved).commands)[0]:
+            if name not in self._assembly.plan.reducers:
                 values = values | {name: write}
         return values
 
     def invoke(self, run: Run, given: Input) -> Any:
         with self._watch(run) as watch:
-            driver = ThreadDriver(())
-            for _ in driver.drive(loop := self._loop(run, given, driver, watch)):
+            driver = ThreadDriver(NO_STREAM)
+            for _ in driver.drive(loop := self._assembly.loop(run, given, driver, NO_STREAM, watch)):
                 pass
         return loop.result()
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with self._watch(run) as watch:
-            driver = AsyncDriver(())
-            async for _ in driver.drive(loop := self._loop(run, given, driver, watch)):
+            driver = AsyncDriver(NO_STREAM)
+            async for _ in driver.drive(loop := self._assembly.loop(run, given, driver, NO_STREAM, watch)):
                 pass
         return loop.result()
 
     def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
-        modes, labelled = self._modes()
-        driver = ThreadDriver(modes)
+        stream = AskedStream(self._assembly.plan, self._assembly.options.streaming)
+        driver = ThreadDriver(stream)
         with (
             self._watch(run) as watch,
-            closing(driver.drive(self._loop(run, given, driver, watch))) as chunks,
+            closing(driver.drive(self._assembly.loop(run, given, driver, stream, watch))) as chunks,
         ):
-            for chunk in chunks:
-                yield chunk if labelled else chunk[1]
+            yield from map(stream.format, chunks)
 
-    async def astream(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
-        modes, labelled = self._modes()
-        driver = AsyncDriver(modes)
+    async def astream(self, run: Run, given: Input, *listeners: Listener) -> AsyncGenerator[Any, None]:
+        stream = AskedStream(self._assembly.plan, _stream_keywords(self._assembly.options))
+        driver = AsyncDriver(stream)
         with self._watch(run) as watch:
-            async with aclosing(driver.drive(self._loop(run, given, driver, watch))) as chunks:
+            loop = self._assembly.loop(run, given, driver, stream, watch, *listeners)
+            async with aclosing(driver.drive(loop)) as chunks:
                 async for chunk in chunks:
-                    yield chunk if labelled else chunk[1]
+                    yield stream.format(chunk)
 
     def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
-        raise NotImplementedError("astream_events is never given to the direct engine")
+        inherited = self._assembly.inherited
 
-    def _modes(self) -> tuple[frozenset[str], bool]:
-        """Only a list of modes labels its chunks. A tuple does not."""
-        asked = self._options.streaming.get("stream_mode")
-        return frozenset(asked if isinstance(asked, list | tuple) else [asked or "updates"]), isinstance(
-            asked, list
-        )
+        def stream(config: RunnableConfig, reader: Listener) -> AsyncGenerator[Any, None]:
+            inherited.take_callbacks(config)
+            return self.astream(run, given, reader)
+
+        return events.events_of(stream, given, inherited.config, self._assembly.options.streaming)
 
     def _watch(self, run: Run) -> AbstractContextManager[SaverWatch | None]:
+        assembly = self._assembly
         return (
-            _UNWATCHED if self._thread is None else SaverWatch(run, nested=self._inherited.nesting.is_nested)
+            _UNWATCHED
+            if assembly.thread is None
+            else SaverWatch(run, nested=assembly.inherited.nesting.is_nested)
         )
-
-    def _loop(self, run: Run, given: Input, driver: Driver, watch: SaverWatch | None) -> StepLoop:
-        inherited, options, thread = self._inherited, self._options, self._thread
-        if (limit := inherited.config["recursion_limit"]) < 1:
-            raise ValueError("recursion_limit must be at least 1")
-        scheduler = self._scheduler(run, given)
-        # As in LangGraph, the input has a step of its own, which an unstored run skips.
-        last_step = scheduler.state.step + limit + (thread is not None)
-        stream = StreamListener(scheduler, driver.modes, driver.deliver)
-        listeners: list[Listener] = [stream] if driver.modes else []
-        checkpointer = None
-        if thread is not None and watch is not None:
-            checkpointer = _start_storing(
-                scheduler, thread, run, given, watch, is_async=driver.event_loop is not None
-            )
-            stream.once_stored = checkpointer.saves.once_stored
-            listeners.insert(0, checkpointer)
-        if options.progress:
-            listeners.append(ProgressListener(Progress(run.ctx.graph)))
-
-        configs = TaskConfigs(run, scheduler, inherited, checkpointer, stream.emit, last_step)
-        calls = FunctionalTasks(configs, listeners, driver.event_loop)
-        # Weak, so that a run is freed without the cycle collector.
-        configs.start_call = partial(FunctionalTasks.start, weakref.proxy(calls))
-        bounds = Bounds(
-            limit, last_step, self._nodes(options.interrupt_before), self._nodes(options.interrupt_after)
-        )
-        return StepLoop(
-            scheduler,
-            TaskRunner(run, scheduler, configs, calls, listeners),
-            bounds,
-            is_resuming=checkpointer is not None and checkpointer.is_resuming,
-            is_nested=inherited.nesting.is_nested,
-        )
-
-    def _scheduler(self, run: Run, given: Input) -> Scheduler:
-        plan, namespace = self._plan, self._inherited.nesting.namespace
-        if (state := self._state) is None:
-            if given is None or isinstance(given, Command):
-                raise EmptyInputError(f"Received no input for {START}")
-            state = SchedulerState(plan.start_values(), input=input_outcome(given))
-        if plan.schema.is_strict:
-            return StrictScheduler(plan, state, namespace, run, trusted_part(given))
-        return Scheduler(plan, state, namespace)
-
-    def _nodes(self, names: Pauses) -> Collection[str]:
-        return self._plan.nodes.keys() - {START} if names == "*" else names or ()
-
-
-def _start_storing(
-    scheduler: Scheduler, thread: StoredThread, run: Run, given: Input, watch: SaverWatch, *, is_async: bool
-) -> Checkpointer:
-    if thread.failure is not None:
-        with watch.calling("get_tuple"):
-            raise thread.failure
-    scheduler.latest_id = thread.latest_id
-    builder = CheckpointBuilder(scheduler.plan, thread.saver, thread.saved, scheduler.state)
-    checkpointer = Checkpointer(
-        scheduler, thread, builder, Saves(thread, builder, run, watch, is_async=is_async)
-    )
-    Start(scheduler, thread, builder, checkpointer).take(given)
-    run.stores_in(thread.saver)
-    return checkpointer

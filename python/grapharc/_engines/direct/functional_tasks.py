@@ -41,7 +41,7 @@ class FunctionalTasks:
         if task.is_restored:
             future.set_result(task.pushed[-1][1])
         else:
-            config = self._configs.build(task, options.get("callbacks"))
+            config = self._configs.build(task, None, options.get("callbacks"))
             call = function_task(func, arguments, config, options.get("retry_policy"), options.get("timeout"))
             if loop is None:
                 future = _pool.start(partial(self._run, task, call))
@@ -60,7 +60,9 @@ class FunctionalTasks:
 
     async def _arun(self, task: Task, call: PregelExecutableTask) -> Any:
         try:
-            result = await arun_function(call)
+            result = await arun_function(
+                call, stream=bool(self._configs.run_tree and self._configs.run_tree.streams_outputs)
+            )
         except BaseException as error:
             report_raised(self._listeners, task, error)
             raise
@@ -79,4 +81,6 @@ class FunctionalTasks:
             return await start()
 
         node.__name__ = task.node.name
-        return arun_function(function_task(node, ((), {}), self._configs.build(task), None, task.timeout))
+        return arun_function(
+            function_task(node, ((), {}), self._configs.build(task, task.chain_run), None, task.timeout)
+        )

@@ -1,6 +1,6 @@
 """What a run takes over from its caller, or from the task whose subgraph it is."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -8,13 +8,17 @@ from uuid import uuid4
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.runtime import RunControl
+from langgraph.callbacks import GraphCallbackHandler
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Durability
 
 from grapharc._engines.direct.askers import OpenRuns
+from grapharc._engines.direct.scheduler import Scheduler
+from grapharc._engines.direct.task import Task
 from grapharc._langgraph import keys
 from grapharc._langgraph.config import chosen_checkpoint, inherited_config
+from grapharc._langgraph.streams import HANDLER_MODES, SharedStream, graph_callbacks, is_for_another_graph
 from grapharc._langgraph.tasks import counters_of
 from grapharc._limits.metering import MeterCallbackHandler
 
@@ -33,7 +37,8 @@ class Nesting(NamedTuple):
     scratchpad: Any = None
     is_resuming: bool = False
     replay: Any = None
-    control: RunControl | None = None
+    runtime: Runtime[Any] | None = None
+    stream: SharedStream | None = None
 
     @classmethod
     def under(cls, task: Mapping[str, Any], number: int, *, remembers: bool) -> "Nesting":
@@ -48,7 +53,8 @@ class Nesting(NamedTuple):
             task[keys.SCRATCHPAD],
             bool(task.get(keys.RESUMING)) and replay is None,
             replay,
-            task[keys.RUNTIME].control,
+            task[keys.RUNTIME],
+            task.get(keys.STREAM),
         )
 
     @property
@@ -71,9 +77,13 @@ class InheritedConfig:
         "configurable",
         "nesting",
         "store",
+        "thread_id",
     )
 
-    def __init__(self, given: RunnableConfig | None, store: BaseStore | None, nesting: Nesting) -> None:
+    def __init__(
+        self, given: RunnableConfig | None, store: BaseStore | None, nesting: Nesting, thread_id: str
+    ) -> None:
+        self.thread_id = thread_id
         self._enclosing = var_child_runnable_config.get()
         self._given = given or {}
         self.configurable = self._given.get("configurable", {})
@@ -84,21 +94,61 @@ class InheritedConfig:
         # This captures an enclosing run's meter, before a node here puts its own in that place.
         self._callbacks = CallbackManager.configure(inheritable_callbacks=self.config.get("callbacks"))
 
+    def take_callbacks(self, config: RunnableConfig) -> None:
+        """Those that `astream_events` has added its handler to, with the run id that it waits for."""
+        self.config = {**self.config, "callbacks": config["callbacks"], "run_id": config.get("run_id")}
+        self._callbacks = CallbackManager.configure(inheritable_callbacks=config["callbacks"])
+
     def obstacle(self) -> str | None:
-        """Handlers other than our own expect the chain events that only LangGraph sends."""
         for handler in self._callbacks.handlers:
-            if type(handler) not in (MeterCallbackHandler, OpenRuns):
-                return f"the callback handler {type(handler).__name__} is active"
+            if isinstance(handler, GraphCallbackHandler):
+                return f"the handler {type(handler).__name__} listens for LangGraph's own lifecycle events"
         return None
+
+    def graph_callbacks(self, modes: Collection[str]) -> CallbackManager | None:
+        """Those of the graph's own run, unless nothing listens for it and nothing within it is streamed."""
+        handlers = self._callbacks.handlers
+        if not (handlers and foreign_handlers(handlers)) and HANDLER_MODES.isdisjoint(modes):
+            return None
+        config = self.config
+        callbacks, metadata = config.get("callbacks"), {"thread_id": self.thread_id, **config["metadata"]}
+        manager = graph_callbacks(
+            {
+                **config,
+                "callbacks": callbacks and callbacks.copy(),
+                "metadata": metadata,
+                "configurable": {**self.configurable, "thread_id": self.thread_id},
+            }
+        )
+        # The meter of an enclosing run, and what a context variable has added.
+        for handler in self._callbacks.inheritable_handlers:
+            if type(handler) not in map(type, manager.handlers):
+                manager.add_handler(handler)
+        if not self.nesting.is_nested:
+            for handler in [one for one in manager.handlers if is_for_another_graph(one, modes)]:
+                manager.remove_handler(handler)
+        return manager
+
+    def metadata_for(self, task: Task, scheduler: Scheduler) -> dict[str, Any]:
+        return {
+            "thread_id": self.thread_id,
+            **self.config["metadata"],
+            "langgraph_step": scheduler.state.step,
+            "langgraph_node": task.node.name,
+            "langgraph_triggers": task.triggers,
+            "langgraph_path": task.path,
+            "langgraph_checkpoint_ns": scheduler.namespace_of(task),
+        }
 
     def has_own_recursion_limit(self) -> bool:
         return "recursion_limit" in self._given or "recursion_limit" in (self._enclosing or {})
 
-    def callbacks_for_task(self, callbacks: Any, open_runs: OpenRuns | None) -> CallbackManager:
-        """`callbacks` are those of its caller, if the task is a call of a `@task`."""
-        inherited: list[BaseCallbackHandler] = getattr(
-            callbacks or self._callbacks, "inheritable_handlers", callbacks
-        )
-        handlers = [handler for handler in inherited if type(handler) is not OpenRuns]
-        handlers += [open_runs] if open_runs else []
-        return CallbackManager(handlers, handlers.copy(), parent_run_id=uuid4())
+    def untraced_callbacks(self) -> CallbackManager:
+        """For a task that no handler is told of. A custom event still needs a parent run."""
+        handlers = self._callbacks.inheritable_handlers
+        return CallbackManager(handlers.copy(), handlers.copy(), parent_run_id=uuid4())
+
+
+def foreign_handlers(handlers: Iterable[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
+    """Ours have no use for the events of a graph, a task or a branch."""
+    return [handler for handler in handlers if type(handler) not in (MeterCallbackHandler, OpenRuns)]

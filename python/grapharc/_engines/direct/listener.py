@@ -1,17 +1,30 @@
 """How anything learns what a run does. The step loop knows its listeners by this class alone."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
+from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Interrupt
 
 from grapharc._engines.direct.task import Task
 from grapharc._engines.progress import Progress
+from grapharc._graph.branches import Branch
+from grapharc._graph.routes import Route
 from grapharc._waits import Wait, Waits
+
+Pending = Awaitable[None] | None
 
 
 class Listener:
     """The `on_task_*` methods are called on the task's own thread."""
+
+    def before_run(self) -> Wait | None:
+        """What the run must wait for before it does anything."""
+        return None
+
+    def on_tasks_due(self, tasks: Sequence[Task]) -> None:
+        """Those of the next step, if there are any. The run may yet pause before them."""
 
     def on_step_start(self, tasks: Sequence[Task]) -> None:
         """They are about to run. A call of a `@task` comes later, by itself."""
@@ -45,6 +58,26 @@ class Listener:
     def on_exit(self, error: BaseException | None) -> Waits[None]:
         """The run is over, however it ended."""
         yield from ()
+
+
+class TaskListener(Listener, ABC):
+    """One that also follows each task from within. The task awaits what it returns."""
+
+    # Whether it may return something, so that no task can be left to a thread alone.
+    needs_loop = False
+
+    @abstractmethod
+    def on_task_start(self, task: Task) -> Pending: ...
+
+    @abstractmethod
+    def on_branch_start(self, task: Task, branch: Branch, place: int, values: dict[str, Any]) -> Pending: ...
+
+    @abstractmethod
+    def on_branch_end(self, task: Task, branch: Branch, routes: list[Route]) -> Pending: ...
+
+    @abstractmethod
+    def on_task_exit(self, task: Task, error: BaseException | None) -> Pending:
+        """Before any listener is told how the task ended."""
 
 
 def report_raised(listeners: Sequence[Listener], task: Task, error: BaseException) -> None:

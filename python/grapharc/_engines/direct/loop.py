@@ -52,12 +52,18 @@ class StepLoop:
             self._scheduler.state,
         )
         limit, last_step, before, after = self._bounds
+        for listener in listeners:
+            if wait := listener.before_run():
+                yield wait
         if is_resumed_step := self._is_resuming:
             for listener in listeners:
                 listener.on_resume()
             yield None
         while True:
             tasks = scheduler.take_tasks()
+            if listeners:
+                self._announce(tasks)
+                yield None
             if state.step > last_step:
                 raise _out_of_steps(limit)
             if not tasks:
@@ -71,6 +77,8 @@ class StepLoop:
             if is_resumed_step:
                 is_resumed_step, tasks = False, runner.without_restored(tasks)
                 yield from filter(None, (listener.between_steps() for listener in listeners))
+            if listeners:
+                yield None
             if tasks:
                 yield tasks
             if (error := runner.cancel_scope.error) is not None:
@@ -87,9 +95,13 @@ class StepLoop:
                         yield wait
                 yield None
             if after and _has_one_of(after, scheduler.tasks):
-                scheduler.take_tasks()
+                self._announce(scheduler.take_tasks())
                 break
         yield from self._pause()
+
+    def _announce(self, tasks: list[Task]) -> None:
+        for listener in self._listeners:
+            listener.on_tasks_due(tasks)
 
     def _pause(self) -> Generator[Request, None, None]:
         scheduler, interrupts = self._scheduler, self._interrupts()
@@ -107,9 +119,15 @@ class StepLoop:
         return [one for raised in self.runner.pauses for one in raised]
 
     def exit(self, error: BaseException | None) -> Waits[None]:
-        # The checkpointer is the first, and the only one that may fail here.
-        for listener in reversed(self._listeners):
-            yield from listener.on_exit(error)
+        """A listener that fails here has failed the run, for those that come after it too."""
+        failure = None
+        for listener in self._listeners:
+            try:
+                yield from listener.on_exit(failure or error)
+            except Exception as raised:
+                failure = failure or raised
+        if failure is not None:
+            raise failure
 
     def result(self) -> dict[str, Any] | None:
         scheduler = self._scheduler

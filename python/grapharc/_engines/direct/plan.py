@@ -22,6 +22,15 @@ class Join(NamedTuple):
     target: str
 
 
+class PlanBranch(NamedTuple):
+    spec: Branch
+    view: View
+    # The keywords that it takes from its task's config.
+    extras: list[str]
+    # Among its node's branches.
+    place: int
+
+
 class PlanNode:
     """A node with all that leaves it. That of `START` has no `spec` and no `runner`."""
 
@@ -47,7 +56,7 @@ class PlanNode:
         # What LangGraph would store for these two.
         self.edge_writes: list[Write] = []
         self.path_text = path_text(task_path(name, None))
-        self.branches: list[tuple[Branch, View, list[str]]] = []
+        self.branches: list[PlanBranch] = []
         # The channels that start it, sorted.
         self.triggers: tuple[str, ...] = (START if spec is None else edge_channel(name),)
         # Whether a thread can perform the node and its branches with no event loop.
@@ -77,7 +86,9 @@ class ExecutionPlan:
                 self._add_edge(sources, target)
         for branch in spec.branches.values():
             source = self.nodes[branch.source]
-            source.branches.append((branch, spec.view_for(branch), extras_for(branch.fn)))
+            source.branches.append(
+                PlanBranch(branch, spec.view_for(branch), extras_for(branch.fn), len(source.branches))
+            )
             source.is_sync &= not branch.is_async
 
     def _add_edge(self, sources: str | list[str], target: str) -> None:

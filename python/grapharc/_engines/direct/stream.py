@@ -1,4 +1,4 @@
-"""Turns what a run does into the chunks of its stream."""
+"""The stream modes `values` and `updates`."""
 
 import operator
 from collections.abc import Callable, Collection, Sequence
@@ -9,70 +9,101 @@ from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from grapharc._engines.direct.listener import Listener
-from grapharc._engines.direct.scheduler import Scheduler
+from grapharc._engines.direct.scheduler import Scheduler, writes_of
 from grapharc._engines.direct.task import Task
 from grapharc._langgraph.checkpoints import INTERRUPT
+from grapharc._langgraph.streams import Chunk
 from grapharc._state.isolation import detach, detach_fields
 
-Chunk = tuple[str, Any]
 
+class Emitter:
+    """One graph's way into a stream."""
 
-class StreamListener(Listener):
     def __init__(
-        self, scheduler: Scheduler, modes: Collection[str], deliver: Callable[[Chunk], None]
+        self,
+        modes: Collection[str],
+        deliver: Callable[[Chunk], None],
+        namespace: str,
+        output_keys: str | Sequence[str] | None,
     ) -> None:
-        self._scheduler = scheduler
-        self._modes = modes
+        self.modes = modes
+        self.output_keys = output_keys
         self._deliver = deliver
+        self._namespace = tuple(namespace.split("|")) if namespace else ()
         # Makes a call once all that came before it is stored.
         self.once_stored: Callable[[Callable[[], object]], object] = operator.call
 
-    def emit(self, mode: str, chunk: Any) -> None:
-        if mode in self._modes:
-            self._deliver((mode, chunk))
+    def emit(self, mode: str, payload: Any) -> None:
+        if mode in self.modes:
+            self._deliver((self._namespace, mode, payload))
+
+    def shown(self, writes: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        keys = [self.output_keys] if isinstance(self.output_keys, str) else self.output_keys
+        return writes if keys is None else [write for write in writes if write[0] in keys]
+
+
+def output_of(scheduler: Scheduler, keys: str | Sequence[str] | None) -> Any:
+    """A copy of the state, or of as much of it as `keys` names."""
+    if isinstance(keys, str):
+        return detach(scheduler.state.values.get(keys))
+    return detach_fields(scheduler.select(scheduler.plan.channels if keys is None else keys))
+
+
+class StateStream(Listener):
+    def __init__(self, scheduler: Scheduler, emitter: Emitter) -> None:
+        self._scheduler = scheduler
+        self._emitter = emitter
+        self._emit = emitter.emit
 
     def on_task_end(self, task: Task) -> None:
-        if "updates" not in self._modes or task.node.name == START:
+        if "updates" not in self._emitter.modes or task.node.name == START:
             return
-        pairs = task.writes()
-        if task.caller is not None:
-            if not task.is_restored:
-                self.emit("updates", {task.node.name: detach(pairs[-1][1])})
-            return
-        delta: Any = detach_fields(dict(pairs)) or None
-        if delta and len(delta) < len(pairs):
-            delta = [detach_fields({name: value}) for name, value in pairs]
-        self.emit(
-            "updates",
-            {task.node.name: delta, **({"__metadata__": {"cached": True}} if task.is_restored else {})},
+        if task.caller is None:
+            cached = {"__metadata__": {"cached": True}} if task.is_restored else {}
+            self._emit("updates", {task.node.name: self._update_of(task), **cached})
+        else:
+            self._emit("updates", {task.node.name: detach(task.pushed[-1][1])})
+
+    def _update_of(self, task: Task) -> Any:
+        pairs = self._emitter.shown(task.writes())
+        if isinstance(self._emitter.output_keys, str):
+            values = [detach(value) for _, value in pairs]
+            return values[0] if len(values) == 1 else values or None
+        update = detach_fields(dict(pairs))
+        return (
+            [detach_fields({name: value}) for name, value in pairs]
+            if len(update) < len(pairs)
+            else update or None
         )
 
     def on_task_error(self, task: Task, error: BaseException) -> None:
-        if task.has_outcome and (task.writes() or task.routes or task.node.successors or task.node.joins):
+        if task.has_outcome and (task.writes() or task.routes or task.node.edge_writes):
             self.on_task_end(task)
 
     def on_task_pause(self, task: Task, interrupts: tuple[Interrupt, ...]) -> None:
         if interrupts and task.caller is None:
             # Its reader may answer at once, from another process.
-            self.once_stored(partial(self._emit_questions, interrupts))
+            self._emitter.once_stored(partial(self._emit_questions, interrupts))
 
     def _emit_questions(self, interrupts: tuple[Interrupt, ...]) -> None:
-        self.emit("updates", {INTERRUPT: interrupts})
-        self._emit_values({INTERRUPT: interrupts})
+        self._emit("updates", {INTERRUPT: interrupts})
+        if "values" in self._emitter.modes:
+            values = output_of(self._scheduler, self._emitter.output_keys)
+            self._emit("values", {**(values if isinstance(values, dict) else {}), INTERRUPT: interrupts})
 
     def on_resume(self) -> None:
-        self._emit_values({})
+        self._emit_values()
+
+    def _emit_values(self) -> None:
+        if "values" in self._emitter.modes:
+            self._emit("values", output_of(self._scheduler, self._emitter.output_keys))
 
     def on_step_end(self, tasks: Sequence[Task], was_written: bool) -> None:
-        if was_written:
-            self._emit_values({})
+        emitter = self._emitter
+        if was_written and (emitter.output_keys is None or emitter.shown(list(writes_of(tasks).items()))):
+            self._emit_values()
 
     def on_pause(self, has_questions: bool, was_written: bool) -> None:
-        self.on_step_end((), was_written)
+        self.on_step_end(self._scheduler.tasks, was_written)
         if not has_questions:
-            self.emit("updates", {INTERRUPT: ()})
-
-    def _emit_values(self, extra: dict[str, Any]) -> None:
-        if "values" in self._modes:
-            scheduler = self._scheduler
-            self.emit("values", detach_fields(scheduler.select(scheduler.plan.channels)) | extra)
+            self._emit("updates", {INTERRUPT: ()})

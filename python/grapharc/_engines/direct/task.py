@@ -12,6 +12,7 @@ class Task:
     __slots__ = (
         "busy",
         "caller",
+        "chain_run",
         "counters",
         "given",
         "has_outcome",
@@ -50,6 +51,8 @@ class Task:
         self.counters: Any = None
         # The task that called it, if it is a `@task`.
         self.caller: Task | None = None
+        # The innermost run that callback handlers have been told of.
+        self.chain_run: Any = None
         self.id: str | None = None
         # Who is running, for a deadline that has to give up on the thread.
         self.busy: str | None = None

@@ -5,32 +5,39 @@ from functools import partial
 from time import time
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import START, TAG_HIDDEN
 from langgraph.runtime import ExecutionInfo, RunControl, Runtime
 
+from grapharc._engines.direct.askers import OpenRuns
 from grapharc._engines.direct.inherited_config import InheritedConfig
+from grapharc._engines.direct.run_tree import ChainRun, RunTree
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.task import Task
 from grapharc._execution.node import check_pushed
+from grapharc._execution.reading import copying_read, state_reader
 from grapharc._execution.run import Run
 from grapharc._langgraph import keys
 from grapharc._langgraph.config import CONTEXT_KEY
+from grapharc._langgraph.streams import SharedStream, trace_under
 from grapharc._langgraph.tasks import PlainCounters, task_keys
 
 
 class LazyConfig(dict[str, Any]):
     """A task's config. Most nodes never look at theirs, so it is filled in when first read."""
 
-    __slots__ = ("configs", "task")
+    __slots__ = ("chain_run", "configs", "task")
 
     configs: "TaskConfigs"
     task: Task
+    chain_run: ChainRun | None
 
     def _fill(self) -> None:
         if not dict.__len__(self):
-            dict.update(self, self.configs.build(self.task))
+            dict.update(self, self.configs.build(self.task, self.chain_run))
 
 
 def _filling(name: str) -> Callable[..., Any]:
@@ -59,17 +66,23 @@ class TaskConfigs:
         scheduler: Scheduler,
         inherited: InheritedConfig,
         checkpointer: Checkpointer | None,
-        emit: Callable[[str, Any], None],
         last_step: int,
+        control: RunControl,
+        runtime: Callable[..., Runtime[Any]],
+        run_tree: RunTree | None,
+        stream: SharedStream | None,
     ) -> None:
+        """`runtime` makes a task's from its control and its execution info. `stream` is for subgraphs."""
         self._ctx = run.ctx
         self._scheduler = scheduler
         self._inherited = inherited
         self._checkpointer = checkpointer
-        self._emit = emit
         self._last_step = last_step
+        self._runtime = runtime
+        self._stream = stream
+        self.run_tree = run_tree
+        self.control = control
         nesting = inherited.nesting
-        self.control = nesting.control or RunControl()
         # A subgraph that stores nothing on its way would lose its work.
         self.may_drain = not nesting.is_nested or (checkpointer is not None and nesting.durability != "exit")
         self.max_concurrency = run.meter.budget.max_concurrency or inherited.config.get("max_concurrency")
@@ -77,32 +90,33 @@ class TaskConfigs:
     def activate(self, task: Task) -> Any:
         """Make the task's config that of the current context."""
         config: Any = LazyConfig()
-        config.configs, config.task = self, task
+        config.configs, config.task, config.chain_run = self, task, task.chain_run
         var_child_runnable_config.set(config)
+        if self.run_tree is not None and self.run_tree.has_langsmith:
+            trace_under(config)
         return config
 
-    def build(self, task: Task, callbacks: Any = None) -> RunnableConfig:
-        scheduler, inherited = self._scheduler, self._inherited
-        namespace = scheduler.namespace_of(task)
+    def build(self, task: Task, chain_run: ChainRun | None, callbacks: Any = None) -> RunnableConfig:
+        """`callbacks` are those of its caller, if the task is a call of a `@task`."""
+        inherited, metadata = self._inherited, self._inherited.metadata_for(task, self._scheduler)
+        if isinstance(callbacks, BaseCallbackManager):
+            callbacks = callbacks.copy()
+        elif self.run_tree is not None and chain_run is not None:
+            callbacks = self.run_tree.callbacks_within(task, chain_run)
+        else:
+            callbacks = inherited.untraced_callbacks()
+        for handler in [handler for handler in callbacks.handlers if type(handler) is OpenRuns]:
+            callbacks.remove_handler(handler)
         if self._checkpointer is None:
             task.counters = task.counters or PlainCounters(inherited.nesting.scratchpad)
-            open_runs = None
         else:
-            open_runs = self._checkpointer.questions_of(task).open_runs
+            callbacks.add_handler(self._checkpointer.questions_of(task).open_runs)
         config: RunnableConfig = {
             **inherited.config,
-            "tags": list(inherited.config["tags"]),
-            "callbacks": inherited.callbacks_for_task(callbacks, open_runs),
-            "metadata": {
-                "thread_id": self._ctx.thread_id,
-                **inherited.config["metadata"],
-                "langgraph_step": scheduler.state.step,
-                "langgraph_node": task.node.name,
-                "langgraph_triggers": task.triggers,
-                "langgraph_path": task.path,
-                "langgraph_checkpoint_ns": namespace,
-            },
-            "configurable": self._configurable(task, namespace),
+            "tags": [*inherited.config["tags"], *[TAG_HIDDEN] * (task.node.name == START)],
+            "callbacks": callbacks,
+            "metadata": metadata,
+            "configurable": self._configurable(task, metadata["langgraph_checkpoint_ns"]),
         }
         # These name the run, and not each call within it.
         config.pop("run_id", None)
@@ -120,17 +134,13 @@ class TaskConfigs:
         info = ExecutionInfo(
             checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time()
         )
-        runtime: Runtime[Any] = Runtime(
-            store=self._inherited.store,
-            stream_writer=partial(self._emit, "custom"),
-            execution_info=info,
-            control=self.control,
-        )
+        runtime = self._runtime(control=self.control, execution_info=info)
         # A `@task` reads and writes as the node that called it.
         owner, checkpoints = task, {**nesting.parents, nesting.namespace: checkpoint_id}
         while owner.caller is not None:
             owner = owner.caller
             checkpoints[scheduler.namespace_of(owner)] = checkpoint_id
+        read, node = copying_read(partial(self._read, owner), scheduler.plan.channels), task.node.spec
         return {
             **self._inherited.configurable,
             "thread_id": ctx.thread_id,
@@ -144,10 +154,12 @@ class TaskConfigs:
                 last_step=self._last_step,
                 counters=task.counters,
                 runtime=runtime,
-                read=partial(self._read, owner),
+                read=read,
                 send=partial(self._send, owner),
                 call=partial(self.start_call, task),
             ),
+            keys.READ_STATE: state_reader(read, node.view) if node and task.position is not None else None,
+            **({keys.STREAM: self._stream} if self._stream else {}),
             **({keys.DURABILITY: nesting.durability} if nesting.durability else {}),
             **(self._checkpointer.task_keys() if self._checkpointer else {}),
         }

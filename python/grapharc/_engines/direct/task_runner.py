@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -10,7 +11,8 @@ from langgraph.errors import GraphInterrupt, NodeCancelledError
 from langgraph.types import Interrupt
 
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
-from grapharc._engines.direct.listener import Listener, report_raised
+from grapharc._engines.direct.listener import Listener, Pending, TaskListener, report_raised
+from grapharc._engines.direct.plan import PlanBranch
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_config import TaskConfigs
@@ -18,12 +20,10 @@ from grapharc._errors import stop_iteration_in
 from grapharc._execution.branch import acall_branch, call_branch
 from grapharc._execution.node import Outcome
 from grapharc._execution.run import Run
-from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._langgraph.parameters import pick_extras
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import GRACE_SECONDS, Deadline
-from grapharc._state.views import View
 
 
 class TaskRunner:
@@ -38,6 +38,7 @@ class TaskRunner:
         self.run = run
         self.cancel_scope = run.cancel_scope
         self.listeners = listeners
+        self.task_listener: TaskListener | None = configs.run_tree
         self.max_concurrency = configs.max_concurrency
         self.control = configs.control
         self.functional_tasks = functional_tasks
@@ -64,16 +65,34 @@ class TaskRunner:
 
     def perform(self, task: Task) -> None:
         """Run a sync node and its branches. A failure is kept in the cancel scope, and not raised."""
+        within = self.task_listener
         try:
+            if within:
+                within.on_task_start(task)
             if not task.has_outcome:
                 self.node_context.copy().run(self.call_node, task)
-            for branch, view, extras in task.node.branches:
-                self.follow(task, self.context.copy().run(self.call_branch, task, branch, view, extras))
+            for branch in task.node.branches:
+                if within:
+                    self.announce_branch(within, task, branch)
+                routes = self.context.copy().run(self.call_branch, task, branch)
+                if within:
+                    within.on_branch_end(task, branch.spec, routes)
+                self.follow(task, routes)
+            if within:
+                within.on_task_exit(task, None)
         except BaseException as error:
+            if within:
+                with suppress(Exception):
+                    within.on_task_exit(task, error)
             self.on_raised(task, error)
         else:
             if self.listeners:
                 self.finish(task)
+
+    def announce_branch(self, within: TaskListener, task: Task, branch: PlanBranch) -> Pending:
+        scheduler = self._scheduler
+        values = scheduler.select(branch.view.channels, scheduler.preview(task))
+        return within.on_branch_start(task, branch.spec, branch.place, values)
 
     def finish(self, task: Task) -> None:
         try:
@@ -105,10 +124,11 @@ class TaskRunner:
         start = partial(runner.acall, self.run, given, self._stored)
         return self.functional_tasks.with_timeout(task, start)
 
-    def call_branch(self, task: Task, branch: Branch, view: View, extras: list[str]) -> Any:
+    def call_branch(self, task: Task, planned: PlanBranch) -> Any:
         """The branch's routes, or for an async branch a coroutine that gives them."""
         if self.cancel_scope.halted:
             raise asyncio.CancelledError
+        branch, view, extras, _ = planned
         config, scheduler = self._configure(task), self._scheduler
         task.busy = branch.who
         call = acall_branch if branch.is_async else call_branch

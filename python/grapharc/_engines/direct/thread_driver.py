@@ -1,13 +1,14 @@
 """The driver behind `invoke` and `stream`."""
 
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Generator
 from queue import Empty, SimpleQueue
 
 from grapharc._engines.direct.loop import StepLoop
-from grapharc._engines.direct.stream import Chunk
+from grapharc._engines.direct.stream_options import StreamOptions
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.worker_group import WorkerGroup
+from grapharc._langgraph.streams import Chunk
 from grapharc._limits.cancellation import NAP_SECONDS, thread_width
 from grapharc._limits.deadline import alarm_is_free
 from grapharc._pool import pool
@@ -20,21 +21,26 @@ class ThreadDriver:
     event_loop = None
     _runner: TaskRunner
 
-    def __init__(self, modes: Collection[str]) -> None:
-        self.modes = modes
+    def __init__(self, stream: StreamOptions) -> None:
+        self._stream = stream
         # Chunks, and a None whenever something that may be waited for is done.
         self._signals: SimpleQueue[Chunk | None] = SimpleQueue()
         self.deliver = self._signals.put
 
     def drive(self, loop: StepLoop) -> Chunks:
         runner = self._runner = loop.runner
-        # Custom chunks are delivered while their node runs, so that cannot be on this thread.
-        timed, stays_free = runner.run.timed, "custom" in self.modes
+        timed, is_streaming = runner.run.timed, bool(self._stream.modes)
+        stays_free = is_streaming and self._stream.is_live
         calls = runner.functional_tasks.pending
         try:
             for request in loop.requests():
                 if isinstance(request, list):
-                    if len(request) > 1 or stays_free or (timed and not _can_be_stopped_here(request[0])):
+                    if is_streaming:
+                        # The reader may have changed its context.
+                        runner.adopt_context()
+                    if len(request) > 1 or (
+                        (stays_free or timed) and not _may_run_here(request[0], stays_free)
+                    ):
                         yield from self._on_threads(request)
                     else:
                         runner.perform(request[0])
@@ -43,10 +49,8 @@ class ThreadDriver:
                         yield from self._until(calls.pop().done)
                 elif request is not None:
                     request.blocking()
-                if self.modes:
+                if is_streaming:
                     yield from self._drain()
-                    # The consumer may have changed its context.
-                    runner.adopt_context()
         except BaseException as error:
             drive(loop.exit(error))
             raise
@@ -90,6 +94,6 @@ class ThreadDriver:
                 yield signal
 
 
-def _can_be_stopped_here(task: Task) -> bool:
-    """Whether a deadline could get this thread back from a blocking call in `task`."""
-    return (task.has_outcome and not task.node.branches) or alarm_is_free()
+def _may_run_here(task: Task, stays_free: bool) -> bool:
+    """On the caller's thread, which a deadline must be able to get back from a blocking call."""
+    return (task.has_outcome and not task.node.branches) or (not stays_free and alarm_is_free())

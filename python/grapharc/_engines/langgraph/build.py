@@ -13,6 +13,7 @@ from grapharc._engines.langgraph.tasks import Tasks
 from grapharc._graph.branches import Router
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import admit_synonyms
+from grapharc._langgraph.streams import set_state_mapper
 from grapharc._state.strict import StrictSchema
 from grapharc.observe.trace import TraceRecorder
 
@@ -49,6 +50,8 @@ def build_inner(
         graph.channels.update({name: StrictChannel(Group(schema, None), name) for name in schema.fields})
     inner = graph.compile(**options)
     admit_synonyms(inner)
+    # For `version="v2"`. LangGraph's own would validate strict state again.
+    set_state_mapper(inner, spec.schema.view.build)
     for name, node in spec.nodes.items():
         inner.nodes[name].mapper = node.view.build
         if node.inner is not None:

@@ -12,7 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
 from grapharc._engines.base import RunOptions
-from grapharc._engines.langgraph.chunks import chunk_detacher, detach_event
+from grapharc._engines.chunks import chunk_detacher, detach_event
 from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.strict_channels import advancing
 from grapharc._engines.langgraph.task_queue import TaskQueue
@@ -24,6 +24,7 @@ from grapharc._execution.inputs import Input, ReadThread, trusted_part
 from grapharc._execution.run import Run
 from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, lent_saver, with_saver
 from grapharc._langgraph.tasks import with_task_submit
+from grapharc._limits.bounded import cancelled_once, to_the_end
 from grapharc._savers.proxy import EncodingSaver, ThreadedSaver
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import StrictSchema
@@ -68,7 +69,7 @@ class LangGraphEngine:
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with self._running(run, given) as (state, _, arguments), advancing(state):
             try:
-                return _whole(state, await self._inner.ainvoke(*arguments, **self._keywords))
+                return _whole(state, await cancelled_once(self._inner.ainvoke(*arguments, **self._keywords)))
             except asyncio.CancelledError:
                 await state.gate.cancel_orphans()
                 raise
@@ -105,14 +106,18 @@ class LangGraphEngine:
             try:
                 while True:
                     with advancing(state):
-                        item = await anext(items, _END)
+                        item = await cancelled_once(anext(items, _END))
                     if item is _END:
                         return
                     if watch.outage is None:
                         yield detach(item)
             finally:
                 run.cancel_scope.halt()
-                await items.aclose()
+                try:
+                    if not items.ag_running:
+                        await to_the_end(asyncio.ensure_future(items.aclose()))
+                finally:
+                    await state.gate.cancel_orphans()
 
     @contextmanager
     def _running(self, run: Run, given: Input) -> Iterator[tuple[RunState, SaverWatch, tuple[Any, ...]]]:

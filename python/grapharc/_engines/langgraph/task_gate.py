@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
+from grapharc._limits.bounded import cancel_all
 from grapharc._limits.cancellation import CancelScope, TaskSkipped, thread_width
 
 _T = TypeVar("_T")
@@ -63,10 +64,7 @@ class TaskGate:
     async def cancel_orphans(self) -> None:
         """LangGraph cancels a failed node's siblings twice, and a subgraph then leaves its own running."""
         self._scope.halt()
-        if orphans := [task for task in self._running if task is not None]:
-            for task in orphans:
-                task.cancel()
-            await asyncio.wait(orphans)
+        await cancel_all([task for task in self._running if task is not None])
 
     def hearing_sigint(self, fn: Callable[..., Any], *args: Any) -> Any:
         """Call `fn`. This is no context manager, because Ctrl-C can keep an `__exit__` from running."""

@@ -16,6 +16,7 @@ from grapharc._execution.branch import acall_branch, call_branch
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.node import Outcome, check_pushed
+from grapharc._execution.reading import with_copying_reads
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace
 from grapharc._graph.branches import Branch
@@ -54,6 +55,7 @@ class Tasks:
             stored = partial(read_state, config, schema.view.channels)
             # What a body does with the saver is its own affair: a failure there may be retried.
             lent = with_saver(config, as_lent(lent_saver(config)))
+            lent = with_copying_reads(lent, self._spec.channels, node.view)
             var_child_runnable_config.set(
                 with_checked_send(lent, partial(check_pushed, node, schema, stored))
             )

@@ -49,6 +49,8 @@ class Checkpointer(Listener):
         self, scheduler: Scheduler, thread: StoredThread, builder: CheckpointBuilder, saves: Saves
     ) -> None:
         self.saves = saves
+        # That of the checkpoint which the current step starts from.
+        self.metadata: CheckpointMetadata = thread.saved.metadata if thread.saved else {}
         self.saved: dict[str, SavedTask] = {}
         self.answers = Answers()
         self.passed_down: dict[str, Any] = {}
@@ -60,12 +62,12 @@ class Checkpointer(Listener):
     def save(self, source: Literal["input", "loop", "fork"]) -> None:
         """Make a checkpoint of the scheduler's state."""
         scheduler = self._scheduler
-        metadata: CheckpointMetadata = {
+        self.metadata = {
             "source": source,
             "step": scheduler.state.step - 1,
             "parents": self._thread.nesting.parents,
         }
-        self.saves.put(scheduler.checkpoint_id(), metadata)
+        self.saves.put(scheduler.checkpoint_id(), self.metadata)
 
     def task_keys(self) -> dict[str, Any]:
         """What the graphs that a task calls need, to be stored under it."""
@@ -139,7 +141,7 @@ class Checkpointer(Listener):
             # A saver keeps the earlier writes by position, so the routes go after them.
             later = route_writes(task.routes)
             writes = [(NO_WRITES, None)] * (len(saved.outputs) + len(saved.answers) + 1) + later
-        elif not writes or (saved is not None and saved.has_failed):
+        elif not writes or (saved is not None and saved.error is not None):
             writes.append((NO_WRITES, None))
         self._put(task, writes)
 

@@ -26,7 +26,8 @@ from grapharc._savers.annex import read_annex
 
 class SavedTask:
     interrupts: tuple[Interrupt, ...] = ()
-    has_failed = False
+    # As the saver gives it back, which is mostly its `repr`.
+    error: Any = None
     # Whether it was run with an answer to its last question, as far as its `INTERRUPT` write shows.
     was_answered = False
     # Its annexes.
@@ -39,7 +40,7 @@ class SavedTask:
 
     def lacks_routing(self, node: PlanNode) -> bool:
         """LangGraph stores a node's writes when its router fails, and would then take it for finished."""
-        if not (self.has_failed and node.branches):
+        if not (self.error is not None and node.branches):
             return False
         routes = [
             channel for channel, _ in self.outputs if channel in (TASKS, NO_WRITES) or edge_target(channel)
@@ -80,7 +81,7 @@ def _note(task: SavedTask, channel: str, value: Any) -> None:
     elif channel == RESUME:
         task.answers = value if isinstance(value, list) else [value]
     elif channel == ERROR:
-        task.has_failed = True
+        task.error = value
     else:
         task.outputs.append((channel, value))
 

@@ -86,7 +86,7 @@ class Questions:
         # Earlier releases of LangGraph gave all of a task's questions the id of its first.
         has_run = (
             saved.was_answered
-            or saved.has_failed
+            or saved.error
             or saved.outputs
             or question.id != interrupt_id(self._namespace, 0)
         )

@@ -22,7 +22,6 @@ from grapharc._savers.writer import (
     TaskWriter,
     ThreadWriter,
     Writer,
-    despite_cancellation,
 )
 from grapharc._waits import Wait, Waits
 
@@ -48,6 +47,7 @@ class Saves:
         self._takes_path = _takes_path(saver.aput_writes if kind is TaskWriter else saver.put_writes)
         # That of the latest checkpoint that was submitted.
         self.config = thread.config(thread.saved and thread.saved.checkpoint["id"])
+        self.parent_config = thread.saved.parent_config if thread.saved else None
         self._since_mark = 0
         self._mark: Callable[[Patience], Any] | None = None
         # What is held back under `durability="exit"`.
@@ -66,6 +66,7 @@ class Saves:
         if self._encoder is not None:
             self._encoder.encode(checkpoint["channel_values"], new_versions)
         self._writer.submit(("put", (self.config, checkpoint, metadata, new_versions)))
+        self.parent_config = self.config if self.config["configurable"]["checkpoint_id"] else None
         self.config = self._thread.config(checkpoint_id)
         self._since_mark += 1
 
@@ -146,10 +147,16 @@ class Saves:
             def patience() -> float:
                 return deadline.seconds_left() + grace
 
-        is_cancelled = isinstance(error, asyncio.CancelledError)
-        return Wait(
-            lambda: mark(patience), lambda: despite_cancellation(mark, patience, is_cancelled=is_cancelled)
-        )
+        async def awaitable() -> Any:
+            if not isinstance(error, asyncio.CancelledError):
+                try:
+                    return await mark(patience)
+                except asyncio.CancelledError:
+                    await mark(None, is_cancelled=True)
+                    raise
+            return await mark(None, is_cancelled=True)
+
+        return Wait(lambda: mark(patience), awaitable)
 
 
 def _takes_path(put_writes: Callable[..., Any]) -> bool:

@@ -27,18 +27,18 @@ class StoredThread:
     # It is raised once the run has begun, so that it is on the trace.
     failure: Exception | None = None
 
-    def __init__(self, saver: Any, thread_id: str, inherited: InheritedConfig, meter: BudgetMeter) -> None:
+    def __init__(self, saver: Any, inherited: InheritedConfig, meter: BudgetMeter) -> None:
         self.saver = saver
         self.threaded_saver: Any = (
             saver if type(saver) is ThreadedSaver or never_waits(saver) else ThreadedSaver(saver)
         )
-        self.thread_id = thread_id
+        self.thread_id = inherited.thread_id
         self.nesting = inherited.nesting
         self.checkpoint_id = inherited.checkpoint_id
         self._config = inherited.config
         self._configurable = {
             **inherited.configurable,
-            "thread_id": str(thread_id),
+            "thread_id": str(self.thread_id),
             "checkpoint_ns": self.nesting.namespace,
         }
         self._meter = meter

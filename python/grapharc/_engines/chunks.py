@@ -15,14 +15,14 @@ def chunk_detacher(options: Mapping[str, Any]) -> Callable[[Any], Any]:
     """A function that copies the chunks of a stream that has these keywords."""
     modes = options.get("stream_mode") or "updates"
     if options.get("version") == "v2":
-        return lambda part: {**part, "data": _detach_payload(part["type"], part["data"])}
+        return lambda part: {**part, "data": detach_payload(part["type"], part["data"])}
     if isinstance(modes, list):
-        return lambda chunk: (*chunk[:-1], _detach_payload(chunk[-2], chunk[-1]))
+        return lambda chunk: (*chunk[:-1], detach_payload(chunk[-2], chunk[-1]))
     # A tuple of modes gives chunks that do not say which mode they belong to.
     mode = modes if isinstance(modes, str) else None
     if options.get("subgraphs"):
-        return lambda chunk: (chunk[0], _detach_payload(mode, chunk[1]))
-    return lambda chunk: _detach_payload(mode, chunk)
+        return lambda chunk: (chunk[0], detach_payload(mode, chunk[1]))
+    return lambda chunk: detach_payload(mode, chunk)
 
 
 def detach_event(event: Any) -> Any:
@@ -31,7 +31,7 @@ def detach_event(event: Any) -> Any:
     return {**event, "data": _detach_parts(event["data"], _FIELD_DEPTH)}
 
 
-def _detach_payload(mode: str | None, payload: Any) -> Any:
+def detach_payload(mode: str | None, payload: Any) -> Any:
     if mode == "custom":
         return payload
     if mode not in ("values", "updates") and isinstance(payload, dict):
@@ -41,7 +41,10 @@ def _detach_payload(mode: str | None, payload: Any) -> Any:
                 for key, part in payload.items()
             }
         if payload.get("type") == "checkpoint" and "payload" in payload:
-            return {**payload, "payload": _detach_payload("checkpoints", payload["payload"])}
+            return {**payload, "payload": detach_payload("checkpoints", payload["payload"])}
+        if isinstance(error := payload.get("error"), BaseException):
+            # A copy of it would have no traceback.
+            return _detach_parts(payload | {"error": None}, _FIELD_DEPTH) | {"error": error}
     return _detach_parts(payload, _FIELD_DEPTH)
 
 
