@@ -42,7 +42,9 @@ def publish(census: Census) -> dict[str, object]:
 
 def build(executor: Executor | None = None) -> GraphARC:
     graph = GraphARC(Census, name="census", budget=Budget(max_concurrency=4))
-    graph.add_node("count", count, writes={"counts"}, executor=executor, retry_policy=RetryPolicy())
+    graph.add_node(
+        "count", count, writes={"counts"}, input_schema=int, executor=executor, retry_policy=RetryPolicy()
+    )
     graph.add_node("publish", publish, writes={"published"})
     return graph.add_fanout_edge(START, slices).add_edge("count", "publish")
 

@@ -97,8 +97,9 @@ def test_add_messages_is_merging():
 
 def test_waiting_for_a_checkpointer_is_scheduling(engine, monkeypatch):
     class Slow(InMemorySaver):
-        def get_tuple(self, config):
+        def put(self, *arguments):
             time.sleep(LAP)
+            return super().put(*arguments)
 
     monkeypatch.delenv("GRAPHARC_ENGINE")
     assert parts(profile(chain(idle).compile(Slow()), {}))["scheduling"] >= LAP

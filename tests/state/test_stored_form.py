@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Annotated
 
 import pytest
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import (
     AfterValidator,
@@ -17,12 +18,17 @@ from pydantic import (
     HttpUrl,
     Json,
     PostgresDsn,
+    PrivateAttr,
+    RootModel,
+    computed_field,
     create_model,
     field_validator,
     model_validator,
 )
+from pydantic.alias_generators import to_camel
+from typing_extensions import TypedDict
 
-from grapharc import START, Command, GraphARC, GraphARCState, StateTypeError, interrupt
+from grapharc import START, Command, GraphARC, GraphARCState, Send, StateTypeError, interrupt
 from tests.support.graphs import chain, idle
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -61,6 +67,72 @@ class Source:
     address: HttpUrl
 
 
+class WithFee(BaseModel):
+    cents: int
+
+    @model_validator(mode="after")
+    def add_fee(self):
+        self.cents += 5
+        return self
+
+
+class Scaled(BaseModel):
+    cents: int
+
+    def model_post_init(self, _):
+        self.cents *= 100
+
+
+class Person(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+    first_name: str = "nobody"
+
+
+class Cat(BaseModel):
+    name: str
+
+
+class Dog(BaseModel):
+    name: str
+
+
+class Puppy(Dog):
+    weeks: int = Field(0, exclude=True)
+
+
+class Home(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    pet: Cat | Dog
+
+    @computed_field
+    def label(self) -> str:
+        return self.pet.name
+
+
+class Indexed(BaseModel):
+    text: str
+    _words: list[str] = PrivateAttr([])
+
+    @model_validator(mode="after")
+    def index(self):
+        self._words = self.text.split()
+        return self
+
+    def __repr__(self):
+        return f"{self.text}: {self._words}"
+
+
+@dataclass
+class Offer:
+    price: "Price"
+    at: "tuple[int, int]"
+
+
+class Page(TypedDict):
+    address: "HttpUrl"
+    words: "Annotated[int, AfterValidator(lambda words: words + 1)]"
+
+
 def to_cents(euros):
     assert euros < 100
     return 100 * euros
@@ -85,6 +157,16 @@ FIELDS = {
     "transformed items": (list[Annotated[str, AfterValidator(lambda text: f"<{text}>")]], ["a"]),
     "transformed model": (Bill, {"prices": [{"cents": 5}]}),
     "strict model": (Exact, Exact(at=(1, 2))),
+    "model validator": (WithFee, {"cents": 100}),
+    "post init": (Scaled, {"cents": 1}),
+    "aliases": (Person, {"firstName": "Ann"}),
+    "union in a model": (Home, Home(pet=Dog(name="Rex"))),
+    "undeclared subclass": (list[Dog], [Puppy(name="Rex", weeks=3)]),
+    "private attribute": (Indexed, {"text": "a b"}),
+    "root model": (RootModel[tuple[int, int]], (1, 2)),
+    "model in a dataclass": (Offer, Offer(Price(cents=1), (1, 2))),
+    "typed dict": (Page, {"address": URL, "words": 1}),
+    "messages": (list[AnyMessage], [HumanMessage("hi", id="1"), AIMessage("hello", id="2")]),
 }
 
 
@@ -104,6 +186,26 @@ def test_a_value_is_the_same_after_a_pause(saver, kind, written_by):
     seen.append(graph.get_state("t").values["value"])
     seen.append(graph.invoke(Command(resume="go"), thread_id="t")["value"])
     assert [repr(value) for value in seen] == [repr(schema(value=given).value)] * 4
+
+
+@pytest.mark.parametrize("payload", [Price(cents=1), Link(to=URL)], ids=["transformed", "url"])
+@pytest.mark.parametrize("by_command", [False, True])
+def test_a_payload_is_the_same_after_a_pause(driver, saver, payload, by_command):
+    def work(given):
+        seen.append(given)
+        interrupt("?")
+
+    seen, sends = [], [Send("work", payload)]
+    builder = GraphARC(GraphARCState, name="g", strict=True)
+    builder.add_node("work", work, writes=(), input_schema=type(payload))
+    if by_command:
+        builder.add_node("a", lambda state: Command(goto=sends), writes=()).add_edge(START, "a")
+    else:
+        builder.add_fanout_edge(START, lambda state: sends)
+    graph = builder.compile(saver)
+    driver.invoke(graph, {}, thread_id="t")
+    driver.invoke(graph, Command(resume="go"), thread_id="t")
+    assert seen == [payload, payload]
 
 
 class Before(GraphARCState):

@@ -134,6 +134,8 @@ class GraphARC(Generic[StateT]):
         if seconds is not None and not seconds > 0:
             raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
 
+        if isinstance(schema, StrictSchema):
+            schema.stored_form.declare([input_schema])
         view = spec.view_of(input_schema) if has_fields(input_schema) else schema.view
         node = GraphNode(
             name,

@@ -64,7 +64,8 @@ class ThreadStore:
         checked = yield from self.checked_update(thread_id, values, as_node, checkpoint_id)
         inner, config = self._reach(thread_id, checkpoint_id)
         if isinstance(schema := self._graph.spec.schema, StrictSchema) and (saver := lent_saver(config)):
-            config = with_saver(config, EncodingSaver(saver, schema.stored_form.encode_write))
+            form = schema.stored_form
+            config = with_saver(config, EncodingSaver(saver, form.encode_write, form.decode))
         made: RunnableConfig = yield either(inner.update_state, inner.aupdate_state, config, checked, as_node)
         return made
 

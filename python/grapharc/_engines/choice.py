@@ -62,7 +62,9 @@ class EngineChoice:
                 if graph.checkpointer is True:
                     raise RuntimeError("checkpointer=True cannot be used for root graphs.")
                 thread = StoredThread(graph.saver_for(thread_id), inherited, meter)
-                if not is_new or inherited.checkpoint_id:
+                is_sync = options.entry in ("invoke", "stream")
+                # The load is where an async saver refuses a call that would block its loop.
+                if not is_new or inherited.checkpoint_id or (is_sync and thread.is_on_savers_loop):
                     yield from thread.load()
                 obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
             if not obstacle:

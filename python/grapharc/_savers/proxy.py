@@ -8,6 +8,7 @@ from typing import Any, Self
 from langgraph.constants import START
 
 from grapharc import _pool
+from grapharc._langgraph.checkpoints import TASKS
 
 _ASYNC_CALLS = frozenset(
     {"aget_tuple", "aput", "aput_writes", "aget_delta_channel_history", "aget_transcript"}
@@ -68,11 +69,14 @@ class ThreadedSaver(SaverProxy):
 
 
 class EncodingSaver(SaverProxy):
-    """Puts the input and the tasks' writes into their stored form. Channels do that for themselves."""
+    """Puts the input, payloads and writes into their stored form. Channels do that for themselves."""
 
-    def __init__(self, saver: Any, encode: Callable[[str, Any], Any]) -> None:
+    def __init__(
+        self, saver: Any, encode: Callable[[str, Any], Any], decode: Callable[[str, Any], Any]
+    ) -> None:
         super().__init__(saver)
         self._encode = encode
+        self._decode = decode
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__wrapped__, name)
@@ -85,9 +89,30 @@ class EncodingSaver(SaverProxy):
         return [(channel, self._encode(channel, value)) for channel, value in writes]
 
     def _stored_checkpoint(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
-        values = checkpoint["channel_values"]
-        given = {START: self._encode(START, values[START])} if START in values else {}
-        return {**checkpoint, "channel_values": values | given}
+        return _with_changed(checkpoint, (START, TASKS), self._encode)
+
+    def get_tuple(self, config: Any) -> Any:
+        return self._with_payloads(self.__wrapped__.get_tuple(config))
+
+    async def aget_tuple(self, config: Any) -> Any:
+        return self._with_payloads(await self.__wrapped__.aget_tuple(config))
+
+    def _with_payloads(self, saved: Any) -> Any:
+        return saved and saved._replace(
+            checkpoint=_with_changed(saved.checkpoint, (TASKS,), self._decode),
+            pending_writes=[
+                (task, channel, self._decode(TASKS, value) if channel == TASKS else value)
+                for task, channel, value in saved.pending_writes or ()
+            ],
+        )
+
+
+def _with_changed(
+    checkpoint: dict[str, Any], channels: Sequence[str], change: Callable[[str, Any], Any]
+) -> dict[str, Any]:
+    values = checkpoint["channel_values"]
+    changed = {name: change(name, values[name]) for name in channels if name in values}
+    return {**checkpoint, "channel_values": values | changed}
 
 
 def as_lent(saver: Any) -> Any:

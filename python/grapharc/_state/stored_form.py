@@ -1,56 +1,62 @@
 """Strict state on its way into a checkpoint, and back.
 
-LangGraph's serializer has no tuples and no URLs, and it rebuilds a model by validating it again.
+LangGraph's serializer has no tuples and no URLs. It stores a model's dump, and validates that again.
 """
 
 import dataclasses
-import operator
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property, reduce
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from functools import cached_property
+from typing import Any
 
 from langgraph.constants import START
-from langgraph.types import Overwrite
-from pydantic import AnyUrl, BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
-from pydantic.fields import FieldInfo
+from langgraph.types import Overwrite, Send
+from pydantic import AnyUrl, BaseModel
 from pydantic.networks import _BaseMultiHostUrl
 
-from grapharc._state.validators import parts_of, validators_of
+from grapharc._langgraph.checkpoints import TASKS
+from grapharc._state.conversion import converter
+from grapharc._state.isolation import detach_fields
+from grapharc._state.validators import annotations_of, parts_of
 
-# Names the class of a model that is stored as the dict of its fields.
+# Names the class of a model or a dataclass that is stored as the dict of its fields.
 _CLASS = "__grapharc_model__"
 _URLS = (AnyUrl, _BaseMultiHostUrl)
+# A model whose core schema has nothing else is given back by the serializer as it was.
+_PLAIN_KINDS = frozenset({"bool", "default", "dict", "float", "int", "list", "literal", "nullable", "str"})
+_PLAIN_KEYS = frozenset({"type", "schema", "metadata"})
 
 
 class StoredForm:
     def __init__(self, model: type[BaseModel]) -> None:
         self._model = model
-        self._converters: dict[tuple[type[BaseModel], str], Callable[[Any], Any]] = {}
+        self._converters: dict[tuple[type, str], Callable[[Any], Any]] = {}
+        self._is_plain: dict[type, bool] = {}
+        # No other class is ever made from a stored name, except for their subclasses.
+        self._classes: dict[str, type] = {}
+        self.declare(info.annotation for info in model.model_fields.values())
 
-    @cached_property
-    def _models(self) -> dict[str, type[BaseModel]]:
-        """The declared models that the serializer would refuse, or would not give back as they were."""
-        declared = _within(self._model.model_fields.values())
-        return {_name(part): part for part in declared if _is_model(part) and _needs_care(part)}
+    def declare(self, annotations: Iterable[Any]) -> None:
+        self._classes |= {_name(part): part for part in parts_of(annotations) if _is_record(part)}
 
     @cached_property
     def _encoded_fields(self) -> frozenset[str]:
-        fields = self._model.model_fields
+        # A class with forward references may have been completed since.
+        fields = {name: info.annotation for name, info in self._model.model_fields.items()}
+        self.declare(fields.values())
         return frozenset(
             name
-            for name, info in fields.items()
-            if any(
-                _is_url(part) or (_is_model(part) and _name(part) in self._models) for part in _within([info])
-            )
+            for name, annotation in fields.items()
+            if any(_is_url(part) or _is_record(part) for part in parts_of([annotation]))
         )
 
     def encode(self, name: str, value: Any) -> Any:
         return self._encoded(value) if name in self._encoded_fields else value
 
     def encode_write(self, channel: str, value: Any) -> Any:
+        if channel == TASKS:
+            return _with_payloads(value, self._encoded_payload)
         if channel != START or not self._encoded_fields:
             return self.encode(channel, value)
         if isinstance(value, list):
@@ -59,13 +65,17 @@ class StoredForm:
             ]
         return {name: self.encode(name, given) for name, given in value.items()}
 
+    def _encoded_payload(self, payload: Any) -> Any:
+        """Only a class can give a payload its types back."""
+        if type(payload) is dict:
+            return {key: self._encoded_payload(item) for key, item in payload.items()}
+        if type(payload) in (list, tuple):
+            return [self._encoded_payload(item) for item in payload]
+        return self._encoded(payload) if _is_record(type(payload)) else payload
+
     def _encoded(self, value: Any) -> Any:
         if isinstance(value, _URLS):
             return str(value)
-        if isinstance(value, BaseModel):
-            if (name := _name(type(value))) not in self._models:
-                return value
-            return {_CLASS: name, **self._encoded(dict(value))}
         if isinstance(value, Overwrite):
             return Overwrite(self._encoded(value.value))
         if isinstance(value, dict):
@@ -73,31 +83,44 @@ class StoredForm:
                 self._encoded(key) if isinstance(key, _URLS) else key: self._encoded(item)
                 for key, item in value.items()
             }
-        if type(value) in (list, tuple, set, frozenset, deque):
+        if (kind := type(value)) in (list, tuple, set, frozenset, deque):
             return [self._encoded(item) for item in value]
-        if dataclasses.is_dataclass(value) and any(
-            map(_is_url, _within([FieldInfo(annotation=type(value))]))
-        ):
-            return {
-                field.name: self._encoded(getattr(value, field.name)) for field in dataclasses.fields(value)
-            }
-        return value
+        if kind not in self._is_plain:
+            self._is_plain[kind] = not (_is_record(kind) and self._class(_name(kind))) or _is_plain(kind)
+        if self._is_plain[kind]:
+            return value
+        if isinstance(value, BaseModel):
+            fields = {name: value.__dict__[name] for name in kind.model_fields if name in value.__dict__}
+            fields |= value.model_extra or {}
+        else:
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {_CLASS: _name(kind), **self._encoded(fields)}
+
+    def _class(self, name: str) -> type | None:
+        pending = [] if name in self._classes else list(self._classes.values())
+        while pending:
+            self._classes.setdefault(_name(kind := pending.pop()), kind)
+            pending += kind.__subclasses__()
+        return self._classes.get(name)
 
     def decode(self, name: str, value: Any) -> Any:
         """A stored value or write with its models back. Nothing else is converted."""
+        if name == TASKS:
+            return _with_payloads(value, self._decoded)
         return self._decoded(value) if name in self._encoded_fields else value
 
     def _decoded(self, value: Any) -> Any:
-        if isinstance(value, list):
+        if type(value) is list:
             return [self._decoded(item) for item in value]
         if isinstance(value, Overwrite):
             return Overwrite(self._decoded(value.value))
-        if not isinstance(value, dict):
+        if type(value) is not dict:
             return value
         fields = {key: self._decoded(item) for key, item in value.items() if key != _CLASS}
-        if (model := self._models.get(value.get(_CLASS, ""))) is None:
+        if _CLASS not in value or (kind := self._class(value[_CLASS])) is None:
             return fields
-        return model.model_construct(**{key: self._typed(model, key, item) for key, item in fields.items()})
+        fields = {key: self._typed(kind, key, item) for key, item in fields.items()}
+        return _model_of(kind, fields) if issubclass(kind, BaseModel) else _dataclass_of(kind, fields)
 
     def restore(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """Stored values in their declared types, with the default of each field that was added since."""
@@ -109,72 +132,88 @@ class StoredForm:
                 values[name] = info.get_default(call_default_factory=True, validated_data=values)
         return values
 
-    def _typed(self, model: type[BaseModel], name: str, value: Any) -> Any:
+    def _typed(self, kind: type, name: str, value: Any) -> Any:
         """A value that does not fit stays as it is, so that the thread can be read and repaired."""
-        if name in model.model_fields:
-            with suppress(ValidationError, TypeError):
-                return self.convert(model, name, value)
+        with suppress(Exception):
+            return self.convert(kind, name, value)
         return value
 
-    def convert(self, model: type[BaseModel], name: str, value: Any) -> Any:
+    def convert(self, kind: type, name: str, value: Any) -> Any:
         """By the field's type alone: no validator runs, and no constraint holds."""
-        if (model, name) not in self._converters:
-            self._converters[model, name] = _converter(model, model.model_fields[name])
-        return self._converters[model, name](value)
+        if (kind, name) not in self._converters:
+            keeps_values = getattr(kind, "model_config", {}).get("use_enum_values", False)
+            annotation = annotations_of(kind).get(name, Any)
+            self._converters[kind, name] = converter(annotation, use_enum_values=keeps_values)
+        return self._converters[kind, name](value)
 
 
-def _converter(model: type[BaseModel], info: FieldInfo) -> Callable[[Any], Any]:
-    config = ConfigDict(
-        arbitrary_types_allowed=True, use_enum_values=model.model_config.get("use_enum_values", False)
-    )
-    bare: Any = _bare(info.annotation)
+def _with_payloads(sends: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(sends, list):
+        return [_with_payloads(send, change) for send in sends]
+    return Send(sends.node, change(sends.arg), timeout=sends.timeout) if isinstance(sends, Send) else sends
+
+
+def _model_of(model: type[BaseModel], fields: dict[str, Any]) -> BaseModel:
+    if not model.__pydantic_post_init__:
+        instance = model.model_construct(**fields)
+    else:
+        # `model_post_init` and validators set the private attributes. Their edits to fields are undone.
+        instance = model.model_construct(**detach_fields(fields))
+        with suppress(Exception):
+            model.model_validate(instance)
+    instance.__dict__.update({name: fields[name] for name in model.model_fields.keys() & fields.keys()})
+    return instance
+
+
+def _dataclass_of(kind: Any, fields: dict[str, Any]) -> Any:
+    """As `_model_of`: `__post_init__` may set more than the fields."""
     try:
-        # In a tuple, because a model, a dataclass or a TypedDict refuses a config.
-        validate = TypeAdapter(tuple[bare], config=config).validator.validate_python
-    except PydanticUserError:
-        return lambda value: value
-    return lambda value: validate((value,))[0]
+        taken = {field.name for field in dataclasses.fields(kind) if field.init}
+        instance = kind(**detach_fields({name: fields[name] for name in taken & fields.keys()}))
+    except Exception:
+        instance = object.__new__(kind)
+    for field in dataclasses.fields(kind):
+        if field.name in fields:
+            object.__setattr__(instance, field.name, fields[field.name])
+    return instance
 
 
-def _bare(annotation: Any, aliases: tuple[Any, ...] = ()) -> Any:
-    """`annotation` without anything that `Annotated` adds to it."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        return _bare(arguments[0], aliases)
-    if hasattr(annotation, "__value__") and origin is None and annotation not in aliases:
-        return _bare(annotation.__value__, (*aliases, annotation))
-    if origin is Literal or (bare := tuple(_bare(argument, aliases) for argument in arguments)) == arguments:
-        return annotation
-    return reduce(operator.or_, bare) if origin in (Union, UnionType) else origin[bare]
-
-
-def _within(fields: Any) -> Iterator[Any]:
-    return parts_of(
-        [info.annotation for info in fields] + [item for info in fields for item in info.metadata]
-    )
-
-
-def _name(model: type) -> str:
-    return f"{model.__module__}.{model.__qualname__}"
-
-
-def _is_model(part: Any) -> bool:
-    return isinstance(part, type) and issubclass(part, BaseModel)
+def _name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _is_url(part: Any) -> bool:
     return isinstance(part, type) and issubclass(part, _URLS)
 
 
-def _needs_care(model: type[BaseModel]) -> bool:
-    parts = [model, *_within(model.model_fields.values())]
-    return any(_is_url(part) or (_is_model(part) and _is_rebuilt_badly(part)) for part in parts)
+def _is_record(part: Any) -> bool:
+    """Whether it is a user's model or dataclass. Those of the libraries are made for the serializer."""
+    return (
+        isinstance(part, type)
+        and (issubclass(part, BaseModel) or dataclasses.is_dataclass(part))
+        and not part.__module__.startswith(("langchain_core.", "langgraph."))
+        and part is not BaseModel
+    )
 
 
-def _is_rebuilt_badly(model: type[BaseModel]) -> bool:
-    if model.__module__.startswith(("langchain_core.", "grapharc.")):
+def _is_plain(kind: type) -> bool:
+    """Such a model keeps LangGraph's own form, which any reader of the thread understands."""
+    if not issubclass(kind, BaseModel) or kind.__pydantic_post_init__ or kind.model_computed_fields:
         return False
-    has_validators = any(validators_of(model, name) for name in model.model_fields)
-    return has_validators or bool(
-        model.__pydantic_decorators__.model_validators or model.model_config.get("strict")
+    schema: Any = kind.__pydantic_core_schema__
+    if schema["type"] != "model" or "serialization" in schema or schema["schema"]["type"] != "model-fields":
+        return False
+    is_default = not schema.get("custom_init") and schema["config"].keys() <= {"title"}
+    fields = schema["schema"]["fields"].values()
+    return is_default and all(
+        field.keys() <= _PLAIN_KEYS and _has_plain_type(field["schema"]) for field in fields
+    )
+
+
+def _has_plain_type(schema: Mapping[str, Any]) -> bool:
+    inner = (
+        schema[key] for key in ("schema", "items_schema", "keys_schema", "values_schema") if key in schema
+    )
+    return (
+        schema["type"] in _PLAIN_KINDS and "serialization" not in schema and all(map(_has_plain_type, inner))
     )

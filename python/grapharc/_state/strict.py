@@ -15,7 +15,7 @@ from grapharc._state.isolation import detach, detach_fields
 from grapharc._state.reducers import EMPTY, merge, only_write, overwritten
 from grapharc._state.schema import StateSchema
 from grapharc._state.stored_form import StoredForm
-from grapharc._state.validators import only_checks, validators_of
+from grapharc._state.validators import has_model_validators, only_checks, validators_of
 
 Values = dict[str, Any]
 Writes = Mapping[str, Sequence[Any]]
@@ -167,7 +167,11 @@ class StrictSchema(StateSchema):
 
     @cached_property
     def _validated_by_hand(self) -> Collection[str]:
-        return {name for name in self.fields if validators_of(self.model, name)}
+        return {
+            name
+            for name, info in self.model.model_fields.items()
+            if validators_of(self.model, name) or has_model_validators(info.annotation)
+        }
 
     @cached_property
     def _transformed(self) -> Collection[str]:

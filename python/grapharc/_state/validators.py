@@ -5,7 +5,7 @@ import dis
 import inspect
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Json, PlainValidator, WrapValidator
 from pydantic.types import EncodedBytes, EncodedStr
@@ -30,7 +30,27 @@ def parts_of(annotations: Iterable[Any], *, into_models: bool = True) -> Iterato
             for info in part.model_fields.values() if into_models else ():
                 pending += [info.annotation, *info.metadata]
         elif dataclasses.is_dataclass(part) or is_typeddict(part):
-            pending += inspect.get_annotations(part).values()
+            pending += annotations_of(part).values()
+
+
+def annotations_of(kind: type) -> dict[str, Any]:
+    """Of the fields of a model, a dataclass or a TypedDict."""
+    if issubclass(kind, BaseModel):
+        return {name: info.annotation for name, info in kind.model_fields.items()}
+    try:
+        return get_type_hints(kind, include_extras=True)
+    except NameError:
+        # They name something that is local to a function.
+        return {
+            name: Any if isinstance(one, str) else one for name, one in inspect.get_annotations(kind).items()
+        }
+
+
+def has_model_validators(annotation: Any) -> bool:
+    models = (
+        part for part in parts_of([annotation]) if isinstance(part, type) and issubclass(part, BaseModel)
+    )
+    return any(model.__pydantic_decorators__.model_validators for model in models)
 
 
 def validators_of(model: type[BaseModel], name: str) -> list[Any]:

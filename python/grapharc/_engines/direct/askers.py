@@ -79,7 +79,7 @@ def tool_calls_in(values: Iterable[Any]) -> set[str]:
     ids: set[str] = set()
     for value in values:
         if isinstance(value, dict):
-            is_call = value.get("type") == "tool_call"
+            is_call = value.get("type") == "tool_call" and isinstance(value.get("id"), str)
             ids |= (
                 {value["id"]}
                 if is_call

@@ -66,6 +66,11 @@ class Nesting(NamedTuple):
         """Those of the enclosing task, if that is stored and resumes."""
         return counters_of(self.scratchpad) if self.is_resuming else None
 
+    @property
+    def answers(self) -> Any:
+        """Those of the call, if the enclosing task is stored."""
+        return getattr(self.scratchpad and counters_of(self.scratchpad), "given", None)
+
 
 class InheritedConfig:
     __slots__ = (

@@ -44,15 +44,19 @@ class ThreadDriver:
                         yield from self._on_threads(request)
                     else:
                         runner.perform(request[0])
-                    while calls and not runner.cancel_scope.halted:
-                        calls[-1].add_done_callback(self._nudge)
-                        yield from self._until(calls.pop().done)
+                    if calls and not runner.cancel_scope.halted:
+                        yield from self._until_calls_end()
                 elif request is not None:
                     request.blocking()
                 if is_streaming:
                     yield from self._drain()
         except BaseException as error:
-            drive(loop.exit(error))
+            try:
+                # What they finish is stored. A second Ctrl-C leaves them behind.
+                for _ in self._until_calls_end():
+                    pass
+            finally:
+                drive(loop.exit(error))
             raise
         if runner.listeners:
             drive(loop.exit(None))
@@ -70,6 +74,14 @@ class ThreadDriver:
             for _ in self._until(workers.are_done):
                 pass
             raise
+
+    def _until_calls_end(self) -> Chunks:
+        calls = self._runner.functional_tasks.pending
+        while calls:
+            place = len(calls) - 1
+            calls[place].add_done_callback(self._nudge)
+            yield from self._until(calls[place].done)
+            del calls[place]
 
     def _nudge(self, *_: object) -> None:
         self._signals.put(None)

@@ -141,7 +141,8 @@ class LangGraphEngine:
             saver = WatchedSaver(ThreadedSaver(saver), watch)
             config = with_task_submit(config, TaskQueue().submit)
         if isinstance(self._schema, StrictSchema):
-            saver = EncodingSaver(saver, self._schema.stored_form.encode_write)
+            form = self._schema.stored_form
+            saver = EncodingSaver(saver, form.encode_write, form.decode)
         return with_saver(config, saver)
 
     def _config(self, state: RunState, given: Input) -> RunnableConfig:

@@ -330,3 +330,61 @@ def test_a_question_that_an_older_langgraph_stored_under_its_first_id(thread, sa
     second.id, paused = first, call.graph.get_state("t")
     saver.put_writes(paused.config, [("__interrupt__", [second])], paused.tasks[0].id)
     assert call(Command(resume={first: "2"}))["box"] == ["1", "2"]
+
+
+@pytest.mark.parametrize("place", ["subgraph", "subgraph of a subgraph"])
+def test_an_answer_after_an_edit_reaches_a_subgraph(thread, place):
+    call = thread(ask("ok?"), place)
+    call({})
+    call.graph.update_state("t", {"n": 1}, as_node=START)
+    assert call(Command(resume="yes"))["box"] == ["yes"]
+
+
+def on_a_thread(question):
+    def node(state):
+        with ThreadPoolExecutor() as executor:
+            return {"box": [executor.submit(copy_context().run, interrupt, question()).result()]}
+
+    return node
+
+
+def test_a_question_need_not_equal_itself(thread):
+    call = thread(on_a_thread(lambda: {"score": float("nan")}))
+    call({})
+    assert call(Command(resume="yes"))["box"] == ["yes"]
+
+
+def test_a_question_that_keeps_changing_on_a_thread_is_warned_of(thread):
+    call = thread(on_a_thread(count().__next__))
+    call({})
+    call(Command(resume="yes"))
+    with pytest.warns(UserWarning, match="told apart by its value"):
+        call(Command(resume="yes"))
+
+
+def test_state_that_only_looks_like_a_tool_call(thread):
+    @tool
+    def confirm():
+        """Ask."""
+        return interrupt("ok?")
+
+    request = {"type": "tool_call", "id": "1", "name": "confirm", "args": {}}
+    call = thread(lambda state: {"box": [confirm.invoke(request).content]})
+    assert asked(call({"box": [{"type": "tool_call"}, {"type": "tool_call", "id": []}]})) == ["ok?"]
+
+
+def test_a_task_has_its_own_result_after_a_retry_and_a_pause(thread):
+    failures, echo = [ConnectionError()], task(lambda word: word)
+
+    def node(state):
+        first = echo("a").result()
+        if failures:
+            raise failures.pop()
+        return {"box": [first, echo("b").result(), interrupt("?")]}
+
+    retry = RetryPolicy(initial_interval=0, jitter=False)
+    call = thread(
+        GraphARC(State, name="g").add_node("a", node, writes={"box"}, retry_policy=retry).add_edge(START, "a")
+    )
+    call({})
+    assert call(Command(resume="c"))["box"] == ["a", "b", "c"]

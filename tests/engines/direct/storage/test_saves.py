@@ -2,11 +2,14 @@
 
 import asyncio
 import threading
+import time
 from itertools import count
 
 import anyio
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.func import task
 
 from grapharc import END, Budget, BudgetExceeded, Command, Send, interrupt
 from grapharc._engines.direct.storage.saves import MAX_BACKLOG
@@ -194,3 +197,45 @@ def test_nothing_is_stored_on_top_of_a_checkpoint_that_failed(driver):
         driver.invoke(graph, {}, thread_id="t")
     assert saver.steps == [-1, 0, 1]
     assert driver.invoke(graph, None, thread_id="t")["n"] == 100
+
+
+def test_under_exit_a_question_is_stored_before_it_is_streamed(driver, saver):
+    graph, stored = chain(lambda state: interrupt("?")).compile(saver), []
+    driver.stream(
+        graph, {}, lambda _: stored.extend(graph.get_state("t").interrupts), thread_id="t", durability="exit"
+    )
+    assert [question.value for question in stored] == ["?"]
+
+
+@pytest.mark.parametrize("options", [{}, {"thread_id": "t", "budget": Budget(max_seconds=5)}])
+def test_a_sync_call_on_the_loop_of_an_async_saver_is_refused(options):
+    async def main():
+        async with AsyncSqliteSaver.from_conn_string(":memory:") as saver:
+            with pytest.raises(asyncio.InvalidStateError):
+                chain(idle).compile(saver).invoke({}, **options)
+
+    asyncio.run(main())
+
+
+def test_a_task_that_outlasts_ctrl_c_is_stored(saver):
+    was_interrupted, ran = threading.Event(), []
+
+    @task
+    def pay():
+        assert was_interrupted.wait(60)
+        time.sleep(0.05)
+        ran.append("pay")
+
+    def node(state):
+        paying = pay()
+        if not was_interrupted.is_set():
+            was_interrupted.set()
+            raise KeyboardInterrupt
+        paying.result()
+
+    graph = chain(node).compile(saver)
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke({}, thread_id="t")
+    assert ran == ["pay"]
+    graph.invoke(None, thread_id="t")
+    assert ran == ["pay"]

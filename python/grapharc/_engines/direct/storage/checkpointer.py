@@ -1,6 +1,6 @@
 """The listener that stores a run, and gives a resumed one back what its tasks had stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
@@ -53,7 +53,7 @@ class Checkpointer(Listener):
         self.metadata: CheckpointMetadata = thread.saved.metadata if thread.saved else {}
         self.saved: dict[str, SavedTask] = {}
         self.answers = Answers()
-        self.passed_down: dict[str, Any] = {}
+        self.passed_down: Mapping[str, Any] = {}
         self._scheduler = scheduler
         self._plan = scheduler.plan
         self._thread = thread
@@ -103,7 +103,9 @@ class Checkpointer(Listener):
     def _is_stored_as(self, value: Any, stored: Any) -> bool:
         serde = self._thread.saver.serde
         with suppress(Exception):
-            return bool(serde.loads_typed(serde.dumps_typed(value)) == stored)
+            loaded = serde.loads_typed(serde.dumps_typed(value))
+            # A NaN is unequal to itself.
+            return bool(loaded == stored or serde.dumps_typed(loaded) == serde.dumps_typed(stored))
         return False
 
     def on_step_start(self, tasks: Sequence[Task]) -> None:
@@ -139,7 +141,7 @@ class Checkpointer(Listener):
         writes = self._writes(task) + task.node.edge_writes
         if saved is not None and saved.outputs and not self.is_replaying:
             # A saver keeps the earlier writes by position, so the routes go after them.
-            later = route_writes(task.routes)
+            later = route_writes(self._plan, task.routes)
             writes = [(NO_WRITES, None)] * (len(saved.outputs) + len(saved.answers) + 1) + later
         elif not writes or (saved is not None and saved.error is not None):
             writes.append((NO_WRITES, None))
@@ -157,7 +159,7 @@ class Checkpointer(Listener):
         if task.routes:
             # They are encoded later, when whoever made them may have edited them.
             task.routes = detach_payloads(task.routes)
-            writes += route_writes(task.routes)
+            writes += route_writes(plan, task.routes)
         return writes
 
     def on_task_pause(self, task: Task, interrupts: tuple[Interrupt, ...]) -> None:

@@ -61,7 +61,7 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
         elif (join := plan.joins.get(channel)) and value:
             state.arrivals[join] = set(value)
     state.joined = [join for join, arrived in state.arrivals.items() if arrived == join.sources]
-    state.sends = list(stored.get(TASKS, ()))
+    state.sends = plan.decode(TASKS, list(stored.get(TASKS, ())))
     if START in stored:
         update, routes = input_outcome(stored[START])
         known = {
@@ -108,7 +108,11 @@ class CheckpointBuilder:
     def note_command(self, state: SchedulerState, fields: Iterable[str], routes: Sequence[Any]) -> None:
         """A caller's writes, which add to what is due."""
         due: dict[str, Any] = {edge_channel(route): START for route in routes if isinstance(route, str)}
-        due |= {TASKS: list(state.sends)} if any(isinstance(r, Send) for r in routes) else {}
+        due |= (
+            {TASKS: self._plan.encode(TASKS, list(state.sends))}
+            if any(isinstance(r, Send) for r in routes)
+            else {}
+        )
         self._due |= due
         self._seen.setdefault(INPUT, {})
         self._bump([*self._changed(state, fields), *due])
@@ -133,7 +137,7 @@ class CheckpointBuilder:
             reached += node.joins
         due: dict[str, Any] = {edge_channel(name): None for name in state.triggered}
         if state.sends:
-            due[TASKS] = list(map(as_send, state.sends))
+            due[TASKS] = self._plan.encode(TASKS, list(map(as_send, state.sends)))
         written = self._changed(state, fields)
         if self._added:
             written, self._added = list({*written, *self._added}), []

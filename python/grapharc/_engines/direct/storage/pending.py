@@ -86,9 +86,9 @@ def _note(task: SavedTask, channel: str, value: Any) -> None:
         task.outputs.append((channel, value))
 
 
-def route_writes(routes: Iterable[Route], mark: Any = None) -> list[Write]:
+def route_writes(plan: ExecutionPlan, routes: Iterable[Route], mark: Any = None) -> list[Write]:
     return [
-        (edge_channel(route), mark) if isinstance(route, str) else (TASKS, as_send(route))
+        (edge_channel(route), mark) if isinstance(route, str) else (TASKS, plan.encode(TASKS, as_send(route)))
         for route in routes
         if route != END
     ]
@@ -103,7 +103,7 @@ def split_writes(plan: ExecutionPlan, writes: Iterable[Write]) -> tuple[list[Wri
             fields.append((channel, plan.decode(channel, value)))
         elif channel == TASKS:
             if isinstance(value, Send) and value.node in plan.nodes:
-                routes.append(value)
+                routes.append(plan.decode(TASKS, value))
         elif (target := edge_target(channel)) is not None and target in plan.nodes:
             routes.append(target)
     return fields, routes

@@ -5,7 +5,9 @@ node's own code. For parts that run side by side, an annex says who asked for ea
 """
 
 import sys
-from collections.abc import Callable, Collection, Iterator
+import warnings
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from itertools import count
 from threading import Lock
@@ -29,7 +31,7 @@ class Questions:
         namespace: str,
         saved: SavedTask,
         given: Answers,
-        passed_down: dict[str, Any],
+        passed_down: Mapping[str, Any],
         tool_calls: Callable[[], Collection[str]],
         is_stored_as: Callable[[Any, Any], bool],
     ) -> None:
@@ -48,7 +50,9 @@ class Questions:
         self._shown = [question.id for question in saved.interrupts]
         # For the questions of its subgraphs and its `@task` calls.
         kept = {key: answer for key, answer in annex.get("passed_down", {}).items() if key in self._shown}
-        self.passed_down = kept | passed_down
+        # Not a copy: every task of a wide step gets the same answers.
+        self.passed_down: Mapping[str, Any] = ChainMap(passed_down, kept) if kept else passed_down  # type: ignore[arg-type]
+        self._taken: str | None = None
         self.has_new_answer = self._take_answers(saved)
         self._unused: dict[str, dict[str, list[int]]] = detach(self._numbers)
         self._counters: dict[str, Iterator[int]] = {}
@@ -65,7 +69,7 @@ class Questions:
         for slot, asker in reversed(list(enumerate(self._askers))):
             if (key := asker.get("id") or interrupt_id(self._namespace, slot)) in self.passed_down:
                 # What was asked after it followed from the old answer.
-                self.stored_answers[slot:] = [self.passed_down.pop(key)]
+                self.stored_answers[slot:], self._taken = [self.passed_down[key]], key
                 del self._askers[slot + 1 :]
                 if key in self.given:
                     # Looking it up marks it as delivered.
@@ -97,6 +101,9 @@ class Questions:
         self._claimed: set[int] = set()
         self._raised: list[tuple[Interrupt, Asker]] = []
         self.answers[:] = map(detach, self.stored_answers)
+        # A resume counts its calls from the start, and must find each under the same number.
+        self._counters.pop("calls", None)
+        self._unused["calls"] = detach(self._numbers.get("calls", {}))
 
     @cached_property
     def _tool_calls(self) -> Collection[str]:
@@ -176,6 +183,17 @@ class Questions:
             if any(question is raised for raised in interrupts):
                 known: Asker = {**asker, "id": question.id, "value": detach(question.value)}
                 self._askers[len(self.stored_answers) :] = [known]
+                self._warn_of_unclaimed(asker)
+
+    def _warn_of_unclaimed(self, asker: Asker) -> None:
+        unclaimed = len(self.stored_answers) - len(self._claimed)
+        # One may just not have been asked for yet.
+        if unclaimed > 1 and asker == {"is_concurrent": True}:
+            warnings.warn(
+                f"{unclaimed} answers were not used, and the node asks again. An `interrupt()` on a "
+                "thread or in an asyncio task of the node is told apart by its value, which must not change.",
+                stacklevel=1,
+            )
 
     def drop_last_answer(self) -> None:
         """It did not fit the question's `response_schema`."""
@@ -184,7 +202,8 @@ class Questions:
 
     def annex(self) -> dict[str, Any] | None:
         """What LangGraph's own writes do not tell, if there is anything."""
-        passed_down = {key: answer for key, answer in self.passed_down.items() if key in self._shown}
+        answers = self.passed_down
+        passed_down = {key: answers[key] for key in self._shown if key in answers and key != self._taken}
         has_parts = any(asker.get("call") or asker.get("is_concurrent") for asker in self._askers)
         if not (has_parts or passed_down or self._numbers):
             return None

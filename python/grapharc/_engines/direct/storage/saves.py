@@ -53,6 +53,7 @@ class Saves:
         # What is held back under `durability="exit"`.
         self._held: tuple[str, CheckpointMetadata] | None = None
         self._held_writes: list[tuple[str, list[Write], str]] = []
+        self._held_callbacks: list[Callable[[], object]] = []
         self._is_closed = False
 
     def put(self, checkpoint_id: str, metadata: CheckpointMetadata) -> None:
@@ -85,7 +86,18 @@ class Saves:
 
     def once_stored(self, callback: Callable[[], object]) -> None:
         """Call it, on any thread, if all that was submitted so far gets stored."""
-        self._writer.submit(lambda: self._writer.error or callback())
+        hold = self._held_callbacks.append if self._durability == "exit" else self._writer.submit
+        hold(lambda: self._writer.error or callback())
+
+    def _put_held(self) -> None:
+        checkpoint, writes, callbacks = self._held, self._held_writes, self._held_callbacks
+        self._held, self._held_writes, self._held_callbacks = None, [], []
+        if checkpoint is not None:
+            self._put(*checkpoint)
+        for held in writes:
+            self._put_writes(*held)
+        for callback in callbacks:
+            self._writer.submit(callback)
 
     def between_steps(self) -> Wait | None:
         self._raise_failure()
@@ -100,6 +112,7 @@ class Saves:
         return earlier and self._wait_for(earlier)
 
     def flush(self) -> Wait | None:
+        self._put_held()
         self._raise_failure()
         return None if self._is_inline else self._wait_for(self._writer.mark())
 
@@ -124,10 +137,8 @@ class Saves:
         """Store what is left. A failure to is raised unless the run has an `error` of its own."""
         self._is_closed = True
         try:
-            if keeps_held and self._held is not None:
-                self._put(*self._held)
-            for held in self._held_writes if keeps_held else ():
-                self._put_writes(*held)
+            if keeps_held:
+                self._put_held()
             is_in_time = self._is_inline or (yield self._last_wait(error))
         finally:
             self._writer.close()

@@ -50,6 +50,9 @@ class Start:
         if not resumes:
             self._apply(self._pending.commands)
             self._take_input(given)
+            if nesting.answers is not None:
+                # The caller may have answered before the question was asked.
+                checkpointer.answers = nesting.answers
             if travels and not nesting.is_nested:
                 checkpointer.replay_state = new_replay_state(self._scheduler.checkpoint_id())
             return
@@ -85,7 +88,7 @@ class Start:
         if command.resume is None and not (command.update or command.goto):
             raise EmptyInputError("Received empty Command input")
         fields = with_message_ids(plan.channels, (command.update or {}).items())
-        routes = route_writes(detach_payloads(command.goto), START)  # type: ignore[arg-type]
+        routes = route_writes(plan, detach_payloads(command.goto), START)  # type: ignore[arg-type]
         return routes + [(name, plan.encode(name, value)) for name, value in fields]
 
     def _apply(self, writes: list[Write]) -> None:

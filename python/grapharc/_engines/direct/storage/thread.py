@@ -1,5 +1,6 @@
 """Where a run is stored, and the checkpoint that it goes on from."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
 from typing import Any
 
@@ -47,6 +48,11 @@ class StoredThread:
         """A saver copies the scalars of the run's config into each checkpoint's metadata."""
         return {**self._config, "configurable": {**self._configurable, "checkpoint_id": checkpoint_id}}
 
+    @property
+    def is_on_savers_loop(self) -> bool:
+        loop = asyncio._get_running_loop()
+        return loop is not None and getattr(self.saver, "loop", None) is loop
+
     def load(self, answered_again: Collection[str] = ()) -> Waits[None]:
         """A subgraph goes back to where it asked one of the questions that are `answered_again`."""
         try:
@@ -83,7 +89,9 @@ class StoredThread:
     def _bounded(self, wait: Wait) -> Wait:
         if self._meter.remaining_seconds() is None or never_waits(self.saver):
             return wait
-        return bounded(wait, Deadline(self._meter, WHO))
+        limited = bounded(wait, Deadline(self._meter, WHO))
+        # An async saver refuses a sync call on its own loop. From another thread it would wait for that loop.
+        return Wait(wait.blocking, limited.awaitable) if self.is_on_savers_loop else limited
 
 
 async def _listed(checkpoints: AsyncIterator[CheckpointTuple]) -> list[CheckpointTuple]:
