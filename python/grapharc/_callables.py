@@ -26,6 +26,32 @@ def parameters(fn: Callable[..., Any]) -> list[inspect.Parameter]:
         return []
 
 
+def leaves_open(fn: Callable[..., Any], keyword: str) -> bool:
+    """Whether no partial around `fn` binds `keyword`, and every decorator accepts it."""
+    while True:
+        if isinstance(fn, partial):
+            if keyword in fn.keywords:
+                return False
+            fn = fn.func
+        elif not hasattr(fn, "__wrapped__"):
+            return True
+        elif _accepts(fn, keyword):
+            fn = fn.__wrapped__
+        else:
+            return False
+
+
+def _accepts(wrapper: Callable[..., Any], keyword: str) -> bool:
+    try:
+        inspect.signature(wrapper, follow_wrapped=False).bind_partial(**{keyword: None})
+    except TypeError:
+        return False
+    except ValueError:
+        # One that is written in C has no signature, and passes everything on.
+        pass
+    return True
+
+
 def takes_two_arguments(fn: Callable[..., Any]) -> bool:
     """Whether `fn` names a second positional parameter, or a first one and then `*args`."""
     kinds = [parameter.kind for parameter in parameters(fn)]

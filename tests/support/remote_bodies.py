@@ -10,6 +10,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from langgraph.config import get_config, get_stream_writer
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
 from tests.support.graphs import chain, spend
@@ -251,3 +252,19 @@ def raises_odd(state):
 
 def raises_from_unsendable(state):
     raise ValueError("outer") from UnsendableError("inner")
+
+
+def greet(state, *, runtime):
+    return {"box": runtime.context["name"]}
+
+
+async def greet_async(state, ctx, runtime):
+    return greet(state, runtime=runtime)
+
+
+def greet_by_look_up(state):
+    return greet(state, runtime=get_runtime())
+
+
+def has_store(state, *, store):
+    return {"box": store is not None}

@@ -40,10 +40,11 @@ def with_keywords(options: RunOptions, given: Any, nodes: Collection[str]) -> Ru
 
 def with_context(options: RunOptions, schema: type[Any] | None) -> RunOptions:
     """The run's own context, as an instance of `schema`, or else that of the graph around it."""
-    if (context := options.context) is None:
-        context = inherited_context(options.config)
-    elif isinstance(context, dict) and schema and (issubclass(schema, BaseModel) or is_dataclass(schema)):
+    context = options.context
+    if isinstance(context, dict) and schema and (issubclass(schema, BaseModel) or is_dataclass(schema)):
         context = schema(**context)
+    # LangGraph takes an empty context for none, and the engines have to agree.
+    context = context or inherited_context(options.config)
     return options if context is options.context else options._replace(context=context)
 
 

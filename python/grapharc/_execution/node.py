@@ -1,11 +1,14 @@
 """One execution of a node: copy, admit, run, check, record. Sync and async differ only in the call."""
 
+import operator
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
+from functools import reduce
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-from langgraph.errors import GraphInterrupt, ParentCommand
+from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
 from langgraph.types import Command
 
 from grapharc._errors import (
@@ -21,11 +24,13 @@ from grapharc._execution.spans import NodeSpan
 from grapharc._graph.bodies import Body
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
+from grapharc._langgraph.config import send_writes
 from grapharc._limits.budget import UsageScope, current_scope
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
 from grapharc._limits.timeout import Timeout
-from grapharc._state.fields import Stored
+from grapharc._state.fields import MessagesField, ReducedField, Stored
+from grapharc._state.reducers import EMPTY
 from grapharc._state.schema import StateSchema
 from grapharc._stopwatch import timed
 
@@ -59,6 +64,7 @@ class Node:
         self._fn: Any = body.call
         self._afn: Any = body.acall
         self._is_subgraph = body.is_subgraph
+        self._is_runnable = body.is_runnable
         self._takes_context = body.takes_context
         self._timeout = None if handler else node.timeout
         self._costs_an_iteration = handler is None
@@ -163,6 +169,8 @@ class Node:
         if returned is None:
             return None, ()
         if not isinstance(returned, Command):
+            if isinstance(returned, list) and self._is_from_tools(returned):
+                return self._check_tool_results(run, returned, stored)
             kind = type(returned).__name__
             raise WritePermissionError(f"{who} must return a dict update or None, or a Command; got {kind}")
         if returned.graph is not None:
@@ -173,3 +181,53 @@ class Node:
         update = returned.update
         update = None if update is None else self._schema.checked(update, who, self.writes, stored)
         return update, run.destinations.check_goto(returned.goto, who)
+
+    def _is_from_tools(self, results: list[Any]) -> bool:
+        """A `ToolNode` returns a list, with an item for each call, if one of its tools gave a `Command`."""
+        return any(isinstance(result, Command) for result in results) and (
+            self._is_runnable or any(map(_answers_a_tool_call, results))
+        )
+
+    def _check_tool_results(self, run: Run, results: list[Any], stored: Stored) -> Outcome:
+        writes: dict[str, list[Any]] = {}
+        unchecked: dict[str, list[Any]] = {}
+        routes: list[Route] = []
+        for result in results:
+            command = result if isinstance(result, Command) else Command(update=result)
+            checked, goto = self._check_command(run, command, stored)
+            routes += goto
+            for name, value in (checked or {}).items():
+                writes.setdefault(name, []).append(value)
+                unchecked.setdefault(name, []).append(cast(Any, command.update)[name])
+        if routes and not self._is_runnable:
+            # A planner confines the routes of its functions, and looks for them in a single command.
+            raise WritePermissionError(f"{self.who} returned a list that routes; return one Command instead")
+
+        update = {name: self._as_one_write(name, values) for name, values in writes.items()}
+        # An update has one write for a field, so any others go ahead of it, and are checked on their way.
+        apart = [name for name, value in update.items() if value is EMPTY]
+        # A node that is about to fail for its spend must leave nothing behind.
+        if apart and not run.meter.tokens_exceeded():
+            send_writes([(name, value) for name in apart for value in unchecked[name][:-1]])
+        return update | {name: writes[name][-1] for name in apart}, routes
+
+    def _as_one_write(self, name: str, writes: list[Any]) -> Any:
+        """A write with the effect of all `writes`, or `EMPTY` if their reducer is not known to have one."""
+        if len(writes) == 1:
+            return writes[0]
+        if not isinstance(field := self._schema.fields[name], ReducedField):
+            raise InvalidUpdateError(f"several tools of {self.who} wrote {name!r}, which has no reducer")
+        join = operator.add if isinstance(field, MessagesField) else field.reducer
+        kind = type(writes[0])
+        is_associative = join in (operator.add, operator.or_) and kind in (list, tuple, dict, set, str, int)
+        return reduce(join, writes) if is_associative and all(type(one) is kind for one in writes) else EMPTY
+
+
+def _answers_a_tool_call(result: object) -> bool:
+    update = result.update if isinstance(result, Command) else result
+    return isinstance(update, dict) and any(
+        isinstance(item, ToolMessage) or (isinstance(item, dict) and "tool_call_id" in item)
+        for value in update.values()
+        if isinstance(value, list | tuple)
+        for item in value
+    )

@@ -5,8 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import Runnable
-from langgraph.errors import InvalidUpdateError
-from langgraph.types import Command, Send
 
 from grapharc._callables import is_async, parameters, takes_two_arguments
 from grapharc._langgraph.parameters import acall_with_extras, call_with_extras, extras_for_node
@@ -23,6 +21,7 @@ class Body(NamedTuple):
     declared: Callable[..., Any] | None = None
     # The keywords that it is given from its task's config.
     extras: Sequence[str] = ()
+    is_runnable: bool = False
 
     @property
     def function(self) -> Any:
@@ -47,33 +46,12 @@ def body_of(name: str, fn: object) -> Body:
     if not isinstance(fn, Runnable):
         raise TypeError(f"node {name!r} must be a callable or a Runnable, got {type(fn).__name__}")
     # Partials, because an executor may have to pickle them.
-    return Body(partial(_invoke, fn), partial(_ainvoke, fn))
+    return Body(partial(_invoke, fn), partial(_ainvoke, fn), is_runnable=True)
 
 
 def _invoke(runnable: Runnable[Any, Any], state: Any) -> Any:
-    return _as_one_result(runnable.invoke(state))
+    return runnable.invoke(state)
 
 
 async def _ainvoke(runnable: Runnable[Any, Any], state: Any) -> Any:
-    return _as_one_result(await runnable.ainvoke(state))
-
-
-def _as_one_result(result: Any) -> Any:
-    """A `ToolNode` returns a list, with an item for each call, if one of its tools gave a `Command`."""
-    if not (isinstance(result, list) and any(isinstance(item, Command) for item in result)):
-        return result
-    update: dict[str, Any] = {}
-    goto: list[Any] = []
-    for item in result:
-        command = item if isinstance(item, Command) else Command(update=item)
-        if command.graph is not None or not isinstance(command.update, dict | None):
-            # The contract refuses it, and says why.
-            return command
-        goto += [command.goto] if isinstance(command.goto, str | Send) else command.goto
-        for field, value in (command.update or {}).items():
-            if field in update and not (isinstance(value, list) and isinstance(update[field], list)):
-                raise InvalidUpdateError(
-                    f"two tools wrote {field!r} in one step, and only lists can be joined"
-                )
-            update[field] = update[field] + value if field in update else value
-    return Command(update=update, goto=goto)
+    return await runnable.ainvoke(state)

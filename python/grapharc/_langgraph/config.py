@@ -7,6 +7,7 @@ from uuid import uuid4
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import CONFIG_KEYS, var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.config import get_config
 
 from grapharc._langgraph import keys
 
@@ -17,6 +18,11 @@ def read_state(config: RunnableConfig, names: Iterable[str]) -> dict[str, Any]:
     """The stored fields as they were when the step began."""
     values: dict[str, Any] = config["configurable"][keys.READ](list(names), False)
     return values
+
+
+def send_writes(pairs: Sequence[tuple[str, Any]]) -> None:
+    """Write as the current task, ahead of the update that it returns."""
+    get_config()["configurable"][keys.SEND](pairs)
 
 
 def with_checked_send(config: RunnableConfig, check: Callable[[str, Any], Any]) -> RunnableConfig:

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
 from inspect import Parameter
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, ForwardRef, Union, get_args, get_origin
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
@@ -13,7 +12,7 @@ from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import StreamWriter
 
-from grapharc._callables import annotation_of, parameters
+from grapharc._callables import annotation_of, leaves_open, parameters
 from grapharc._langgraph import keys
 
 # What a router may ask for by name, and the types that its annotation must then mention.
@@ -45,33 +44,38 @@ def _is_extra(parameter: Parameter) -> bool:
 
 def extras_for_node(fn: Callable[..., Any]) -> list[str]:
     """Those of a node's function. A parameter that has a value of its own keeps it."""
-    bound = fn.keywords if isinstance(fn, partial) else {}
-    wanted = []
-    for place, parameter in enumerate(parameters(fn)):
-        by_keyword = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        if place and by_keyword and parameter.name in _NODE_EXTRAS and parameter.name not in bound:
-            if parameter.annotation is parameter.empty:
-                # Without an annotation, a second positional parameter is the run's context.
-                is_wanted = parameter.default is parameter.empty and (
-                    place > 1 or parameter.kind is parameter.KEYWORD_ONLY
-                )
-            else:
-                has_no_value = parameter.default is parameter.empty or parameter.default is None
-                is_wanted = has_no_value and _has_langgraphs_type(fn, parameter)
-            wanted += [parameter.name] * is_wanted
-    return wanted
+    return [
+        parameter.name
+        for place, parameter in enumerate(parameters(fn))
+        if place and _is_node_extra(fn, place, parameter) and leaves_open(fn, parameter.name)
+    ]
+
+
+def _is_node_extra(fn: Callable[..., Any], place: int, parameter: Parameter) -> bool:
+    by_keyword = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    if not by_keyword or parameter.name not in _NODE_EXTRAS:
+        return False
+    if place == 1 and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+        # The run's context would go here otherwise, so a default never applies.
+        return _has_langgraphs_type(fn, parameter)
+    if parameter.default is parameter.empty:
+        # LangGraph fills `runtime` whatever its annotation.
+        by_name = parameter.annotation is parameter.empty or parameter.name == "runtime"
+        return by_name or _has_langgraphs_type(fn, parameter)
+    return parameter.default is None and _has_langgraphs_type(fn, parameter)
 
 
 def _has_langgraphs_type(fn: Callable[..., Any], parameter: Parameter) -> bool:
-    name, expected = _NODE_EXTRAS[parameter.name]
-    if (annotation := annotation_of(fn, parameter.name)) is None:
+    return _mentions(annotation_of(fn, parameter.name) or parameter.annotation, *_NODE_EXTRAS[parameter.name])
+
+
+def _mentions(annotation: Any, name: str, expected: Any) -> bool:
+    if isinstance(annotation, str | ForwardRef):
         # It was imported for the type checker alone.
-        return re.search(rf"\b{name}\b", str(parameter.annotation)) is not None
-    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
-    return any(
-        member == expected or expected in getattr(get_origin(member) or member, "__mro__", ())
-        for member in members
-    )
+        return re.search(rf"\b{name}\b", str(annotation)) is not None
+    if (origin := get_origin(annotation)) in (Union, UnionType):
+        return any(_mentions(member, name, expected) for member in get_args(annotation))
+    return annotation == expected or expected in getattr(origin or annotation, "__mro__", ())
 
 
 def call_with_extras(fn: Callable[..., Any], names: list[str], /, *args: Any) -> Any:

@@ -17,7 +17,7 @@ from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import Deadline
 from grapharc._remote.budget import BudgetSnapshot
 from grapharc._remote.call import RemoteCall
-from grapharc._remote.request import RemoteRequest, plain_part
+from grapharc._remote.request import LeftBehind, RemoteRequest, plain_part
 from grapharc._remote.waiting import await_for, wait_for
 from grapharc._state.fields import Stored
 from grapharc._state.schema import StateSchema
@@ -29,8 +29,8 @@ class RemoteNode(Node):
     def __init__(self, node: GraphNode, schema: StateSchema, executor: Executor) -> None:
         super().__init__(node, schema)
         self._executor = executor
-        # A context need not be picklable, so it travels only to a body that asks for it.
-        self._takes_runtime = "runtime" in node.body.extras
+        # A context need not be picklable, so it travels only to a body that asks for it, or has no way to.
+        self._takes_runtime = "runtime" in node.body.extras or node.body.is_runnable
         self._has_policies = node.has_policies
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
@@ -83,5 +83,12 @@ class RemoteNode(Node):
             identity={name: getattr(ctx, name) for name in ("run_id", "graph", "thread_id", "attempt")},
             engine=ctx.engine,
             config=config,
-            context=inherited_context(None) if self._takes_runtime else None,
+            context=self._context(),
+        )
+
+    def _context(self) -> Any:
+        if (context := inherited_context(None)) is None or self._takes_runtime:
+            return context
+        return LeftBehind(
+            f"{self.who} runs on an executor, so it needs a `runtime` parameter to get the context"
         )

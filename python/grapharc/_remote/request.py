@@ -16,6 +16,7 @@ from grapharc._callables import is_async
 from grapharc._errors import RemoteNodeError, stop_iteration_in
 from grapharc._execution.context import RunContext
 from grapharc._langgraph.config import CONTEXT_KEY
+from grapharc._langgraph.keys import READ_STATE
 from grapharc._langgraph.tasks import PlainCounters, task_keys
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
 from grapharc._limits.metering import charging
@@ -23,6 +24,20 @@ from grapharc._limits.timeout import Timeout
 from grapharc._remote.budget import BudgetSnapshot, RemoteMeter, Usage
 
 _SCALARS = (str, int, float, type(None))
+
+
+class LeftBehind:
+    """Stands in for what stayed with the run, so that using it says why it is missing."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def __getattr__(self, name: str) -> NoReturn:
+        # Pickle, copy and pydantic look for hooks of their own.
+        raise AttributeError(name) if name.startswith("_") else RemoteNodeError(self._reason)
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise RemoteNodeError(self._reason)
 
 
 class RemoteResult(NamedTuple):
@@ -101,7 +116,9 @@ class RemoteRequest:
             send=refusing("write through its config"),
             call=refusing("start a @task"),
         )
-        configurable = {**self.config["configurable"], CONTEXT_KEY: ctx, **keys}
+        # `ToolNode` fetches the state for a list of calls even if no tool wants it.
+        state = LeftBehind(str(self._refusal("give the state to a tool")))
+        configurable = {**self.config["configurable"], CONTEXT_KEY: ctx, **keys, READ_STATE: lambda: state}
         return {**self.config, "configurable": configurable}
 
     def _as_failure(self, raised: BaseException) -> BaseException:
