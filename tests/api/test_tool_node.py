@@ -183,13 +183,9 @@ def test_commands_of_parallel_tools_go_through_the_reducers(driver, engine, form
 
 
 @every_form
-def test_commands_route_only_from_a_tool_node_that_is_the_node(driver, form):
+def test_commands_may_route(driver, form):
     calls = asking(*[("write", {"update": {}, "goto": "after"})] * 2)
-    if FORMS[form][0] is TOOLS:
-        assert driver.invoke(ours(form), calls)["secret"] == "after"
-    else:
-        with pytest.raises(WritePermissionError, match="a list that routes"):
-            driver.invoke(ours(form), calls)
+    assert driver.invoke(ours(form), calls)["secret"] == "after"
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 from hypothesis import strategies as st
+from langchain_core.language_models import GenericFakeChatModel
 from langgraph.channels import NamedBarrierValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -20,6 +21,7 @@ from langgraph.graph import StateGraph
 from grapharc import START, Budget, Command, GraphARC, Send, interrupt
 from grapharc._engines.direct.scheduler import Scheduler
 from tests.support.random_graphs import GraphSpec, State, build, graph_specs, rarely
+from tests.support.streams import RunRecorder
 
 ROLES = [
     "ask",
@@ -56,6 +58,9 @@ class Call:
     durability: str | None
     stream_mode: Any
     pauses: dict[str, Any]
+    # More keywords for the stream, which is that of `astream_events` if the mode is "events".
+    streaming: dict[str, Any] = field(default_factory=dict)
+    is_traced: bool = False
 
 
 @dataclass
@@ -71,10 +76,10 @@ class ThreadSpec:
 
 
 @st.composite
-def thread_specs(draw, stream_modes=(None, None, "updates", ["updates", "values", "custom"])):
+def thread_specs(draw, more_roles=()):
     graph = draw(graph_specs(mishaps=["mistyped"], one_in=40))
     names = [name for name in graph.nodes if name != START]
-    roles = {name: draw(rarely(st.sampled_from(ROLES), None, 2)) for name in names}
+    roles = {name: draw(rarely(st.sampled_from([*ROLES, *more_roles]), None, 2)) for name in names}
     # On LangGraph a node can wait for ever for a `@task` that has no thread left.
     width = None if "task" in roles.values() else graph.budget.max_concurrency
     graph.budget = Budget(max_iterations=60, max_concurrency=width)
@@ -83,7 +88,7 @@ def thread_specs(draw, stream_modes=(None, None, "updates", ["updates", "values"
 
     def call(kind):
         durability = draw(st.sampled_from([None, None, "sync", "async", "exit"]))
-        mode = draw(st.sampled_from(stream_modes))
+        mode = draw(st.sampled_from([None, None, "updates", ["updates", "values", "custom"]]))
         return Call(kind, draw(st.integers(0, 20)), durability, mode, draw(rarely(pauses, {}, 6)))
 
     kinds = st.lists(st.sampled_from([*CALLS[:4] * 2, *CALLS]), min_size=2, max_size=6)
@@ -133,6 +138,8 @@ class Outcome:
     # Whether a task failed beside others, which leaves to timing what those had stored.
     raced: bool = False
     was_retried: bool = False
+    widest_step: int = 0
+    runs: RunRecorder = field(default_factory=RunRecorder)
 
 
 class World:
@@ -170,6 +177,9 @@ class World:
         def play(given, said):
             if role == "fail once":
                 self._fail_once(name)
+            if role in ("talk", "talk unheard"):
+                model = GenericFakeChatModel(messages=iter([f"{said} it is"]))
+                return model.invoke("?", {"tags": ["nostream"] * (role != "talk")}).text
             if role == "task" and not self.spec.graph.nodes[name].is_async:
                 return _shout(said).result()
             return said + "".join(
@@ -248,8 +258,11 @@ class World:
 
     def _run(self, engine, call, given, options, outcome):
         config = {"recursion_limit": self.spec.graph.recursion_limit, "metadata": {"user": "u"}}
+        if call.is_traced:
+            config |= {"callbacks": [outcome.runs], "tags": ["watched"]}
         options = {
             **options,
+            **call.streaming,
             **call.pauses,
             "thread_id": "t",
             "durability": call.durability,
@@ -260,11 +273,15 @@ class World:
         def counting(scheduler, take_tasks=Scheduler.take_tasks):
             tasks = take_tasks(scheduler)
             widths.extend([len(tasks)] * (not scheduler.namespace))
+            outcome.widest_step = max(outcome.widest_step, len(tasks))
             return tasks
 
         async def arun():
             if call.stream_mode is None:
                 return await graph.ainvoke(given, **options)
+            if call.stream_mode == "events":
+                outcome.chunks += [event async for event in graph.astream_events(given, **options)]
+                return None
             async for chunk in graph.astream(given, stream_mode=call.stream_mode, **options):
                 outcome.chunks.append(chunk)
             return None

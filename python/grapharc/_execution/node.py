@@ -199,9 +199,6 @@ class Node:
             for name, value in (checked or {}).items():
                 writes.setdefault(name, []).append(value)
                 unchecked.setdefault(name, []).append(cast(Any, command.update)[name])
-        if routes and not self._is_runnable:
-            # A planner confines the routes of its functions, and looks for them in a single command.
-            raise WritePermissionError(f"{self.who} returned a list that routes; return one Command instead")
 
         update = {name: self._as_one_write(name, values) for name, values in writes.items()}
         # An update has one write for a field, so any others go ahead of it, and are checked on their way.

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import END, START
 from langgraph.graph import StateGraph
@@ -120,6 +121,12 @@ def test_a_goto_cannot_leave_the_plan(goto):
     graph = build(plan("START a b c"), registry=registry(a=lambda state: Command(goto=goto)))
     with pytest.raises(UnadmittedTransition, match="declared no edge to"):
         graph.invoke({})
+
+
+def test_nor_can_the_results_of_tools():
+    results = [Command(update={"messages": [ToolMessage("done", tool_call_id="1")]}, goto="c")]
+    with pytest.raises(UnadmittedTransition):
+        build(plan("START a b c"), registry=registry(a=lambda state: results)).invoke({})
 
 
 @on_both_engines

@@ -67,6 +67,8 @@ class RunTree(TaskListener):
         self.needs_loop = is_async and bool(self._taps or any(map(_must_be_awaited, self._graph_handlers)))
         self.has_langsmith = any(isinstance(handler, LangChainTracer) for handler in self._handlers)
         self._has_started = False
+        # What LangGraph calls a router that has no name.
+        self._lambda_name = "Unnamed" if is_async else "RunnableCallable"
 
     def _send(self, handlers: list[BaseCallbackHandler], event: str, *args: Any, **details: Any) -> Pending:
         if not self.needs_loop:
@@ -119,7 +121,7 @@ class RunTree(TaskListener):
             run.output = self._output_of(task)
         # In LangGraph the body, its writes and each of its edges come first.
         step = (node.name != START) + 1 + len(set(node.edge_writes)) + place + 1
-        name = "Unnamed" if branch.name == "condition" else branch.name
+        name = self._lambda_name if branch.name == "condition" else branch.name
         return self._start(
             task, [f"seq:step:{step}", *self._inherited_tags(task)], run.metadata, name, values
         )

@@ -37,6 +37,9 @@ def confined(name: str, body: Callable[..., Any], successors: Collection[str]) -
 
 
 def _checked(name: str, returned: object, successors: Collection[str]) -> object:
+    if isinstance(returned, list):
+        # The results of a `ToolNode`.
+        return [_checked(name, result, successors) for result in returned]
     if not isinstance(returned, Command):
         return returned
     goto = [returned.goto] if isinstance(returned.goto, str | Send) else returned.goto
