@@ -2,19 +2,22 @@
 
 import asyncio
 from typing import Annotated
+from unittest import mock
 
 import pytest
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import tool
-from langchain_core.tracers.context import collect_runs
+from langchain_core.tracers.context import tracing_v2_enabled
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.prebuilt import ToolNode
+from langsmith import traceable
 
 from grapharc import END, START, Command, GraphARC, GraphARCState, interrupt
+from tests.support.graphs import chain
 from tests.support.streams import RunRecorder, canonical
 
 
@@ -96,11 +99,14 @@ def test_events(keywords):
     assert "on_chat_model_stream" in [event["event"] for event in ours[0][1]]
 
 
-def test_a_tracer_that_a_context_manager_adds(driver):
-    def outline(run):
-        return run.name, run.run_type, sorted(run.tags), [outline(child) for child in run.child_runs]
+def test_langsmith_nests_a_traceable_under_its_node():
+    class Client(mock.MagicMock):
+        def create_run(self, *, name, id, parent_run_id=None, **_):
+            names[id] = name
+            parents[name] = names.get(parent_run_id)
 
-    with collect_runs() as collector:
-        list(watch(driver.invoke))
-    outlines = [outline(run) for run in collector.traced_runs]
-    assert (len(outlines), outlines[:2]) == (4, outlines[2:])
+    names, parents = {}, {}
+    graph = chain(lambda state: traceable(lambda: None, name="inner")()).compile(engine="direct")
+    with tracing_v2_enabled(client=Client()):
+        graph.invoke({})
+    assert parents == {"LangGraph": None, "a": "LangGraph", "inner": "a"}
