@@ -81,11 +81,23 @@ async def to_the_end(future: asyncio.Future[Any]) -> None:
         raise
 
 
-async def cancelled_once(awaitable: Awaitable[_T]) -> _T:
-    """Await it in a task of its own, so that no second cancellation cuts its clean-up short."""
+async def cancel_if_late(task: asyncio.Future[Any]) -> None:
+    """Give a task that is about to end the time to do so."""
+    try:
+        await despite_cancellation(task)
+    finally:
+        await cancel_all([task])
+
+
+async def cancelled_once(awaitable: Awaitable[_T], winds_down: Callable[[], bool]) -> _T:
+    """Await it in a task of its own, so that no second cancellation cuts its clean-up short.
+
+    At a cancellation, `winds_down` tells whether the task will end without being cancelled.
+    """
     task = asyncio.ensure_future(awaitable)
     try:
-        return await asyncio.shield(task)
+        await asyncio.wait([task])
     except asyncio.CancelledError:
-        await cancel_all([task])
+        await (cancel_if_late(task) if winds_down() else cancel_all([task]))
         raise
+    return task.result()

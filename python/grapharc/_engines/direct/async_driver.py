@@ -176,7 +176,11 @@ class AsyncDriver:
                 with suppress(Exception, asyncio.CancelledError):
                     if pending := within.on_task_exit(task, error):
                         await pending
-            runner.on_raised(task, error)
+            if isinstance(error, asyncio.CancelledError) and task.has_outcome and not task.node.branches:
+                # Only its callbacks were cut short, so a resume must not run it again.
+                runner.finish(task)
+            else:
+                runner.on_raised(task, error)
         else:
             if runner.listeners:
                 runner.finish(task)

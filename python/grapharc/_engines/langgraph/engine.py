@@ -1,7 +1,7 @@
 """Drives one run through the LangGraph graph."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ from grapharc._execution.inputs import Input, ReadThread, trusted_part
 from grapharc._execution.run import Run
 from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, lent_saver, with_saver
 from grapharc._langgraph.tasks import with_task_submit
-from grapharc._limits.bounded import cancelled_once, to_the_end
+from grapharc._limits.bounded import cancel_if_late, cancelled_once, to_the_end
 from grapharc._savers.proxy import EncodingSaver, ThreadedSaver
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import StrictSchema
@@ -69,7 +69,8 @@ class LangGraphEngine:
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with self._running(run, given) as (state, _, arguments), advancing(state):
             try:
-                return _whole(state, await cancelled_once(self._inner.ainvoke(*arguments, **self._keywords)))
+                invoking = self._inner.ainvoke(*arguments, **self._keywords)
+                return _whole(state, await cancelled_once(invoking, state.gate.wind_down))
             except asyncio.CancelledError:
                 await state.gate.cancel_orphans()
                 raise
@@ -106,7 +107,7 @@ class LangGraphEngine:
             try:
                 while True:
                     with advancing(state):
-                        item = await cancelled_once(anext(items, _END))
+                        item = await cancelled_once(anext(items, _END), state.gate.wind_down)
                     if item is _END:
                         return
                     if watch.outage is None:
@@ -115,7 +116,7 @@ class LangGraphEngine:
                 run.cancel_scope.halt()
                 try:
                     if not items.ag_running:
-                        await to_the_end(asyncio.ensure_future(items.aclose()))
+                        await to_the_end(asyncio.ensure_future(_close(state, items)))
                 finally:
                     await state.gate.cancel_orphans()
 
@@ -156,6 +157,19 @@ class LangGraphEngine:
         if (limit := run.meter.budget.max_concurrency) is not None:
             config["max_concurrency"] = limit
         return config
+
+
+async def _close(state: RunState, items: AsyncGenerator[Any, None]) -> None:
+    if state.gate.wind_down():
+        with advancing(state):
+            rest = asyncio.ensure_future(_discard(items))
+        await cancel_if_late(rest)
+    await items.aclose()
+
+
+async def _discard(items: AsyncIterator[Any]) -> None:
+    async for _ in items:
+        pass
 
 
 def _whole(state: RunState, result: Any) -> Any:

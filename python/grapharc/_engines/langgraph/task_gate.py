@@ -22,6 +22,16 @@ from grapharc._limits.cancellation import CancelScope, TaskSkipped, thread_width
 _T = TypeVar("_T")
 
 
+class _Tally(list[None]):
+    """Has an item for each `with` block under way. Unlike a counter, a list is safe across threads."""
+
+    def __enter__(self) -> None:
+        self.append(None)
+
+    def __exit__(self, *exception: object) -> None:
+        self.pop()
+
+
 class TaskGate:
     def __init__(self, scope: CancelScope) -> None:
         self._scope = scope
@@ -29,6 +39,9 @@ class TaskGate:
         self._is_task_on_main_thread = False
         self._positions: dict[int, Iterator[int]] = {}
         self._running: set[asyncio.Task[Any] | None] = set()
+        self.nodes_at_work = _Tally()
+        # Whether a cancellation is on its way to the tasks, which takes some turns of the loop.
+        self.is_cancelling = False
 
     def admit(self, config: RunnableConfig, *, is_async: bool) -> None:
         limit = config.get("max_concurrency")
@@ -60,6 +73,17 @@ class TaskGate:
             return await node
         finally:
             self._running.discard(task)
+
+    def wind_down(self) -> bool:
+        """Halt a run that is past a node and in no other, and tell whether it was. It then ends by itself.
+
+        Cancelled there, LangGraph would drop the node's writes or its routes, or not wait for its last saves.
+        """
+        if is_between_nodes := bool(self._positions) and not self.nodes_at_work:
+            self._scope.halt()
+        else:
+            self.is_cancelling = True
+        return is_between_nodes
 
     async def cancel_orphans(self) -> None:
         """LangGraph cancels a failed node's siblings twice, and a subgraph then leaves its own running."""

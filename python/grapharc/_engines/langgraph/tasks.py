@@ -27,6 +27,7 @@ from grapharc._langgraph.config import CONTEXT_KEY, lent_saver, read_state, with
 from grapharc._langgraph.parameters import extras_for, pick_extras
 from grapharc._langgraph.tasks import is_worker, two_way_node
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
+from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.metering import current_handler
 from grapharc._savers.proxy import as_lent
 from grapharc._state.fields import Stored
@@ -44,6 +45,7 @@ class Tasks:
     def for_node(self, node: GraphNode) -> Any:
         schema = self._spec.schema
         runner = runner_for(node, schema)
+        has_router = any(branch.source == node.name for branch in self._spec.branches.values())
 
         def enter(config: RunnableConfig, *, is_async: bool) -> tuple[RunState, Stored]:
             if (state := self._run_in(config)) is None:
@@ -65,6 +67,9 @@ class Tasks:
             return state, stored
 
         def as_result(state: RunState, config: RunnableConfig, outcome: Outcome) -> Any:
+            if has_router and state.gate.is_cancelling:
+                # Cancelled in the router, it would be stored as finished, and a resume would end here.
+                raise TaskSkipped
             update, routes = outcome
             if schema.is_strict and update:
                 state.writers.append((node.name, update))
@@ -76,13 +81,13 @@ class Tasks:
         def call(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 state, stored = enter(config, is_async=False)
-                with state.gate:
+                with state.gate, state.gate.nodes_at_work:
                     return as_result(state, config, runner.call(state.run, given, stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 state, stored = enter(config, is_async=True)
-                with state.gate:
+                with state.gate, state.gate.nodes_at_work:
                     outcome = await state.gate.tracking(runner.acall(state.run, given, stored))
                     return as_result(state, config, outcome)
 
