@@ -3,9 +3,11 @@ import contextvars
 import sys
 import threading
 import time
+from contextlib import nullcontext
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 from pydantic import ValidationError
 
 from grapharc import Budget, BudgetExceeded, BudgetMeter
@@ -175,3 +177,22 @@ def test_max_concurrency_caps_sync_workers(driver):
 
     driver.invoke(fan_out(worker, range(8), budget=Budget(max_concurrency=2)).compile(), {})
     assert max(peaks) == 2
+
+
+@pytest.mark.parametrize(("is_cut_off", "spent"), [(True, 50), (False, 53)])
+def test_usage_that_a_stream_has_reported_counts_once(driver, engine, trace, is_cut_off, spent):
+    def chunk(tokens):
+        usage = {"input_tokens": tokens, "output_tokens": 0, "total_tokens": tokens}
+        return ChatGenerationChunk(message=AIMessageChunk("word", usage_metadata=usage))
+
+    class Model(ScriptedChatModel):
+        def _stream(self, *args, **kwargs):
+            yield chunk(50)
+            if is_cut_off:
+                raise ConnectionError
+            yield chunk(3)
+
+    graph = chain(lambda state: {"n": len(Model(responses=[]).invoke("?").text)}, trace=trace).compile()
+    with pytest.raises(ConnectionError) if is_cut_off else nullcontext():
+        driver.stream(graph, {}, stream_mode="messages")
+    assert graph.last_run.meter.tokens == trace.read_events()[-1].tokens == spent

@@ -16,7 +16,7 @@ from langgraph.errors import GraphInterrupt
 from grapharc._execution.run import Run
 from grapharc._savers import outages
 
-# FunctionalTasks that fail quickly are still made: a pool may have a new connection for the next one.
+# Calls that fail quickly are still made: a pool may have a new connection for the next one.
 _PATIENCE_SECONDS = 1.0
 
 

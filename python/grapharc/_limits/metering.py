@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
 from typing import Any
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
@@ -30,23 +31,35 @@ class MeterCallbackHandler(BaseCallbackHandler):
     def __init__(self, meter: BudgetMeter) -> None:
         self.meter = meter
         self.models: list[str] = []
+        # The tokens that each call under way has been charged.
+        self._streamed: dict[UUID | None, int] = {}
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
         # A retry loop that swallows the stop must not get another call.
         self.meter.check_tokens()
 
-    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
+        # A call that is cut off never ends, but what its chunks have reported is spent.
+        usage = getattr(getattr(chunk, "message", None), "usage_metadata", None)
+        if usage and (tokens := usage.get("total_tokens")) and self._is_reporter():
+            self._streamed[run_id] = self._streamed.get(run_id, 0) + tokens
+            self.meter.charge_tokens(tokens)
+
+    def _is_reporter(self) -> bool:
+        """Otherwise a handler further in reports the same call to the same meter."""
         scope = self.meter.innermost_scope()
-        if scope is not None and scope.reporter not in (None, self):
-            # A handler further in reports the same call to the same meter.
+        return scope is None or scope.reporter in (None, self)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID | None = None, **kwargs: Any) -> None:
+        if not self._is_reporter():
             return
-        charged = False
+        charged, streamed = False, self._streamed.pop(run_id, 0)
         for candidates in response.generations:
             for generation in candidates:
                 message = getattr(generation, "message", None)
                 if tokens := (getattr(message, "usage_metadata", None) or {}).get("total_tokens"):
-                    self.meter.charge_tokens(tokens, automatic=True, source=message)
-                    charged = True
+                    self.meter.charge_tokens(tokens - streamed, automatic=True, source=message)
+                    charged, streamed = True, 0
         output = response.llm_output or {}
         cost = (output.get("token_usage") or {}).get("cost")
         if cost is None:

@@ -44,23 +44,24 @@ class AsyncDriver:
         self._timer: asyncio.TimerHandle | None = None
         self._turn_ends = perf_counter() + _TURN_SECONDS
         if stream.modes:
+            self._format = stream.format
             self._outbox: deque[Chunk] = deque()
             # Set while the reader waits for a chunk.
             self._reader: asyncio.Future[None] | None = None
 
     def deliver(self, chunk: Chunk) -> None:
         self._outbox.append(chunk)
-        if asyncio._get_running_loop() is self._loop:
-            self._wake_reader()
-        else:
+        if asyncio._get_running_loop() is not self._loop:
             self._from_any_thread(self._wake_reader)
+        elif self._reader is not None:
+            self._wake_reader()
 
     def _wake_reader(self, *_: object) -> None:
         reader, self._reader = self._reader, None
         if reader is not None and not reader.done():
             reader.set_result(None)
 
-    async def drive(self, loop: StepLoop) -> AsyncGenerator[Chunk, None]:
+    async def drive(self, loop: StepLoop) -> AsyncGenerator[Any, None]:
         runner = self._runner = loop.runner
         self._limit = runner.max_concurrency or math.inf
         step = None
@@ -78,9 +79,9 @@ class AsyncDriver:
                 if self._is_streaming and (step or self._outbox):
                     while self._outbox or (step and not step.done()):
                         if self._outbox:
-                            yield self._outbox.popleft()
+                            yield self._format(self._outbox.popleft())
                         else:
-                            self._reader = self._loop.create_future()
+                            self._reader = asyncio.Future(loop=self._loop)
                             await self._reader
                     step = step and step.result()
                     # The reader may have changed its context.

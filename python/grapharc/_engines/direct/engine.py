@@ -95,14 +95,21 @@ class DirectEngine:
         ):
             yield from map(stream.format, chunks)
 
-    async def astream(self, run: Run, given: Input, *listeners: Listener) -> AsyncGenerator[Any, None]:
+    def astream(self, run: Run, given: Input, *listeners: Listener) -> AsyncGenerator[Any, None]:
         stream = AskedStream(self._assembly.plan, _stream_keywords(self._assembly.options))
         driver = AsyncDriver(stream)
-        with self._watch(run) as watch:
-            loop = self._assembly.loop(run, given, driver, stream, watch, *listeners)
-            async with aclosing(driver.drive(loop)) as chunks:
-                async for chunk in chunks:
-                    yield stream.format(chunk)
+        if self._assembly.thread is None:
+            # Each generator on the way costs every token its time.
+            return driver.drive(self._assembly.loop(run, given, driver, stream, None, *listeners))
+
+        async def stored() -> AsyncGenerator[Any, None]:
+            with self._watch(run) as watch:
+                loop = self._assembly.loop(run, given, driver, stream, watch, *listeners)
+                async with aclosing(driver.drive(loop)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+
+        return stored()
 
     def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
         inherited = self._assembly.inherited

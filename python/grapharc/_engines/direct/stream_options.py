@@ -24,6 +24,7 @@ class StreamOptions:
     modes: frozenset[str] = frozenset()
     subgraphs = False
     output_keys: str | Sequence[str] | None = None
+    format: Callable[[Chunk], Any]
 
     @property
     def is_live(self) -> bool:
@@ -42,7 +43,6 @@ class AskedStream(StreamOptions):
         self._build = plan.schema.view.build
         # Only a list of modes labels its chunks. A tuple does not.
         is_labelled = isinstance(keywords.get("stream_mode"), list)
-        self.format: Callable[[Chunk], Any]
         if keywords.get("version") == "v2":
             self.format = self._as_part
         elif self.subgraphs:
