@@ -21,6 +21,21 @@ _STOCK = {
 }
 
 
+def is_stock(saver: Any) -> bool:
+    kind = type(saver)
+    return _name(kind) in _STOCK and _METHODS.isdisjoint(vars(saver)) and not _is_patched(kind)
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def _is_patched(kind: type) -> bool:
+    """As by a mock, or by a tool that traces calls."""
+    methods = [vars(kind)[name] for name in _METHODS & vars(kind).keys()]
+    return any(getattr(one, "__globals__", {}).get("__name__") != kind.__module__ for one in methods)
+
+
 def never_waits(saver: Any) -> bool:
     return type(saver) is InMemorySaver and _METHODS.isdisjoint(vars(saver))
 
@@ -38,9 +53,9 @@ class ItemEncoder:
 
     @classmethod
     def of(cls, saver: Any) -> "ItemEncoder | None":
-        encodes_all = _STOCK.get(f"{type(saver).__module__}.{type(saver).__name__}")
-        if encodes_all is None or not _METHODS.isdisjoint(vars(saver)):
+        if not is_stock(saver):
             return None
+        encodes_all = _STOCK[_name(type(saver))]
         serde = saver.serde.serde if type(saver.serde) is EncryptedSerializer else saver.serde
         return cls(encodes_all) if type(serde) is JsonPlusSerializer and not serde.pickle_fallback else None
 

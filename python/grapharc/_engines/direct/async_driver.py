@@ -111,11 +111,15 @@ class AsyncDriver:
                 await self._pass_turn()
             if first.node.is_sync and not needs_loop and all(task.node.is_sync for task in tasks):
                 await self._on_threads(tasks)
-            else:
+            elif len(tasks) > 1:
                 await self._start_all(tasks)
+            elif not (handle := self._spawn(self._perform(first, 0), runner.node_context.copy())).done():
+                running[first] = handle
             self._wake_below = 1
             while running and scope.error is None:
-                await self._woken()
+                self._waiter = self._loop.create_future()
+                await self._waiter
+                self._turn_ends = perf_counter() + _TURN_SECONDS
             while calls and scope.error is None:
                 calls[-1].add_done_callback(lambda _: self._from_any_thread(self._wake))
                 await self._until(calls.pop().done)
