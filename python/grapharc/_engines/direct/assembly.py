@@ -99,13 +99,15 @@ class Assembly:
             )
         listeners += more
 
-        runtime = partial(self._runtime, driver.deliver if "custom" in stream.modes else None)
+        runtime = (
+            partial(self._runtime, deliver=driver.deliver) if "custom" in stream.modes else self._runtime
+        )
         configs = TaskConfigs(
             run, scheduler, inherited, checkpointer, last_step, self._control(), runtime, tree, shared
         )
         calls = FunctionalTasks(configs, listeners, driver.event_loop)
         # Weak, so that a run is freed without the cycle collector.
-        configs.start_call = partial(FunctionalTasks.start, weakref.proxy(calls))
+        configs.calls = weakref.ref(calls)
         return StepLoop(
             scheduler,
             TaskRunner(run, scheduler, configs, calls, listeners),
@@ -144,7 +146,7 @@ class Assembly:
         outer = self.inherited.nesting.runtime
         return self.options.streaming.get("control") or (outer and outer.control) or RunControl()
 
-    def _runtime(self, deliver: Callable[[Chunk], None] | None, **of_task: Any) -> Runtime[Any]:
+    def _runtime(self, deliver: Callable[[Chunk], None] | None = None, **of_task: Any) -> Runtime[Any]:
         nesting = self.inherited.nesting
         if nesting.stream is not None and nesting.runtime is not None:
             writer = nesting.runtime.stream_writer

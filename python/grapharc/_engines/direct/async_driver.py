@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from grapharc._engines.direct.loop import StepLoop
-from grapharc._engines.direct.stream_options import StreamOptions
+from grapharc._engines.direct.stream_options import NO_STREAM, StreamOptions
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.worker_group import WorkerGroup
@@ -35,7 +35,6 @@ class AsyncDriver:
     _limit: float
 
     def __init__(self, stream: StreamOptions) -> None:
-        self._is_streaming = bool(stream.modes)
         self.event_loop = self._loop = asyncio.get_running_loop()
         self._spawn = _spawner(self._loop)
         self._running: dict[Task, asyncio.Task[None]] = {}
@@ -43,7 +42,7 @@ class AsyncDriver:
         self._wake_below: float = 1
         self._timer: asyncio.TimerHandle | None = None
         self._turn_ends = perf_counter() + _TURN_SECONDS
-        if stream.modes:
+        if stream is not NO_STREAM:
             self._format = stream.format
             self._outbox: deque[Chunk] = deque()
             # Set while the reader waits for a chunk.
@@ -61,22 +60,37 @@ class AsyncDriver:
         if reader is not None and not reader.done():
             reader.set_result(None)
 
-    async def drive(self, loop: StepLoop) -> AsyncGenerator[Any, None]:
-        runner = self._runner = loop.runner
-        self._limit = runner.max_concurrency or math.inf
-        step = None
+    def _take(self, loop: StepLoop) -> TaskRunner:
+        self._runner = loop.runner
+        self._limit = loop.runner.max_concurrency or math.inf
+        return loop.runner
+
+    async def run(self, loop: StepLoop) -> None:
+        """For a run that streams nothing."""
+        runner = self._take(loop)
         try:
             for request in loop.requests():
                 if isinstance(request, list):
-                    if not self._is_streaming:
-                        await self._step(request)
-                        continue
+                    await self._step(request)
+                elif request is not None:
+                    await request.awaitable()
+        except BaseException as error:
+            await adrive(loop.exit(error))
+            raise
+        if runner.listeners:
+            await adrive(loop.exit(None))
+
+    async def stream(self, loop: StepLoop) -> AsyncGenerator[Any, None]:
+        runner, step = self._take(loop), None
+        try:
+            for request in loop.requests():
+                if isinstance(request, list):
                     # A task of its own, so that the step goes on while the reader is busy.
                     step = self._spawn(self._step(request), runner.context.copy())
                     step.add_done_callback(self._wake_reader)
                 elif request is not None:
                     await request.awaitable()
-                if self._is_streaming and (step or self._outbox):
+                if step or self._outbox:
                     while self._outbox or (step and not step.done()):
                         if self._outbox:
                             yield self._format(self._outbox.popleft())
@@ -94,8 +108,7 @@ class AsyncDriver:
             finally:
                 await adrive(loop.exit(error))
             raise
-        if runner.listeners:
-            await adrive(loop.exit(None))
+        await adrive(loop.exit(None))
 
     async def _step(self, tasks: list[Task]) -> None:
         runner, scope, running = self._runner, self._runner.cancel_scope, self._running

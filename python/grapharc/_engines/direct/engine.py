@@ -82,8 +82,7 @@ class DirectEngine:
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with self._watch(run) as watch:
             driver = AsyncDriver(NO_STREAM)
-            async for _ in driver.drive(loop := self._assembly.loop(run, given, driver, NO_STREAM, watch)):
-                pass
+            await driver.run(loop := self._assembly.loop(run, given, driver, NO_STREAM, watch))
         return loop.result()
 
     def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
@@ -100,12 +99,12 @@ class DirectEngine:
         driver = AsyncDriver(stream)
         if self._assembly.thread is None:
             # Each generator on the way costs every token its time.
-            return driver.drive(self._assembly.loop(run, given, driver, stream, None, *listeners))
+            return driver.stream(self._assembly.loop(run, given, driver, stream, None, *listeners))
 
         async def stored() -> AsyncGenerator[Any, None]:
             with self._watch(run) as watch:
                 loop = self._assembly.loop(run, given, driver, stream, watch, *listeners)
-                async with aclosing(driver.drive(loop)) as chunks:
+                async with aclosing(driver.stream(loop)) as chunks:
                     async for chunk in chunks:
                         yield chunk
 

@@ -74,9 +74,10 @@ class Nesting(NamedTuple):
 
 class InheritedConfig:
     __slots__ = (
-        "_callbacks",
         "_enclosing",
         "_given",
+        "_handlers",
+        "_inheritable",
         "checkpoint_id",
         "config",
         "configurable",
@@ -97,23 +98,26 @@ class InheritedConfig:
         self.nesting = nesting
         self.config = inherited_config(given) if given or self._enclosing else _top_level()
         # This captures an enclosing run's meter, before a node here puts its own in that place.
-        self._callbacks = CallbackManager.configure(inheritable_callbacks=self.config.get("callbacks"))
+        self._find_handlers()
+
+    def _find_handlers(self) -> None:
+        manager = CallbackManager.configure(inheritable_callbacks=self.config.get("callbacks"))
+        self._handlers, self._inheritable = tuple(manager.handlers), tuple(manager.inheritable_handlers)
 
     def take_callbacks(self, config: RunnableConfig) -> None:
         """Those that `astream_events` has added its handler to, with the run id that it waits for."""
         self.config = {**self.config, "callbacks": config["callbacks"], "run_id": config.get("run_id")}
-        self._callbacks = CallbackManager.configure(inheritable_callbacks=config["callbacks"])
+        self._find_handlers()
 
     def obstacle(self) -> str | None:
-        for handler in self._callbacks.handlers:
+        for handler in self._handlers:
             if isinstance(handler, GraphCallbackHandler):
                 return f"the handler {type(handler).__name__} listens for LangGraph's own lifecycle events"
         return None
 
     def graph_callbacks(self, modes: Collection[str]) -> CallbackManager | None:
         """Those of the graph's own run, unless nothing listens for it and nothing within it is streamed."""
-        handlers = self._callbacks.handlers
-        if not (handlers and foreign_handlers(handlers)) and HANDLER_MODES.isdisjoint(modes):
+        if not (self._handlers and foreign_handlers(self._handlers)) and HANDLER_MODES.isdisjoint(modes):
             return None
         config = self.config
         callbacks, metadata = config.get("callbacks"), {"thread_id": self.thread_id, **config["metadata"]}
@@ -126,7 +130,7 @@ class InheritedConfig:
             }
         )
         # The meter of an enclosing run, and what a context variable has added.
-        for handler in self._callbacks.inheritable_handlers:
+        for handler in self._inheritable:
             if type(handler) not in map(type, manager.handlers):
                 manager.add_handler(handler)
         if not self.nesting.is_nested:
@@ -150,8 +154,7 @@ class InheritedConfig:
 
     def untraced_callbacks(self) -> CallbackManager:
         """For a task that no handler is told of. A custom event still needs a parent run."""
-        handlers = self._callbacks.inheritable_handlers
-        return CallbackManager(handlers.copy(), handlers.copy(), parent_run_id=uuid4())
+        return CallbackManager(list(self._inheritable), list(self._inheritable), parent_run_id=uuid4())
 
 
 def foreign_handlers(handlers: Iterable[BaseCallbackHandler]) -> list[BaseCallbackHandler]:

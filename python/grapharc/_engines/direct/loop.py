@@ -79,7 +79,8 @@ class StepLoop:
                 yield from filter(None, (listener.between_steps() for listener in listeners))
             if listeners:
                 yield None
-            if tasks:
+            # The input's own step has nothing to perform, unless it routes or someone listens.
+            if tasks and (listeners or state.input is None or tasks[0].node.branches or len(tasks) > 1):
                 yield tasks
             if (error := runner.cancel_scope.error) is not None:
                 raise error

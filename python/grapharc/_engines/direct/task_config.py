@@ -57,8 +57,8 @@ for _name in (
 
 
 class TaskConfigs:
-    # Starts a `@task` on behalf of a task.
-    start_call: Callable[..., Any]
+    # Gives the run's `FunctionalTasks`.
+    calls: Callable[[], Any]
 
     def __init__(
         self,
@@ -156,13 +156,18 @@ class TaskConfigs:
                 runtime=runtime,
                 read=read,
                 send=partial(self._send, owner),
-                call=partial(self.start_call, task),
+                call=partial(self._start_call, task),
             ),
             keys.READ_STATE: state_reader(read, node.view) if node and task.position is not None else None,
             **({keys.STREAM: self._stream} if self._stream else {}),
             **({keys.DURABILITY: nesting.durability} if nesting.durability else {}),
             **(self._checkpointer.task_keys() if self._checkpointer else {}),
         }
+
+    def _start_call(self, caller: Task, *arguments: Any, **options: Any) -> Any:
+        if (calls := self.calls()) is None:
+            raise RuntimeError("a @task cannot be called once its run has ended")
+        return calls.start(caller, *arguments, **options)
 
     def _read(self, task: Task, select: str | Sequence[str], fresh: bool = False) -> Any:
         scheduler = self._scheduler
