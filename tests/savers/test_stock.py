@@ -39,3 +39,9 @@ def test_any_other_saver_or_serializer_gets_the_objects_themselves():
     patched.put = print
     pickling = SqliteSaver(None, serde=JsonPlusSerializer(pickle_fallback=True))
     assert [ItemEncoder.of(saver) for saver in (Own(None), patched, pickling)] == [None] * 3
+
+
+def test_so_does_a_saver_whose_class_a_tool_has_patched(monkeypatch):
+    assert ItemEncoder.of(SqliteSaver(None)) is not None
+    monkeypatch.setattr(SqliteSaver, "put", lambda *arguments: None)
+    assert ItemEncoder.of(SqliteSaver(None)) is None

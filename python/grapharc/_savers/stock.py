@@ -21,7 +21,7 @@ _STOCK = {
 }
 
 
-def is_stock(saver: Any) -> bool:
+def _is_stock(saver: Any) -> bool:
     kind = type(saver)
     return _name(kind) in _STOCK and _METHODS.isdisjoint(vars(saver)) and not _is_patched(kind)
 
@@ -53,7 +53,7 @@ class ItemEncoder:
 
     @classmethod
     def of(cls, saver: Any) -> "ItemEncoder | None":
-        if not is_stock(saver):
+        if not _is_stock(saver):
             return None
         encodes_all = _STOCK[_name(type(saver))]
         serde = saver.serde.serde if type(saver.serde) is EncryptedSerializer else saver.serde

@@ -13,7 +13,6 @@ from grapharc._errors import unknown_checkpoint
 from grapharc._limits.bounded import bounded
 from grapharc._limits.budget import BudgetMeter
 from grapharc._limits.deadline import Deadline
-from grapharc._savers.async_sqlite import AsyncSqliteProxy, is_async_sqlite
 from grapharc._savers.proxy import ThreadedSaver
 from grapharc._savers.stock import never_waits
 from grapharc._waits import Wait, Waits, either
@@ -31,7 +30,9 @@ class StoredThread:
 
     def __init__(self, saver: Any, inherited: InheritedConfig, meter: BudgetMeter) -> None:
         self.saver = saver
-        self.threaded_saver = _for_async_calls(saver)
+        self.threaded_saver: Any = (
+            saver if type(saver) is ThreadedSaver or never_waits(saver) else ThreadedSaver(saver)
+        )
         self.thread_id = inherited.thread_id
         self.nesting = inherited.nesting
         self.checkpoint_id = inherited.checkpoint_id
@@ -91,12 +92,6 @@ class StoredThread:
         limited = bounded(wait, Deadline(self._meter, WHO))
         # An async saver refuses a sync call on its own loop. From another thread it would wait for that loop.
         return Wait(wait.blocking, limited.awaitable) if self.is_on_savers_loop else limited
-
-
-def _for_async_calls(saver: Any) -> Any:
-    if type(saver) is ThreadedSaver or never_waits(saver):
-        return saver
-    return AsyncSqliteProxy(saver) if is_async_sqlite(saver) else ThreadedSaver(saver)
 
 
 async def _listed(checkpoints: AsyncIterator[CheckpointTuple]) -> list[CheckpointTuple]:
