@@ -21,13 +21,15 @@ def canonical(value):
     if isinstance(value, dict):
         if any(map(_ID.search, value)):
             return sorted(repr(canonical(pair)) for pair in value.items())
+        # To name the outermost graph's namespace is to name none. The LangGraph engine does so beside a
+        # checkpoint's id, and LangGraph then keeps it in the metadata of every run below.
+        has_namespace = value.get("checkpoint_ns") and not {"checkpoint_id", "langgraph_node"} <= value.keys()
         return {
             key: sorted(item) if key == "tags" else canonical(item)
             for key, item in sorted(value.items())
             if key != "timestamp"
             and not key.startswith(("__grapharc", "grapharc_ctx", "__pregel"))
-            # To name the outermost graph's namespace is the same as to name none.
-            and not (key == "checkpoint_ns" and not item)
+            and (key != "checkpoint_ns" or has_namespace)
         }
     if isinstance(value, list | tuple):
         return type(value)(map(canonical, value))
