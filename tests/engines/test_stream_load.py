@@ -369,8 +369,8 @@ def test_a_cancellation_at_any_turn_keeps_what_finished(engine, tmp_path, entry,
             group.cancel_scope.cancel()
         if "start" in phases(trace):
             assert (await graph.ainvoke(None, thread_id="t"))["n"] == 2
-            # On LangGraph, a node that returns just ahead of the cancellation gets no time for its router.
-            may_run_again = has_router and engine == "langgraph"
+            # On LangGraph, a node that returns just ahead of the cancellation gets no time for its writes.
+            may_run_again = engine == "langgraph"
             assert phases(trace).count("end") <= 2 + may_run_again, f"cancelled in turn {count}"
             assert_every_start_ends_once(trace)
         return was_through.is_set()
