@@ -81,7 +81,7 @@ def thread_specs(draw, more_roles=()):
     names = [name for name in graph.nodes if name != START]
     roles = {name: draw(rarely(st.sampled_from([*ROLES, *more_roles]), None, 2)) for name in names}
     # On LangGraph a node can wait for ever for a `@task` that has no thread left.
-    width = None if "task" in roles.values() else graph.budget.max_concurrency
+    width = 200 if "task" in roles.values() else graph.budget.max_concurrency
     graph.budget = Budget(max_iterations=60, max_concurrency=width)
     some = st.one_of(st.just("*"), st.lists(st.sampled_from(names), min_size=1, max_size=2))
     pauses = st.dictionaries(st.sampled_from(["interrupt_before", "interrupt_after"]), some, min_size=1)
