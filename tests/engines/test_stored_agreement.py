@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import event, given, seed, settings
-from langgraph.errors import GraphRecursionError
+from langgraph.errors import GraphRecursionError, InvalidUpdateError
 
-from grapharc import BudgetExceeded
+from grapharc import BudgetExceeded, StateTypeError
 from tests.support.random_graphs import result_of, steps_of
 from tests.support.random_threads import World, thread_specs
 
@@ -38,6 +38,23 @@ def known_difference(spec, call, outcomes, oracle):
         ),
         "LangGraph replays a subgraph's memory from too early under exit": (
             remembering and (call.kind, call.durability) == ("replay", "exit")
+        ),
+        "a replay that fails goes on as a plain resume, from a subgraph's latest memory": (
+            remembering and call.kind == "replay" and any(outcome.was_retried for outcome in outcomes)
+        ),
+        "the resume after a failed router also ends a subgraph's pause": (
+            raced and spec.flaky_routers and "pausing subgraph" in spec.roles.values()
+        ),
+        "under exit, only a sibling that was ahead of a failure has its writes stored": (
+            raced and call.durability == "exit"
+        ),
+        "LangGraph counts the question of a task that is no longer due": (
+            call.kind == "answer" and "multiple pending interrupts" in str(outcomes[0].error)
+        ),
+        "on LangGraph, a step that strict state refuses stores nothing under exit": (
+            spec.graph.strict
+            and call.durability == "exit"
+            and errors[0] in (InvalidUpdateError, StateTypeError)
         ),
         "on LangGraph, dropping a thread's first input stores strict defaults": (
             spec.graph.strict and call.kind == "fork" and oracle.went_back_to.metadata["step"] < 0

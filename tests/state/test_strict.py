@@ -195,3 +195,15 @@ def test_a_step_that_writes_every_field_fails_at_its_own_end(compiled):
     with pytest.raises(InvalidUpdateError) as raised:
         list(compiled(graph.add_node("next", idle, writes=()).add_edge("w", "next")).stream({}))
     assert not hasattr(raised.value, "__notes__")
+
+
+def test_a_write_that_its_reducer_refuses_is_not_dropped_between_two_routers(driver):
+    class Sum(GraphARCState):
+        total: Annotated[int, operator.add] = 0
+
+    graph = GraphARC(Sum, name="g", strict=True)
+    graph.add_node("a", lambda state: {"total": "many"}, writes={"total"})
+    graph.add_conditional_edge(START, lambda state: "a", ["a"])
+    graph.add_conditional_edge("a", lambda state: END, [END])
+    with pytest.raises(StateTypeError, match="total"):
+        driver.invoke(graph.compile(), {})

@@ -36,6 +36,8 @@ class StrictScheduler(Scheduler):
         try:
             self._valid_preview = preview = self._settled(writes)
         except InvalidState:
+            # What a router then sees may be the last valid preview itself.
+            self._valid_preview = None
             return self._schema.unvalidated(self.state.values, writes)
         return preview
 
