@@ -5,6 +5,9 @@
 
 import os
 from contextlib import ExitStack
+from functools import partial
+from itertools import takewhile
+from operator import is_not
 
 import pytest
 from hypothesis import event, given, seed, settings
@@ -44,6 +47,14 @@ def known_difference(spec, call, outcomes, oracle):
         ),
         "the resume after a failed router also ends a subgraph's pause": (
             raced and spec.flaky_routers and "pausing subgraph" in spec.roles.values()
+        ),
+        "a command may add a second task to one subgraph's memory": (
+            call.kind == "command" and list(spec.roles)[call.pick % len(spec.roles)] in remembering
+        ),
+        "LangGraph keeps the answer to a question that a replay has asked again": (
+            call.kind == "resume"
+            and "ask twice" in spec.roles.values()
+            and any(earlier.kind == "replay" for earlier in takewhile(partial(is_not, call), spec.calls))
         ),
         "under exit, only a sibling that was ahead of a failure has its writes stored": (
             raced and call.durability == "exit"
