@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import tool
 from langchain_core.tracers.context import tracing_v2_enabled
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import task
 from langgraph.graph import StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.prebuilt import ToolNode
@@ -110,3 +111,15 @@ def test_langsmith_nests_a_traceable_under_its_node():
     with tracing_v2_enabled(client=Client()):
         graph.invoke({})
     assert parents == {"LangGraph": None, "a": "LangGraph", "inner": "a"}
+
+
+def test_a_task_returns_its_result_under_events():
+    async def events():
+        return [event async for event in graph.astream_events({})]
+
+    graph = chain(lambda state: {"n": task(abs_of)(-3).result()}).compile(InMemorySaver(), engine="direct")
+    assert asyncio.run(events())[-1]["data"]["output"]["n"] == 3
+
+
+def abs_of(number):
+    return abs(number)

@@ -144,12 +144,19 @@ def function_task(
     """A call of a `@task`, which LangGraph can run by itself with its retries and its timeout."""
     from langgraph.pregel._call import get_runnable_for_task
 
-    metadata = config["metadata"]
+    def send(pairs: Any) -> None:
+        # When it is streamed, LangGraph reads the result from these.
+        writes.extend(pairs)
+        pass_on(pairs)
+
+    writes: deque[tuple[str, Any]] = deque()
+    metadata, pass_on = config["metadata"], config["configurable"][keys.SEND]
+    config = {**config, "configurable": {**config["configurable"], keys.SEND: send}}
     return PregelExecutableTask(
         name=metadata["langgraph_node"],
         input=arguments,
         proc=get_runnable_for_task(func),
-        writes=deque(),
+        writes=writes,
         config=config,
         triggers=metadata["langgraph_triggers"],
         retry_policy=retry_policy or (),
