@@ -254,7 +254,9 @@ def test_parallel_interrupts_each_get_their_own_answer(driver, engine, form):
         if pauses := result.get("__interrupt__"):
             resume = {pause.id: pause.value.upper() for pause in pauses}
             result = driver.invoke(graph, Command(resume=resume), thread_id="t")
-    assert (answers(result), graph.last_run.engine) == (["A", "B", "C"], engine)
+    # LangGraph hands out one node's answers in the order in which its threads happen to ask.
+    in_order = sorted if engine == "langgraph" and form not in WORKERS else list
+    assert (in_order(answers(result)), graph.last_run.engine) == (["A", "B", "C"], engine)
 
 
 def test_the_writes_of_finished_tools_outlast_a_siblings_pause(driver):
