@@ -121,5 +121,17 @@ def test_a_task_returns_its_result_under_events():
     assert asyncio.run(events())[-1]["data"]["output"]["n"] == 3
 
 
+def test_a_replay_from_the_input_shows_handlers_that_input():
+    def replayed(engine):
+        graph = chain(lambda state: None).add_conditional_edge(START, lambda state: "a", {"a": "a"})
+        graph, runs = graph.compile(InMemorySaver(), engine=engine), RunRecorder()
+        graph.invoke({"n": 7}, thread_id="t")
+        first = list(graph.get_state_history("t"))[-1].config["configurable"]["checkpoint_id"]
+        graph.invoke(None, thread_id="t", checkpoint_id=first, config={"callbacks": [runs]})
+        return runs.tree()
+
+    assert replayed("direct") == replayed("langgraph")
+
+
 def abs_of(number):
     return abs(number)

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
@@ -20,7 +20,7 @@ from grapharc._engines.direct.task import Task
 from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._langgraph.streams import output_taps
-from grapharc._state.isolation import detach_fields
+from grapharc._state.isolation import detach, detach_fields
 from grapharc._waits import Wait, Waits
 
 GRAPH_NAME = "LangGraph"
@@ -113,7 +113,16 @@ class RunTree(TaskListener):
         task.unshared = False
         tags = [f"graph:step:{scheduler.state.step}", *self._inherited_tags(task)]
         metadata = self._manager.inheritable_metadata | self._inherited.metadata_for(task, scheduler)
-        return self._start(task, tags, metadata, node.name, self._given if node.name == START else task.given)
+        return self._start(
+            task, tags, metadata, node.name, self._start_input() if node.name == START else task.given
+        )
+
+    def _start_input(self) -> Any:
+        """A resume or a replay may have found it in its checkpoint."""
+        if isinstance(self._given, dict | list) or (stored := self._scheduler.state.input) is None:
+            return self._given
+        update, routes = detach(stored)
+        return [Command(update=update, goto=cast(Any, routes))] if routes else update
 
     def on_branch_start(self, task: Task, branch: Branch, place: int, values: dict[str, Any]) -> Pending:
         run, node = task.chain_run, task.node
@@ -161,7 +170,7 @@ class RunTree(TaskListener):
 
     def _output_of(self, task: Task) -> Any:
         if task.node.name == START:
-            return self._given
+            return self._start_input()
         # The `messages` mode hands its messages to the reader.
         update = task.update and detach_fields(task.update)
         return Command(update=update, goto=list(task.routes)) if task.routes else update
