@@ -134,8 +134,11 @@ class AsyncDriver:
                 await self._waiter
                 self._turn_ends = perf_counter() + _TURN_SECONDS
             while calls and scope.error is None:
-                calls[-1].add_done_callback(lambda _: self._from_any_thread(self._wake))
-                await self._until(calls.pop().done)
+                # A thread that its node has left behind may add to the list at any time.
+                call = calls[place := len(calls) - 1]
+                call.add_done_callback(lambda _: self._from_any_thread(self._wake))
+                await self._until(call.done)
+                del calls[place]
         except BaseException:
             scope.halt()
             raise
