@@ -67,4 +67,15 @@ def assert_agreement(spec):
 
 
 def chunks_of(outcome):
-    return [repr(canonical(chunk)) for chunk in outcome.chunks]
+    return [repr(with_sorted_tasks(canonical(chunk))) for chunk in outcome.chunks]
+
+
+def with_sorted_tasks(value):
+    """After an edit or a fork, LangGraph lists the due nodes by name or as added, by the durability."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(with_sorted_tasks, value))
+    if not isinstance(value, dict):
+        return value
+    if "next" in value and value["metadata"]["source"] in ("update", "fork"):
+        return value | {"next": sorted(value["next"]), "tasks": sorted(value["tasks"], key=repr)}
+    return {key: with_sorted_tasks(item) for key, item in value.items()}
