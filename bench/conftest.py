@@ -8,6 +8,7 @@ from bench.plan import SPEED_ROWS
 from bench.report import OUTPUT, files, table
 from bench.results import Result
 from grapharc.bench.names import BASELINE, DIRECT
+from tests.support.postgres import running_server
 
 RESULTS = pytest.StashKey[list[Result]]()
 
@@ -25,6 +26,14 @@ def baseline_python(request):
 def contender(baseline_python):
     with ExitStack() as stack:
         yield cache(lambda name: stack.enter_context(worker.start(name, baseline_python)))
+
+
+@pytest.fixture(scope="session")
+def new_database():
+    """Gives the URL of an empty one, on a server that syncs as in production and starts on first use."""
+    with ExitStack() as stack:
+        server = cache(lambda: stack.enter_context(running_server(fsync=True)))
+        yield lambda: server().new_database()
 
 
 @pytest.fixture

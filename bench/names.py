@@ -7,5 +7,6 @@ DASK = "Dask"
 THREADS = "threads"
 PYDANTIC_GRAPH = "pydantic-graph"
 COPIUM = "copium"
+DELTA = "DeltaChannel"
 
 OURS = (*ENGINES, CORE, PROCESSES, DASK)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.executors import EMPTY_TASKS
-from bench.names import COPIUM, DASK, PROCESSES, PYDANTIC_GRAPH, THREADS
+from bench.names import COPIUM, DASK, DELTA, PROCESSES, PYDANTIC_GRAPH, THREADS
 from grapharc.bench import rows
 from grapharc.bench.names import (
     BASELINE,
@@ -22,6 +22,8 @@ from grapharc.bench.workloads import CONCURRENT_RUNS
 
 LOOPS = ("asyncio", "uvloop")
 MAX_COPY_SHARE = 0.2
+# The most that a thread of 1,000 turns may take on disk, against one of 100.
+MAX_SIZE_GROWTH = 12
 # The most that a task among 10,000 may take on the direct engine, against one among 1,000.
 MAX_TASK_TIME_GROWTH = 1.5
 
@@ -47,6 +49,7 @@ class Row(rows.Row):
     shown_per_task: bool = False
     # Set on a row whose figures are the time added to that of this contender.
     floor: str | None = None
+    on_postgres: bool = False
 
 
 def with_targets(row: rows.Row, *targets: Target, **changes: Any) -> Row:
@@ -62,6 +65,13 @@ def service(workload: str, title: str, must: float, goal: float, **changes: Any)
     return replace(Row(workload, title, SERVICES, copy_probes=0, targets=(target,)), **changes)
 
 
+def own_saver(workload: str, title: str, must: float, goal: float, **changes: Any) -> Row:
+    """We have our saver, and plain LangGraph has its own for the same database."""
+    changes = {"contenders": (DIRECT, PLAIN_LANGGRAPH)} | changes
+    return service(f"saver_{workload}", f"Our saver: {title}", must, goal, **changes)
+
+
+WITH_DELTA = (DIRECT, PLAIN_LANGGRAPH, DELTA)
 COPIERS = (CORE, DEEPCOPY, COPIUM)
 EXECUTORS = (PROCESSES, DASK, THREADS)
 TRACERS = (CORE, BASELINE)
@@ -139,6 +149,13 @@ SPEED_ROWS = [
         floor=MODEL_ALONE,
         rounds=15,
     ),
+    own_saver("long_thread", "100 turns of a model and a tool", 5, 15, contenders=WITH_DELTA, rounds=3),
+    own_saver("approvals", "60 threads that pause and resume", 4, 10),
+    own_saver("concurrent_threads", "100 concurrent threads of 3 turns", 4, 10, loop="asyncio", rounds=3),
+    own_saver("postgres", "the same on PostgreSQL", 3, 8, loop="asyncio", rounds=3, on_postgres=True),
+    own_saver("loop", "400 steps, tiny state", 8, 25),
+    own_saver("fan_out", "600 workers", 8, 25, loop="asyncio"),
+    own_saver("token_streams", "50 streams of 100 tokens", 1.8, 3, loop="asyncio", rounds=9),
     # 0.1.7 needs a minute or more for one run.
     Row(
         "planned_chain",
@@ -182,6 +199,10 @@ SUMMARIZE_ROW = Row(
     "summarize", "Summarize one run in 200 MB", TRACERS, targets=(Target(5, ours=CORE),), rounds=1
 )
 SUMMARIZE_MEMORY_ROW = replace(SUMMARIZE_ROW, title="Peak memory above idle, one run in 200 MB", targets=())
+
+SIZE_ROW = own_saver("long_thread", "size on disk after 100 turns", 30, 100, contenders=WITH_DELTA)
+# Plain LangGraph would need gigabytes.
+GROWTH_ROW = Row("saver_longer_thread", "Our saver: size on disk after 1,000 turns", (DIRECT,))
 
 MEMORY_ROW = Row(
     WIDE.workload,

@@ -5,7 +5,8 @@ from math import inf
 from statistics import median
 from typing import Literal
 
-from bench.plan import LOOPS, NARROW, WIDE, Row
+from bench.plan import GROWTH_ROW, LOOPS, NARROW, SIZE_ROW, WIDE, Row
+from grapharc.bench.names import DIRECT
 from grapharc.bench.turns import Samples
 
 
@@ -39,6 +40,12 @@ class Result(Samples):
     def per_task(self, contender: str) -> float:
         assert self.row.tasks
         return self.typical(contender) / self.row.tasks
+
+
+def size_growth(results: list[Result]) -> float | None:
+    """The size of the longer thread over that of the shorter one."""
+    sizes = {each.row: each.typical(DIRECT) for each in results if each.row in (SIZE_ROW, GROWTH_ROW)}
+    return sizes[GROWTH_ROW] / sizes[SIZE_ROW] if len(sizes) == 2 else None
 
 
 def task_time_growth(results: list[Result]) -> dict[str, dict[str, float]]:

@@ -21,8 +21,11 @@ CLOCK = ReportedTime()
 
 @pytest.mark.benchmark(timer=CLOCK.read)
 @pytest.mark.parametrize("row", SPEED_ROWS, ids=lambda row: row.id)
-def test_speed(row, benchmark, contender, results, progress):
-    turns = Turns(row, list(map(contender, row.contenders)), progress)
+def test_speed(row, benchmark, contender, results, progress, new_database):
+    contenders = list(map(contender, row.contenders))
+    for one in contenders:
+        one.ask("use_postgres", new_database() if row.on_postgres else None)
+    turns = Turns(row, contenders, progress)
     turns.get_ready()
 
     def our_turn():

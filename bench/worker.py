@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import mmap
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 from time import perf_counter
 
@@ -17,6 +19,24 @@ from grapharc.bench.workloads import Job, Setting
 
 
 class FullWorker(Worker):
+    _postgres_url: str | None = None
+
+    def use_postgres(self, url: str | None) -> None:
+        self._postgres_url = url
+
+    def size_on_disk(self) -> int:
+        """Of the database after one run, once its log is folded in as a close would."""
+        result = self._job.run()
+        with closing(sqlite3.connect(self._setting.scratch / "threads.db")) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        size = sum(
+            file.stat().st_size
+            for file in self._setting.scratch.glob("threads.db*")
+            if "shm" not in file.suffix
+        )
+        self._verify(result)
+        return size
+
     def first_run(self) -> dict[str, float]:
         """Its time, and its peak above the idle process. A peak never falls, so no later run can tell."""
         gc.collect()
@@ -37,6 +57,10 @@ class FullWorker(Worker):
         if workload in traces.WORKLOADS:
             return traces.WORKLOADS[workload](setting)
         # These are imported late because the baseline's environment cannot load them.
+        if workload.startswith("saver_"):
+            from bench import savers
+
+            return savers.build(workload, self._contender, setting, self._postgres_url)
         if self._contender == PYDANTIC_GRAPH:
             from bench import on_pydantic_graph
 

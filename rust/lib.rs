@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod codec;
 mod copy;
 mod guard;
 mod keys;
@@ -13,6 +14,8 @@ mod trace;
 // The copier reads reference counts, which mean little unless the GIL holds other threads still.
 #[pymodule(gil_used = true)]
 mod _core {
+    #[pymodule_export]
+    use crate::codec::{BlobMemo, blob_hash, decode_row, encode_row, follow_references};
     #[pymodule_export]
     use crate::copy::{deepcopy, unshared_items};
     #[pymodule_export]

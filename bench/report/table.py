@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from bench.names import OURS
-from bench.plan import MAX_TASK_TIME_GROWTH, Target
-from bench.results import Result, task_time_growth
+from bench.plan import MAX_SIZE_GROWTH, MAX_TASK_TIME_GROWTH, Target
+from bench.results import Result, size_growth, task_time_growth
 from grapharc.bench.names import BASELINE, DIRECT, ENGINES, PLAIN_LANGGRAPH
 from grapharc.bench.summary import duration, rounded
 
@@ -104,6 +104,15 @@ def _growth_cells(loop: str, growth: dict[str, float]) -> Cells:
 
 def _rows(results: list[Result], line_break: str) -> Iterator[list[str]]:
     growth = [_growth_cells(*each) for each in task_time_growth(results).items()]
+    if (sizes := size_growth(results)) is not None:
+        growth.append(
+            {
+                "work": ["Our saver: size after 1,000 turns over that after 100"],
+                "engine": [DIRECT],
+                "ours": [f"{sizes:.1f}x"],
+                "target": [f"≤ {MAX_SIZE_GROWTH}x {_verdict(sizes <= MAX_SIZE_GROWTH)}"],
+            }
+        )
     for cells in (*map(_result_cells, results), *growth):
         yield [line_break.join(cells.get(column, [])).removesuffix(line_break) for column in COLUMNS]
 

@@ -9,14 +9,19 @@ from typing_extensions import disjoint_base
 
 __all__ = [
     "BUILD_PROFILE",
+    "BlobMemo",
     "Guard",
     "Tally",
     "ThreadIndex",
     "TraceAppender",
+    "blob_hash",
     "close_trace_files",
+    "decode_row",
     "deepcopy",
     "encode_event",
+    "encode_row",
     "fold",
+    "follow_references",
     "new_checkpoint_id",
     "render_json",
     "select_lines",
@@ -65,6 +70,41 @@ def new_checkpoint_id(after: str | None, /) -> str:
 
 def timestamp() -> str:
     """The time now, as `datetime.now(UTC).isoformat()` gives it."""
+
+@final
+class BlobMemo:
+    """The blob of each object that was encoded or decoded with it. None of those may be edited after."""
+
+    def forget_unused(self) -> None:
+        """Drop the objects that nothing else refers to."""
+
+def encode_row(
+    head: object,
+    body: object,
+    /,
+    key: bytes,
+    forms: object,
+    blobs: dict[bytes, bytes],
+    memo: BlobMemo | None,
+    path: list[Any],
+) -> bytes:
+    """Encode both, and add the large parts of `body` to `blobs`, but for those that `memo` has.
+
+    On failure the keys and indexes that lead to the object at fault are appended to `path`, last first.
+    """
+
+def decode_row(
+    row: bytes, /, forms: object, blobs: dict[bytes, bytes] | None, memo: BlobMemo | None
+) -> tuple[Any, Any]:
+    """The head and the body. Without `blobs`, the body is left unread and is None."""
+
+def blob_hash(key: bytes, data: bytes, /) -> bytes:
+    """The name of a blob: 16 bytes of BLAKE3, under a key of 32."""
+
+def follow_references(
+    rows: Sequence[bytes], known: dict[bytes, bytes], found: dict[bytes, bytes], /
+) -> list[bytes]:
+    """Copy the blobs that `rows` lead to from `known` to `found`, and list the names that neither has."""
 
 @disjoint_base
 class Guard:

@@ -9,6 +9,14 @@ GraphARCError
 ├── MissingRunContextError
 ├── RemoteNodeError
 ├── StateTypeError
+├── StoreError
+│   ├── StoredClassError
+│   ├── StoreUnavailableError
+│   └── UnstorableValueError
+├── ThreadBusyError
+│   ├── StaleResumeError
+│   └── ThreadLostError
+├── ThreadVersionError
 ├── UnknownCheckpointError
 └── WritePermissionError
 """
@@ -82,6 +90,46 @@ class NodeDeadlineExceeded(BudgetExceeded):
 @public_module("grapharc")
 class UnknownCheckpointError(GraphARCError, ValueError):
     """A `checkpoint_id` names no checkpoint of the thread."""
+
+
+@public_module("grapharc")
+class ThreadBusyError(GraphARCError):
+    """Another run has the thread, and this call was not to wait, or has waited as long as it may."""
+
+
+@public_module("grapharc")
+class StaleResumeError(ThreadBusyError):
+    """A resume had to wait, and its question was answered meanwhile. It has run and stored nothing."""
+
+
+@public_module("grapharc")
+class ThreadLostError(ThreadBusyError):
+    """A run was stopped because a later call took its thread, or its lease ran out."""
+
+
+@public_module("grapharc")
+class ThreadVersionError(GraphARCError):
+    """A thread is from a newer version of the graph, or waits at a node that the graph no longer has."""
+
+
+@public_module("grapharc.checkpoint")
+class StoreError(GraphARCError):
+    """The saver's database is someone else's, of a newer format, damaged or closed."""
+
+
+@public_module("grapharc.checkpoint")
+class StoreUnavailableError(StoreError):
+    """The saver's database is locked, full or out of reach. What was committed before is safe."""
+
+
+@public_module("grapharc.checkpoint")
+class StoredClassError(StoreError):
+    """A stored value's class is gone, is not allowed, or no longer fits the value."""
+
+
+@public_module("grapharc.checkpoint")
+class UnstorableValueError(StoreError, TypeError):
+    """A value would not come back as it is. The message has the path to it."""
 
 
 def unknown_checkpoint(thread_id: object, checkpoint_id: object) -> UnknownCheckpointError:

@@ -14,7 +14,7 @@ mod memo;
 mod parts;
 mod plain;
 mod protocol;
-mod raw;
+pub mod raw;
 mod reduce;
 mod reuse;
 mod scalar;

@@ -18,6 +18,7 @@ from langgraph.types import Command, interrupt
 
 from grapharc import Budget, GraphARC, GraphARCState
 from grapharc._execution import enclosure
+from grapharc._locks import stores
 from grapharc.runtime import isolated
 from grapharc.runtime.graph import START
 from tests.support.graphs import chain, spend
@@ -53,7 +54,7 @@ def spine(find, saver, **options):
 
 @pytest.fixture(autouse=True)
 def _waits_for_a_slow_first_checkpoint(monkeypatch):
-    monkeypatch.setattr(enclosure, "_FIRST_CHECKPOINT_SECONDS", 30)
+    monkeypatch.setattr(stores, "_FIRST_CHECKPOINT_SECONDS", 30)
 
 
 def finding(call):

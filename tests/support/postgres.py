@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -28,7 +29,8 @@ def find_programs():
 
 
 class Server:
-    def __init__(self, programs, directory):
+    def __init__(self, programs, directory, fsync):
+        self._fsync = fsync
         self._programs = programs
         self._directory = directory
         self._process = None
@@ -58,8 +60,18 @@ class Server:
         if self._process is not None:
             return
         log = self._directory / "server.log"
-        # No TCP but loopback, no Unix socket, and no fsync.
-        options = ["-D", "data", "-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-F"]
+        # No TCP but loopback, and no Unix socket.
+        options = [
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self._port),
+            "-k",
+            "",
+            *["-F"] * (not self._fsync),
+        ]
         with log.open("w") as output:
             self._process = subprocess.Popen(
                 ["sh", "-c", SUPERVISOR, "sh", self._programs / "postgres", *options],
@@ -98,8 +110,8 @@ class Server:
         return True
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def running_server(*, fsync=False):
     programs = find_programs()
     if programs is None:
         lacks_program(
@@ -107,11 +119,18 @@ def postgres_server():
         )
     # Another user cannot reach pytest's own temporary directories.
     with tempfile.TemporaryDirectory(prefix="grapharc-postgres-") as directory:
-        server = Server(programs, Path(directory))
+        server = Server(programs, Path(directory), fsync)
         try:
+            server.start()
             yield server
         finally:
             server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running_server() as server:
+        yield server
 
 
 @pytest.fixture

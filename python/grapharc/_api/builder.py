@@ -19,18 +19,21 @@ from grapharc._api.compiled import CompiledGraphARC
 from grapharc._api.keywords import pauses
 from grapharc._callables import first_annotation
 from grapharc._engines.choice import EngineName
-from grapharc._errors import GraphCycleError, WritePermissionError, listing
+from grapharc._errors import GraphCycleError, WritePermissionError, listing, quote
 from grapharc._graph.bodies import Body, body_of
 from grapharc._graph.branches import Branch, Dispatcher, Router
 from grapharc._graph.nodes import ErrorHandler, GraphNode, Retry
 from grapharc._graph.spec import Edge, GraphSpec
 from grapharc._limits.budget import Budget
+from grapharc._locks.acquisition import BUSY_TIMEOUT, OnBusy, check_keywords
 from grapharc._names import public_module
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import StrictSchema
 from grapharc._state.views import has_fields
 from grapharc._subgraphs.isolated import Isolated
 from grapharc._subgraphs.subgraph import Subgraph
+from grapharc._threads.access import ThreadAccess
+from grapharc._threads.versions import Migrate, Upgrade
 from grapharc.observe.trace import TraceRecorder
 
 StateT = TypeVar("StateT", bound=BaseModel, default=Any)
@@ -46,6 +49,7 @@ class GraphARC(Generic[StateT]):
     With `strict=True` the state is a valid instance of its class after every step, defaults included.
     `trace` is a recorder, or the path of the file that runs are to be recorded in.
     A dict that a run is given as its `context` becomes a `context_schema`, if that is a model or a dataclass.
+    `version` is a whole number that is stored with each checkpoint. Raise it when threads need `migrate`.
     """
 
     def __init__(
@@ -58,7 +62,11 @@ class GraphARC(Generic[StateT]):
         trace: TraceRecorder | str | Path | None = None,
         strict: bool = False,
         context_schema: type[Any] | None = None,
+        version: int | None = None,
     ) -> None:
+        if version is not None and (type(version) is not int or version < 0):
+            raise ValueError(f"version must be a whole number, as in version=2; got {quote(version)}")
+        self.version = version
         self.state_schema = state_schema
         self.name = name
         self.dag = dag
@@ -66,7 +74,7 @@ class GraphARC(Generic[StateT]):
         self.trace = TraceRecorder(trace) if isinstance(trace, str | Path) else trace
         self.strict = strict
         self.context_schema = context_schema
-        self._spec = GraphSpec((StrictSchema if strict else StateSchema)(state_schema))
+        self._spec = GraphSpec((StrictSchema if strict else StateSchema)(state_schema), version=version)
         self._spec.schema.warn_of_surprises()
 
     @overload
@@ -243,10 +251,17 @@ class GraphARC(Generic[StateT]):
         interrupt_before: All | Sequence[str] | None = None,
         interrupt_after: All | Sequence[str] | None = None,
         store: BaseStore | None = None,
+        on_busy: OnBusy = "wait",
+        busy_timeout: float = BUSY_TIMEOUT,
+        migrate: Migrate | None = None,
+        renamed_nodes: Mapping[str, str] | None = None,
     ) -> CompiledGraphARC:
         """Check the graph and make it runnable. With a `checkpointer`, its threads are stored.
 
         With `engine="auto"`, each run takes the direct engine if that can serve it, else LangGraph.
+        A call on a thread that another run has will `"wait"` up to `busy_timeout` seconds, `"reject"` with a
+        `ThreadBusyError`, or `"cancel"` that run. A thread of an older `version` goes once through
+        `migrate(values, from_version)`, which returns its new values. `renamed_nodes` maps old names to new.
         The other keywords are those of LangGraph's `compile`.
         """
         if self.dag and (cycle := self._spec.find_cycle()):
@@ -258,7 +273,19 @@ class GraphARC(Generic[StateT]):
             if unknown:
                 raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
         saver = ensure_valid_checkpointer(checkpointer)
-        return CompiledGraphARC(None, self, engine=engine, checkpointer=saver, store=store, **stops)
+        check_keywords(on_busy, busy_timeout)
+        access, upgrade = ThreadAccess(on_busy, busy_timeout), Upgrade(migrate, dict(renamed_nodes or {}))
+        upgrade.check_against(self._spec)
+        return CompiledGraphARC(
+            None,
+            self,
+            engine=engine,
+            access=access,
+            upgrade=upgrade,
+            checkpointer=saver,
+            store=store,
+            **stops,
+        )
 
 
 def show_as(arc: GraphARC, names: Mapping[str, str], edges: Iterable[Edge]) -> None:

@@ -17,7 +17,10 @@ from grapharc._engines.choice import EngineName
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import Budget
+from grapharc._locks.acquisition import OnBusy
 from grapharc._names import public_module
+from grapharc._threads.access import Request, ThreadAccess
+from grapharc._threads.versions import Upgrade
 from grapharc._waits import adrive, drive
 
 
@@ -36,19 +39,27 @@ class CompiledGraphARC:
     - `context` is what nodes and tools find as `runtime.context`. It is neither copied nor stored.
     - `checkpoint_id` replays or forks the thread from that checkpoint.
     - `durability` says when a step is stored: before the next ("sync"), during it ("async") or on "exit".
-    - `interrupt_before` and `interrupt_after` replace those that the graph was compiled with.
+    - `interrupt_before`, `interrupt_after`, `on_busy` and `busy_timeout` replace those of `compile`.
     """
 
     def __init__(
-        self, inner: Inner | None, arc: Builder, *, engine: EngineName = "auto", **inner_options: Any
+        self,
+        inner: Inner | None,
+        arc: Builder,
+        *,
+        engine: EngineName = "auto",
+        access: ThreadAccess | None = None,
+        upgrade: Upgrade | None = None,
+        **inner_options: Any,
     ) -> None:
+        self._access, self._upgrade = access or ThreadAccess(), upgrade or Upgrade()
         # The `GraphARC` that it was compiled from.
         self.arc: Any = arc
         self._hold(CompiledSpec(arc._spec.snapshot(), inner_options, lambda: arc.trace, inner), engine)
 
     def _hold(self, graph: CompiledSpec, engine: str) -> None:
         self._graph = graph
-        self._threads = ThreadStore(graph)
+        self._threads = ThreadStore(graph, self._access, self._upgrade)
         self._launcher = Launcher(self.arc, graph, self._threads, engine)
         # Whether only the async entry points can run it.
         self.is_async = self._launcher.is_async
@@ -214,9 +225,12 @@ class CompiledGraphARC:
         *,
         as_node: str | None = None,
         checkpoint_id: str | None = None,
+        on_busy: OnBusy | None = None,
+        busy_timeout: float | None = None,
     ) -> RunnableConfig:
         """Store checked values as a new checkpoint. With `as_node`, that node's writes and edges apply."""
-        return drive(self._threads.update(thread_id, values, as_node, checkpoint_id))
+        request = Request(thread_id, "edit", False, on_busy, busy_timeout, checkpoint_id=checkpoint_id)
+        return drive(self._threads.update(request, values, as_node))
 
     async def aupdate_state(
         self,
@@ -225,8 +239,11 @@ class CompiledGraphARC:
         *,
         as_node: str | None = None,
         checkpoint_id: str | None = None,
+        on_busy: OnBusy | None = None,
+        busy_timeout: float | None = None,
     ) -> RunnableConfig:
-        return await adrive(self._threads.update(thread_id, values, as_node, checkpoint_id))
+        request = Request(thread_id, "edit", True, on_busy, busy_timeout, checkpoint_id=checkpoint_id)
+        return await adrive(self._threads.update(request, values, as_node))
 
     def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
         """The checks of `update_state` alone. Code written for 0.1.7 calls this."""

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from grapharc._engines.base import Pauses, RunOptions
 from grapharc._errors import listing
 from grapharc._langgraph.config import inherited_context
+from grapharc._locks.acquisition import OnBusy
 
 
 class RunKeywords(TypedDict, total=False):
@@ -19,6 +20,8 @@ class RunKeywords(TypedDict, total=False):
     durability: Durability | None
     interrupt_before: Pauses
     interrupt_after: Pauses
+    on_busy: OnBusy | None
+    busy_timeout: float | None
 
 
 def with_keywords(options: RunOptions, given: Any, nodes: Collection[str]) -> RunOptions:

@@ -1,10 +1,8 @@
 """From a call to a run that is ready to go: the thread, the checks, the engine and the context."""
 
-import asyncio
-from collections.abc import Callable
 from functools import partial
 from os import urandom
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
@@ -14,6 +12,7 @@ from grapharc._api.thread_store import ThreadStore, checked_thread_id
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.choice import EngineChoice
 from grapharc._engines.compiled_spec import CompiledSpec
+from grapharc._engines.locked import LockedEngine
 from grapharc._errors import AsyncNodeError, listing, unknown_checkpoint
 from grapharc._execution import enclosure
 from grapharc._execution.context import RunContext
@@ -27,12 +26,26 @@ from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
 from grapharc._state.strict import StrictSchema
 from grapharc._subgraphs.subgraph import OurGraph
-from grapharc._waits import Wait, Waits, adrive, drive
+from grapharc._threads.access import Request
+from grapharc._threads.versions import Found
+from grapharc._waits import Waits, adrive, drive, on_thread
 from grapharc.observe.trace import TraceRecorder
 
 _UNLIMITED = Budget()
 
 Opened = tuple[Engine, Run, Input]
+
+
+class _Call(NamedTuple):
+    options: RunOptions
+    run_id: str
+    # The thread, unless it is to be a new one with the run's id.
+    named_thread: str | None
+    meter: BudgetMeter
+
+    @property
+    def thread_id(self) -> str:
+        return self.named_thread or self.run_id
 
 
 class Builder(Protocol):
@@ -74,20 +87,59 @@ class Launcher(OurGraph):
         return await adrive(self._opening(with_keywords(options, keywords, self.spec.nodes), given))
 
     def _opening(self, options: RunOptions, given: Any) -> Waits[Opened]:
-        arc, recorder, options = self.arc, self.arc.trace, with_context(options, self.arc.context_schema)
-        thread, last_step, last_attempt = _named_thread(options), 0, 0
+        arc, thread = self.arc, _named_thread(options)
+        options = with_context(options, arc.context_schema)
         if thread:
             yield from self._keep_apart(thread, given)
+        meter = BudgetMeter(_usable(options.budget or arc.budget or _UNLIMITED))
+        call = _Call(options, options.run_id or urandom(6).hex(), thread, meter)
+        if not self.checkpointer:
+            return (yield from self._starting(call, None, given))
+        request = Request(
+            call.thread_id,
+            "run",
+            options.is_async,
+            options.on_busy,
+            options.busy_timeout,
+            options.config,
+            _addressed(options),
+            meter,
+        )
+        holder, given = yield from self._threads.access.take(self._graph, request, given)
+        if holder is None:
+            return (yield from self._starting(call, self._graph.saver_for(call.thread_id), given))
+        try:
+            holder.is_running = True
+            engine, run, checked = yield from self._starting(call, holder.fenced_saver, given)
+        except BaseException as error:
+            yield from holder.give_up(error)
+            raise
+        run.holder = holder
+        return LockedEngine(engine, holder), run, checked
+
+    def _starting(self, call: _Call, saver: Any, given: Any) -> Waits[Opened]:
+        options, run_id, thread, meter = call
+        arc, recorder, last_step, last_attempt = self.arc, self.arc.trace, 0, 0
         if thread and recorder is not None:
             if isinstance(recorder, TraceRecorder) and not recorder.summary_may_block():
                 last_step, last_attempt = recorder.thread_summary(thread)
             else:
-                last_step, last_attempt = yield _blocking(recorder.thread_summary, thread)
-        meter = BudgetMeter(_usable(options.budget or arc.budget or _UNLIMITED))
-        run_id = options.run_id or urandom(6).hex()
-        engine = yield from self.engines.for_call(
-            arc.name, options, thread or run_id, meter, is_new=not thread
-        )
+                began = meter.elapsed_seconds
+                last_step, last_attempt = yield on_thread(recorder.thread_summary, thread)
+                meter.credit_seconds(meter.elapsed_seconds - began)
+        while True:
+            engine = yield from self.engines.for_call(
+                arc.name, options, call.thread_id, meter, saver, is_new=not thread
+            )
+            if saver is None or (saved := (yield from engine.stored_checkpoint())) is None:
+                break
+            found = Found(saver, call.thread_id, saved, bool(_addressed(options)), meter)
+            resumes = given is None or isinstance(given, Command)
+            if (
+                upgraded := (yield from self._threads.upgrade.apply(self._graph, found, resumes=resumes))
+            ) is None:
+                break
+            options = options._replace(checkpoint_id=upgraded) if found.is_addressed else options
         checked = yield from self._checked(engine, options, thread, given)
 
         self.last_run = ctx = RunContext(
@@ -107,9 +159,7 @@ class Launcher(OurGraph):
         return engine, run, checked
 
     def _checked(self, engine: Engine, options: RunOptions, thread: str | None, given: Any) -> Waits[Input]:
-        checkpoint_id = options.checkpoint_id or chosen_checkpoint(
-            callers_part(options.config) if options.config else None
-        )
+        checkpoint_id = _addressed(options)
         is_stored = bool(self.checkpointer)
         if checkpoint_id and not (thread and is_stored) and (is_stored or options.checkpoint_id):
             raise unknown_checkpoint(thread, checkpoint_id)
@@ -131,7 +181,7 @@ class Launcher(OurGraph):
         ):
             return
         rivals = enclosure.savers_holding(thread)
-        if rivals and (yield _blocking(enclosure.shares_storage, saver, rivals, thread)):
+        if rivals and (yield on_thread(enclosure.shares_storage, saver, rivals, thread)):
             enclosure.new_stand_in(self._graph, saver, thread)
 
     def invoke_within(self, parent: RunContext, node: str, given: Any) -> Any:
@@ -191,8 +241,11 @@ def _unread() -> Waits[None]:
     yield from ()
 
 
-def _blocking(function: Callable[..., Any], *args: Any) -> Wait:
-    return Wait(partial(function, *args), partial(asyncio.to_thread, function, *args))
+def _addressed(options: RunOptions) -> str | None:
+    """The checkpoint that the call names, if it names one."""
+    return options.checkpoint_id or chosen_checkpoint(
+        callers_part(options.config) if options.config else None
+    )
 
 
 def _usable(budget: Budget) -> Budget:

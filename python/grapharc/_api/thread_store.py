@@ -9,20 +9,26 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
+from grapharc._engines.outdated import gone_fields
 from grapharc._errors import quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
 from grapharc._langgraph.config import lent_saver, with_saver, without_saver
 from grapharc._savers.annex import UnroutedWritesShown
-from grapharc._savers.proxy import EncodingSaver, ThreadedSaver
+from grapharc._savers.proxy import EncodingSaver, ThreadedSaver, stamping
+from grapharc._savers.reading import read_checkpoint
 from grapharc._state.strict import StrictSchema
+from grapharc._threads.access import Request, ThreadAccess
+from grapharc._threads.versions import Found, Upgrade
 from grapharc._waits import Waits, either
 
 _T = TypeVar("_T")
 
 
 class ThreadStore:
-    def __init__(self, graph: CompiledSpec) -> None:
+    def __init__(self, graph: CompiledSpec, access: ThreadAccess, upgrade: Upgrade) -> None:
         self._graph = graph
+        self.access = access
+        self.upgrade = upgrade
 
     def _reach(self, thread_id: str, checkpoint_id: str | None = None) -> tuple[Inner, RunnableConfig]:
         """The LangGraph graph that reads the thread, and its config for that."""
@@ -58,14 +64,36 @@ class ThreadStore:
             config, before=_address(thread_id, before) if before else None, **options
         )
 
-    def update(
-        self, thread_id: str, values: object, as_node: str | None, checkpoint_id: str | None
+    def update(self, request: Request, values: object, as_node: str | None) -> Waits[RunnableConfig]:
+        thread_id = checked_thread_id(request.thread_id)
+        holder, _ = yield from self.access.take(self._graph, request, values)
+        if holder is None:
+            return (yield from self._update(self._graph.saver_for(thread_id), request, values, as_node))
+        try:
+            made = yield from self._update(holder.fenced_saver, request, values, as_node)
+        except BaseException as error:
+            yield from holder.give_up(error)
+            raise
+        yield from holder.release(has_failed=False)
+        return made
+
+    def _update(
+        self, saver: Any, request: Request, values: object, as_node: str | None
     ) -> Waits[RunnableConfig]:
+        graph, thread_id, checkpoint_id, saved = self._graph, request.thread_id, request.checkpoint_id, None
+        is_stored = isinstance(saver, BaseCheckpointSaver)
+        while is_stored and (saved := (yield from read_checkpoint(saver, thread_id, checkpoint_id, None))):
+            found = Found(saver, thread_id, saved, bool(checkpoint_id))
+            if (upgraded := (yield from self.upgrade.apply(graph, found, resumes=False))) is None:
+                break
+            checkpoint_id = checkpoint_id and upgraded
         checked = yield from self.checked_update(thread_id, values, as_node, checkpoint_id)
         inner, config = self._reach(thread_id, checkpoint_id)
-        if isinstance(schema := self._graph.spec.schema, StrictSchema) and (saver := lent_saver(config)):
-            form = schema.stored_form
-            config = with_saver(config, EncodingSaver(saver, form.encode_write, form.decode))
+        if is_stored:
+            saver = stamping(ThreadedSaver(saver), graph.spec.stamp, gone_fields(inner.channels, saved))
+            if isinstance(schema := graph.spec.schema, StrictSchema):
+                saver = EncodingSaver(saver, schema.stored_form.encode_write, schema.stored_form.decode)
+            config = with_saver(config, saver)
         made: RunnableConfig = yield either(inner.update_state, inner.aupdate_state, config, checked, as_node)
         return made
 

@@ -4,12 +4,14 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequen
 from typing import Any, NamedTuple, Protocol
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import All, Durability
 
 from grapharc._execution.context import RunContext
 from grapharc._execution.inputs import Input, ReadThread
 from grapharc._execution.run import Run
 from grapharc._limits.budget import Budget
+from grapharc._locks.acquisition import OnBusy
 from grapharc._waits import Waits
 
 Pauses = All | Sequence[str] | None
@@ -33,6 +35,12 @@ class RunOptions(NamedTuple):
     durability: Durability | None = None
     interrupt_before: Pauses = None
     interrupt_after: Pauses = None
+    on_busy: OnBusy | None = None
+    busy_timeout: float | None = None
+
+    @property
+    def is_async(self) -> bool:
+        return self.entry not in ("invoke", "stream")
 
     def langgraph_keywords(self) -> dict[str, Any]:
         return {"context": self.context} | {
@@ -48,6 +56,9 @@ class Engine(Protocol):
     name: str
     # Why the run is not on the direct engine, if it is not.
     reason: str | None
+
+    def stored_checkpoint(self) -> Waits[CheckpointTuple | None]:
+        """The one that the run would go on from. A failure to read it is left for the run to raise."""
 
     def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
         """Those of the checkpoint that the run would go on from. `read` asks the saver for them."""

@@ -3,10 +3,11 @@
 import os
 import warnings
 from functools import cache
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config, get_store
 
 from grapharc._engines.base import Engine, RunOptions
@@ -19,13 +20,15 @@ from grapharc._engines.direct import (
     obstacle_in,
     obstacle_in_call,
 )
-from grapharc._engines.langgraph import LangGraphEngine
+from grapharc._engines.langgraph import LangGraphEngine, Thread
+from grapharc._engines.outdated import check_due_nodes, warn_of_gone_fields
 from grapharc._execution.context import RunContext
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph import keys, version
 from grapharc._langgraph.config import at_checkpoint, callers_part, inherited_context
 from grapharc._langgraph.tasks import with_subgraph_number
 from grapharc._limits.budget import BudgetMeter
+from grapharc._savers.reading import is_on_savers_loop
 from grapharc._waits import Waits
 
 EngineName = Literal["auto", "direct", "langgraph"]
@@ -41,7 +44,7 @@ class EngineChoice:
         self._obstacle = None if compiled_with == "langgraph" else _obstacle_in_graph(graph.spec)
 
     def for_call(
-        self, name: str, options: RunOptions, thread_id: str, meter: BudgetMeter, *, is_new: bool
+        self, name: str, options: RunOptions, thread_id: str, meter: BudgetMeter, saver: Any, *, is_new: bool
     ) -> Waits[Engine]:
         """A thread that `is_new` has a random id, and so nothing to load."""
         graph, options = self._graph, self._with_compiled_pauses(options)
@@ -61,10 +64,14 @@ class EngineChoice:
             if not obstacle and graph.checkpointer:
                 if graph.checkpointer is True:
                     raise RuntimeError("checkpointer=True cannot be used for root graphs.")
-                thread = StoredThread(graph.saver_for(thread_id), inherited, meter)
-                is_sync = options.entry in ("invoke", "stream")
+                thread = StoredThread(saver, inherited, meter)
+                thread.stamp = graph.spec.stamp or None
                 # The load is where an async saver refuses a call that would block its loop.
-                if not is_new or inherited.checkpoint_id or (is_sync and thread.is_on_savers_loop):
+                if (
+                    not is_new
+                    or inherited.checkpoint_id
+                    or (not options.is_async and is_on_savers_loop(saver))
+                ):
                     yield from thread.load()
                 obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
             if not obstacle:
@@ -75,7 +82,10 @@ class EngineChoice:
                 raise ValueError(
                     f"the direct engine cannot serve {options.entry}() on graph {name!r}: {obstacle}"
                 )
-        return LangGraphEngine(graph.inner_for(thread_id), graph.spec.schema, config, options, str(obstacle))
+        stored = Thread(saver, thread_id, meter, is_new) if isinstance(saver, BaseCheckpointSaver) else None
+        return LangGraphEngine(
+            graph.inner_for(thread_id), graph.spec, config, options, str(obstacle), thread=stored
+        )
 
     def for_subgraph(self, parent: RunContext, meter: BudgetMeter) -> Waits[Engine]:
         """From inside the parent's node."""
@@ -102,10 +112,14 @@ class EngineChoice:
                 answers = nesting.questions and nesting.questions.given
                 yield from thread.load(answers if answers and answers.are_revised else ())
                 obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
+                if thread.saved is not None:
+                    warn_of_gone_fields(graph.spec, thread.saved)
+                    if nesting.is_resuming:
+                        check_due_nodes(graph.spec, thread.saved, task["thread_id"])
             if not obstacle:
                 return DirectEngine(graph.plan, inherited, options, thread)
             config = {"configurable": {keys.SCRATCHPAD: with_subgraph_number(nesting.scratchpad, number)}}
-        return LangGraphEngine(graph.inner, graph.spec.schema, config, options, str(obstacle), nested=True)
+        return LangGraphEngine(graph.inner, graph.spec, config, options, str(obstacle), nested=True)
 
     def _with_compiled_pauses(self, options: RunOptions) -> RunOptions:
         compiled = self._graph.options

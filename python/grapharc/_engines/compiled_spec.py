@@ -63,6 +63,8 @@ class CompiledSpec:
         return self.inner.checkpointer if makes_allowlists() else admitting_synonyms(self.checkpointer)
 
     def saver_for(self, thread_id: str) -> Any:
+        if self.is_changed_by_hand():
+            return stand_in(self, thread_id) or self.checkpointer
         return stand_in(self, thread_id) or self._saver
 
     def lent(self, saver: Any) -> Any:

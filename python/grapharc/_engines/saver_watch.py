@@ -34,6 +34,8 @@ class SaverWatch:
     def calling(self, method: str) -> Iterator[None]:
         if self.outage is not None and self._seconds_lost > _PATIENCE_SECONDS:
             raise self.outage.with_traceback(None)
+        if (holder := self._run.holder) is not None and holder.is_shut_out and holder.error is not None:
+            raise holder.error
         started = time.monotonic()
         try:
             yield
@@ -41,8 +43,7 @@ class SaverWatch:
             if outages.is_outage(error):
                 self.outage = self.outage or error
                 self._seconds_lost += time.monotonic() - started
-                self._run.cancel_scope.fail(error)
-                self._run.cancel_scope.halt()
+                self._run.stop(error)
             raise
         if method in ("put", "aput"):
             self._has_checkpoint = True

@@ -4,22 +4,20 @@ With an enclosing run's thread id and database, the child would load that run's 
 do no work and return nothing. It gets a saver in memory instead, which lasts as long as the node.
 """
 
-import time
 from contextvars import ContextVar
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
-from grapharc._langgraph.config import stored_thread
+from grapharc._langgraph.config import is_of_a_task, stored_thread
+from grapharc._locks.stores import is_same_store, sees_thread
 from grapharc._savers.outages import explaining_outage, is_outage
 
 Saver = BaseCheckpointSaver[Any]
 Threads = tuple[tuple[Saver, str], ...]
-
-# LangGraph saves in the background, so a run's first checkpoint may take a moment to appear.
-_FIRST_CHECKPOINT_SECONDS = 2.0
 
 # A run with a thread id of its own hides the config of those around it, so they are noted here too.
 noted_threads: ContextVar[Threads] = ContextVar("grapharc_enclosing_threads", default=())
@@ -36,25 +34,22 @@ def savers_holding(thread_id: str) -> list[Saver]:
     return [saver for saver, thread in enclosing_threads() if thread == str(thread_id)]
 
 
+def is_nested(given: RunnableConfig | None) -> bool:
+    """Whether a call with this config is made by a node or a router, of any graph."""
+    return bool(noted_threads.get()) or any(map(is_of_a_task, (given, var_child_runnable_config.get())))
+
+
 def shares_storage(saver: Saver, others: list[Saver], thread_id: str) -> bool:
     """Whether `saver` sees what one of `others` stores. It may block. When in doubt, it does."""
-    if any(other is saver for other in others):
-        return True
     with explaining_outage(thread_id):
-        return any(_sees(saver, other, thread_id) for other in others)
+        return any(_shares(saver, other, thread_id) for other in others)
 
 
-def _sees(saver: Saver, other: Saver, thread_id: str) -> bool:
-    # Asking works for every kind of database, and for any number of connections to it.
-    give_up = time.monotonic() + _FIRST_CHECKPOINT_SECONDS
+def _shares(saver: Saver, other: Saver, thread_id: str) -> bool:
+    if (is_same := is_same_store(saver, other)) is not None:
+        return is_same
     try:
-        while (
-            latest := other.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}})
-        ) is None:
-            if time.monotonic() > give_up:
-                return True
-            time.sleep(0.002)
-        return saver.get_tuple(latest.config) is not None
+        return sees_thread(saver, other, thread_id) is not False
     except Exception as error:
         # A graph with a database of its own would otherwise forget its thread without a word.
         if is_outage(error):

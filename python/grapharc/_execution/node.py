@@ -81,7 +81,7 @@ class Node:
             else:
                 returned = fn(own, run.ctx) if self._takes_context else fn(own)
         except BaseException as error:
-            if (returned := self._on_raised(span, error)) is None:
+            if (returned := self._on_raised(run, span, error)) is None:
                 raise
         if not unshared:
             run.copies.take_back(own)
@@ -98,7 +98,7 @@ class Node:
             else:
                 returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
         except BaseException as error:
-            if (returned := self._on_raised(span, error)) is None:
+            if (returned := self._on_raised(run, span, error)) is None:
                 raise
         if not unshared:
             run.copies.take_back(own)
@@ -119,6 +119,9 @@ class Node:
         return TaskDeadline(shared or TaskDeadlines(deadline), deadline)
 
     def _begin(self, run: Run, given: Any, unshared: bool) -> tuple[NodeSpan | None, Any]:
+        if run.holder is not None and (lost := run.holder.reason_to_stop()):
+            run.stop(lost)
+            raise TaskSkipped
         step = run.ctx.next_step()
         try:
             own = given if unshared else run.copies.lend(self.who, given)
@@ -132,10 +135,16 @@ class Node:
         current_scope.set(span or UsageScope(run.meter, run.handler))
         return span, own
 
-    def _on_raised(self, span: NodeSpan | None, error: BaseException) -> Command[Any] | None:
+    def _on_raised(self, run: Run, span: NodeSpan | None, error: BaseException) -> Command[Any] | None:
         """Record the ending, unless `error` only carries a child graph's command for this graph."""
         if isinstance(error, ParentCommand):
             return replace(error.args[0], graph=None)
+        if (
+            run.holder is not None
+            and isinstance(error, GraphInterrupt)
+            and not isinstance(error, TaskSkipped)
+        ):
+            run.holder.note_pause(error.args[0])
         if span and isinstance(error, TaskSkipped):
             span.end("error", error=ABANDONED)
         elif span and isinstance(error, GraphInterrupt):
@@ -145,6 +154,9 @@ class Node:
         return None
 
     def _finish(self, run: Run, span: NodeSpan | None, returned: object, stored: Stored) -> Outcome:
+        if run.holder is not None and run.holder.is_evicted:
+            self._on_raised(run, span, skipped := TaskSkipped())
+            raise skipped
         left = perf_counter() if span else 0
         routes: Sequence[Route] = ()
         try:

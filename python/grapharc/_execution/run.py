@@ -10,14 +10,20 @@ from grapharc._graph.routes import Destinations
 from grapharc._limits.cancellation import CancelScope
 from grapharc._limits.deadline import Deadline, TaskDeadlines
 from grapharc._limits.metering import MeterCallbackHandler, current_handler
+from grapharc._locks.holder import Holder, enclosing_holders
 from grapharc._state.isolation import Copies
 from grapharc._stopwatch import current_stopwatch
 
-# What a subgraph shares with the run whose node it is: its cancel scope and its semaphores.
-_for_subgraphs: ContextVar[tuple[CancelScope, dict[int, Any]]] = ContextVar("grapharc_for_subgraphs")
+# What a subgraph shares with the run whose node it is: its cancel scope, semaphores and holder.
+_for_subgraphs: ContextVar[tuple[CancelScope, dict[int, Any], Holder | None]] = ContextVar(
+    "grapharc_for_subgraphs"
+)
 
 
 class Run:
+    # Its hold on its thread, or that of the run which it is a subgraph of.
+    holder: Holder | None = None
+
     def __init__(self, ctx: RunContext, trace: RunTrace | None, destinations: Destinations) -> None:
         self.ctx = ctx
         self.meter = meter = ctx.meter
@@ -40,17 +46,24 @@ class Run:
     def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
         current_handler.set(self.handler)
-        _for_subgraphs.set((self.cancel_scope, self.semaphores))
+        _for_subgraphs.set((self.cancel_scope, self.semaphores, self.holder))
+        if self.holder is not None:
+            enclosing_holders.set((*enclosing_holders.get(), self.holder))
         if self._enclosing:
             noted_threads.set(self._enclosing)
 
     def join_parent(self) -> None:
         """For a subgraph, from inside its parent's node."""
-        outer, self.semaphores = _for_subgraphs.get()
+        outer, self.semaphores, self.holder = _for_subgraphs.get()
         self.cancel_scope.outer = outer
         outer.subgraphs.add(self.cancel_scope)
         if outer.halted:
             outer.halt()
+
+    def stop(self, error: BaseException) -> None:
+        """From any thread. Nothing more starts, and the run raises `error`."""
+        self.cancel_scope.fail(error)
+        self.cancel_scope.halt()
 
     def is_stopping(self) -> bool:
         return self.closed or self.cancel_scope.is_stopping()

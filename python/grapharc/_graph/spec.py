@@ -13,6 +13,7 @@ from langgraph.constants import END, START
 from grapharc._graph.branches import Branch, Dispatcher, Router
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Destinations
+from grapharc._langgraph.checkpoints import VERSION_KEY
 from grapharc._state.schema import StateSchema
 from grapharc._state.views import View
 
@@ -31,6 +32,7 @@ class GraphSpec:
     channels: dict[str, BaseChannel[Any, Any, Any]] = field(default_factory=dict)
     # What the trace shows in place of `edges`, if anything.
     shown_edges: list[Edge] | None = None
+    version: int | None = None
 
     def __post_init__(self) -> None:
         self.adopt(self.schema.view)
@@ -45,6 +47,11 @@ class GraphSpec:
             views=dict(self.views),
             channels=dict(self.channels),
         )
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """What the metadata of each of its checkpoints says of it."""
+        return {} if self.version is None else {VERSION_KEY: self.version}
 
     def view_of(self, schema: type[Any]) -> View:
         return self.views.get(schema) or View(schema)

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import _msgpack_default
+from langgraph.constants import START
 from xxhash import xxh3_128_hexdigest
 
 from grapharc._names import missing_synonyms
+from grapharc._waits import Wait
 
 FORMAT_VERSION = 4
 
@@ -28,7 +30,12 @@ INPUT = "__input__"
 PULL = "__pregel_pull"
 PUSH = "__pregel_push"
 
+# Keys of a checkpoint's metadata: LangGraph's, which names the `DeltaChannel`s, and one of our own.
+DELTA_COUNTERS = "counters_since_delta_snapshot"
+VERSION_KEY = "grapharc_version"
+
 _EDGE = "branch:to:"
+_JOIN = "join:"
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
 Write = tuple[str, Any]
@@ -63,7 +70,32 @@ def edge_target(channel: str) -> str | None:
 
 
 def join_channel(sources: Iterable[str], target: str) -> str:
-    return f"join:{'+'.join(sources)}:{target}"
+    return f"{_JOIN}{'+'.join(sources)}:{target}"
+
+
+def join_parts(channel: str) -> tuple[list[str], str] | None:
+    """The sources and the target, if the channel is a join's."""
+    if not channel.startswith(_JOIN):
+        return None
+    sources, _, target = channel[len(_JOIN) :].rpartition(":")
+    return sources.split("+"), target
+
+
+def is_field(channel: str) -> bool:
+    return not channel.startswith((_EDGE, _JOIN, "__"))
+
+
+def due_nodes(values: Mapping[str, Any]) -> list[str]:
+    """Those that a checkpoint with these values starts next, as far as that shows without its graph."""
+    due = []
+    for channel, value in values.items():
+        if channel == TASKS:
+            due += [getattr(send, "node", TASKS) for send in value]
+        elif channel == START or channel.startswith(_EDGE):
+            due.append(channel.removeprefix(_EDGE))
+        elif (join := join_parts(channel)) and isinstance(value, set) and value == set(join[0]):
+            due.append(join[1])
+    return due
 
 
 def task_id(checkpoint_id: str, namespace: str, step: int, name: str, address: str) -> str:
@@ -109,12 +141,28 @@ def is_reference(value: object) -> bool:
     return type(value).__module__ == "langgraph.checkpoint.serde.types"
 
 
+def is_transcript(kind: type) -> bool:
+    return kind.__module__ == "langgraph.checkpoint.serde.types" and "Transcript" in kind.__name__
+
+
 def with_message_ids(channels: Mapping[str, Any], writes: Iterable[Write]) -> list[Write]:
     """A message that is given as a dict or a tuple needs an id too, or each reading makes up another."""
     from langgraph.pregel._messages import ensure_message_ids
 
     ensure_message_ids(channels, named := list(writes))
     return named
+
+
+def live_channels(
+    specs: Mapping[str, Any], checkpoint: Any, saver: Any, async_saver: Any, config: Any
+) -> Wait:
+    """Gives the channels with the checkpoint's values in them."""
+    from langgraph.pregel._checkpoint import achannels_from_checkpoint, channels_from_checkpoint
+
+    async def awaitable() -> Any:
+        return (await achannels_from_checkpoint(specs, checkpoint, saver=async_saver, config=config))[0]
+
+    return Wait(lambda: channels_from_checkpoint(specs, checkpoint, saver=saver, config=config)[0], awaitable)
 
 
 def makes_allowlists() -> bool:

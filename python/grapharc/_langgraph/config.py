@@ -122,5 +122,8 @@ def lent_saver(config: RunnableConfig | None) -> Any:
 
 def as_new_input() -> dict[str, Any]:
     """Keys for a graph that a task calls. LangGraph would take it for a resume if a host's run id recurs."""
-    config = var_child_runnable_config.get()
-    return {keys.RESUMING: False} if config and keys.TASK_ID in config.get("configurable", {}) else {}
+    return {keys.RESUMING: False} if is_of_a_task(var_child_runnable_config.get()) else {}
+
+
+def is_of_a_task(config: RunnableConfig | None) -> bool:
+    return config is not None and keys.TASK_ID in (config.get("configurable") or ())

@@ -40,7 +40,7 @@ class RemoteNode(Node):
             try:
                 returned = self._timed(remote_call.call)(request, self._deadline(run))
             except BaseException as error:
-                if (returned := self._on_raised(span, error)) is None:
+                if (returned := self._on_raised(run, span, error)) is None:
                     raise
             return self._finish(run, span, returned, stored)
 
@@ -51,7 +51,7 @@ class RemoteNode(Node):
             try:
                 returned = await self._timed(remote_call.acall)(request, self._deadline(run))
             except BaseException as error:
-                if (returned := self._on_raised(span, error)) is None:
+                if (returned := self._on_raised(run, span, error)) is None:
                     raise
             return self._finish(run, span, returned, stored)
 

@@ -13,7 +13,8 @@ from grapharc._langgraph.checkpoints import ERROR, INTERRUPT, NULL_TASK_ID, RESU
 from grapharc._savers.proxy import SaverProxy
 
 # `questions` says who asked what. `unrouted` holds the writes of a node whose router then failed.
-Kind = Literal["questions", "unrouted"]
+# `former` has the namespace and the path of a task from before its node was renamed.
+Kind = Literal["questions", "unrouted", "former"]
 
 _MARK = "grapharc_annex"
 

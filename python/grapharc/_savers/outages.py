@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from grapharc._errors import quote
+from grapharc._errors import StoreUnavailableError, quote
 
 # Every DB-API driver has classes of these names, and they share no base class.
 _DB_API_OUTAGES = frozenset({"OperationalError", "InterfaceError"})
@@ -11,7 +11,7 @@ _DB_API_OUTAGES = frozenset({"OperationalError", "InterfaceError"})
 
 def is_outage(error: BaseException) -> bool:
     """Whether the storage is at fault, and not the value that it was given."""
-    return isinstance(error, ConnectionError | TimeoutError) or any(
+    return isinstance(error, ConnectionError | TimeoutError | StoreUnavailableError) or any(
         kind.__name__ in _DB_API_OUTAGES for kind in type(error).__mro__
     )
 

@@ -107,6 +107,32 @@ class EncodingSaver(SaverProxy):
         )
 
 
+class StampingSaver(SaverProxy):
+    """Adds to a thread's own checkpoints the graph's version, and the fields that the graph no longer has."""
+
+    def __init__(self, saver: Any, stamp: dict[str, Any], carried: dict[str, Any]) -> None:
+        super().__init__(saver)
+        self._stamp = stamp
+        self._carried = carried
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.__wrapped__, name)
+        if name not in ("put", "aput"):
+            return found
+
+        def put(config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
+            if not config["configurable"].get("checkpoint_ns"):
+                values = self._carried | checkpoint["channel_values"]
+                checkpoint, metadata = checkpoint | {"channel_values": values}, metadata | self._stamp
+            return found(config, checkpoint, metadata, new_versions)
+
+        return put
+
+
+def stamping(saver: Any, stamp: dict[str, Any], carried: dict[str, Any]) -> Any:
+    return StampingSaver(saver, stamp, carried) if stamp or carried else saver
+
+
 def _with_changed(
     checkpoint: dict[str, Any], channels: Sequence[str], change: Callable[[str, Any], Any]
 ) -> dict[str, Any]:

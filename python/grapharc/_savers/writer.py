@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
-from functools import partial
+from functools import cache, partial
+from inspect import signature
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any
@@ -19,6 +20,7 @@ from grapharc._pool import pool
 Operation = tuple[str, tuple[Any, ...]] | Callable[[], object]
 # Is put around each call, and is given the method's name.
 Watch = Callable[[str], AbstractContextManager[Any]]
+Submit = Callable[[Callable[[], object]], object]
 # Gives the seconds that a wait may still take. None is no limit.
 Patience = Callable[[], float] | None
 
@@ -40,6 +42,9 @@ class Writer(ABC):
     @abstractmethod
     def mark(self) -> Callable[..., Any]:
         """Gives a function that waits for all that was submitted so far, and says whether it came in time."""
+
+    def finish(self, *, has_failed: bool) -> None:  # noqa: B027
+        """The run has made its last write."""
 
     def close(self) -> None:  # noqa: B027
         """Nothing more is submitted."""
@@ -70,7 +75,7 @@ class InlineWriter(Writer):
             except Exception as error:
                 self._note(operation[0], error)
 
-    def mark(self) -> Callable[[Patience], bool]:
+    def mark(self) -> Callable[..., Any]:
         return lambda patience: True
 
 
@@ -96,18 +101,7 @@ class ThreadWriter(Writer):
                 self._note(method, error)
 
     def mark(self) -> Callable[[Patience], bool]:
-        # A bare lock, which Ctrl-C cannot leave in a state that would hold up the thread.
-        reached = Lock()
-        reached.acquire()
-        self.submit(reached.release)
-
-        def wait(patience: Patience) -> bool:
-            while not reached.acquire(timeout=NAP_SECONDS):
-                if patience is not None and patience() <= 0:
-                    return False
-            return True
-
-        return wait
+        return blocking_mark(self.submit)
 
     def close(self) -> None:
         if self._queue is not None:
@@ -167,16 +161,45 @@ class TaskWriter(Writer):
             self._task.cancel()
 
     def mark(self) -> Callable[..., Any]:
-        reached: asyncio.Future[None] = self._loop.create_future()
-        self.submit(partial(reached.set_result, None))
+        return awaited_mark(self._loop, self.submit)
 
-        async def wait(patience: Patience, *, is_cancelled: bool = False) -> bool:
-            if is_cancelled:
-                await despite_cancellation(reached)
-                return True
-            if patience is not None:
-                return await is_done_in_time(reached, patience)
-            await asyncio.shield(reached)
+
+def blocking_mark(submit: Submit) -> Callable[[Patience], bool]:
+    # A bare lock, which Ctrl-C cannot leave in a state that would hold up the thread.
+    reached = Lock()
+    reached.acquire()
+    submit(reached.release)
+
+    def wait(patience: Patience) -> bool:
+        while not reached.acquire(timeout=NAP_SECONDS):
+            if patience is not None and patience() <= 0:
+                return False
+        return True
+
+    return wait
+
+
+def awaited_mark(loop: asyncio.AbstractEventLoop, submit: Submit) -> Callable[..., Any]:
+    reached: asyncio.Future[None] = loop.create_future()
+    submit(partial(reached.set_result, None))
+
+    async def wait(patience: Patience, *, is_cancelled: bool = False) -> bool:
+        if is_cancelled:
+            await despite_cancellation(reached)
             return True
+        if patience is not None:
+            return await is_done_in_time(reached, patience)
+        await asyncio.shield(reached)
+        return True
 
-        return wait
+    return wait
+
+
+def takes_path(put_writes: Callable[..., Any]) -> bool:
+    function = getattr(put_writes, "__wrapped__", put_writes)
+    return _has_path(function.__func__) if hasattr(function, "__func__") else _has_path.__wrapped__(function)
+
+
+@cache
+def _has_path(function: Callable[..., Any]) -> bool:
+    return "task_path" in signature(function).parameters

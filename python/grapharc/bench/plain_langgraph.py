@@ -5,7 +5,6 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.types import Send
@@ -34,7 +33,14 @@ class PlainBuilder:
             return graph
 
         # GraphARC starts a new thread for a run that names none.
-        def invoke(given: Any, config: RunnableConfig | None = None) -> Any:
-            return graph.invoke(given, config or {"configurable": {"thread_id": uuid4().hex}})
+        def on_a_thread(call: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda given, config=None: call(
+                given, config or {"configurable": {"thread_id": uuid4().hex}}
+            )
 
-        return SimpleNamespace(invoke=invoke, ainvoke=graph.ainvoke, astream=graph.astream)
+        return SimpleNamespace(
+            invoke=on_a_thread(graph.invoke),
+            ainvoke=on_a_thread(graph.ainvoke),
+            astream=graph.astream,
+            inner=graph,
+        )

@@ -67,7 +67,7 @@ def _question(thread: str, turn: int) -> dict[str, Any]:
     return {"messages": [HumanMessage(_text("question", f"{thread}/{turn}", QUESTION_SIZE))]}
 
 
-def _model(state: Conversation) -> dict[str, Any]:
+def _model(state: Any) -> dict[str, Any]:
     last = state.messages[-1]
     topic = _topic(last)
     if isinstance(last, ToolMessage):
@@ -86,8 +86,8 @@ def _after_model(state: Any) -> str:
     return "tool" if state.messages[-1].tool_calls else "done"
 
 
-def _agent(setting: Setting, storage: Storage) -> Any:
-    graph = setting.builder(Conversation, name="agent")
+def _agent(setting: Setting, storage: Storage, schema: type[Any] = Conversation) -> Any:
+    graph = setting.builder(schema, name="agent")
     graph.add_node("model", as_node(setting, _model), writes={"messages"})
     graph.add_node("tool", as_node(setting, _tool), writes={"messages"})
     graph.add_edge(START, "model")
@@ -113,19 +113,19 @@ def lines(state: dict[str, Any]) -> list[tuple[str, str]]:
     return [(message.type, message.content) for message in state["messages"]]
 
 
-def _conversations_check(storage: Storage, turns: int) -> Callable[[dict[str, Any]], bool]:
+def _conversations_check(storage: Storage, turns: int, graph: Any = None) -> Callable[[dict[str, Any]], bool]:
     def check(results: dict[str, Any]) -> bool:
         stored = {thread: Thread(turns * CHECKPOINTS_PER_PASS, state) for thread, state in results.items()}
-        return storage.drain() == stored and all(
+        return storage.drain(graph) == stored and all(
             lines(state) == _transcript(thread, turns) for thread, state in results.items()
         )
 
     return check
 
 
-def long_thread(setting: Setting, turns: int) -> Job:
-    storage = setting.sqlite()
-    graph = _agent(setting, storage)
+def long_thread(setting: Setting, turns: int, schema: type[Any] = Conversation) -> Job:
+    storage = setting.database()
+    graph = _agent(setting, storage, schema)
 
     def run() -> dict[str, Any]:
         (thread,) = new_threads(1)
@@ -133,13 +133,13 @@ def long_thread(setting: Setting, turns: int) -> Job:
             state = graph.invoke(_question(thread, turn), config=on_thread(thread))
         return {thread: state}
 
-    return Job(run, _conversations_check(storage, turns), graph)
+    return Job(run, _conversations_check(storage, turns, None if schema is Conversation else graph), graph)
 
 
 def concurrent_threads(setting: Setting, threads: int, turns: int) -> Job:
     run_async = setting.run_async
     assert run_async, "concurrent threads need an event loop"
-    storage = setting.sqlite()
+    storage = setting.database()
     graph = _agent(setting, storage)
 
     async def converse(thread: str) -> tuple[str, Any]:
@@ -154,7 +154,7 @@ def concurrent_threads(setting: Setting, threads: int, turns: int) -> Job:
 
 
 def approvals(setting: Setting, threads: int) -> Job:
-    storage = setting.sqlite()
+    storage = setting.database()
     builder = setting.builder(Request, name="approval")
     builder.add_node("draft", lambda state: {"draft": f"refund {state.number}"}, writes={"draft"})
     builder.add_node("approve", lambda state: {"approver": interrupt(state.draft)}, writes={"approver"})
@@ -209,7 +209,7 @@ def callback_loop(setting: Setting, turns: int) -> Job:
 
 WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "stored_loop_memory": partial(tiny_loop, turns=LOOP_STEPS, stored=lambda setting: in_memory()),
-    "stored_loop_sqlite": partial(tiny_loop, turns=LOOP_STEPS, stored=Setting.sqlite),
+    "stored_loop_sqlite": partial(tiny_loop, turns=LOOP_STEPS, stored=Setting.database),
     "long_thread": partial(long_thread, turns=100),
     "approvals": partial(approvals, threads=60),
     "concurrent_threads": partial(concurrent_threads, threads=100, turns=3),

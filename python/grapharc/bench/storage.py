@@ -30,13 +30,19 @@ class Storage:
     # Gives the thread of every checkpoint.
     owners: Callable[[], Iterable[str]]
 
-    def drain(self) -> dict[str, Thread]:
-        """Removes every thread and returns it, so that no round has more stored than the first."""
+    def drain(self, graph: Any = None) -> dict[str, Thread]:
+        """Removes every thread and returns it, so that no round has more stored than the first.
+
+        A field that is stored as its writes can only be read through its `graph`.
+        """
         threads = {}
         for name, checkpoints in Counter(self.owners()).items():
             latest = self.reader.get_tuple({"configurable": {"thread_id": name}})
             assert latest is not None
-            threads[name] = Thread(checkpoints, latest.checkpoint["channel_values"])
+            values = (
+                graph.inner.get_state(latest.config).values if graph else latest.checkpoint["channel_values"]
+            )
+            threads[name] = Thread(checkpoints, values)
             self.reader.delete_thread(name)
         return threads
 

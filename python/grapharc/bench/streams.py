@@ -80,7 +80,7 @@ def model_alone(setting: Setting, replies: int = REPLIES) -> Job:
 
 def token_streams(setting: Setting, replies: int = REPLIES, *, stored: bool = False) -> Job:
     model = ScriptedModel()
-    storage = setting.sqlite() if stored else None
+    storage = setting.database() if stored else None
 
     async def reply(state: Conversation) -> dict[str, Any]:
         return {"messages": [await model.ainvoke(state.messages)]}

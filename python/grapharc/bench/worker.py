@@ -37,7 +37,8 @@ class Worker:
         runner = keep(asyncio.Runner(loop_factory=lambda: self._new_loop(loop))) if loop else None
         # `Runner.run` would add the time that it takes to swap the SIGINT handler.
         run_async = runner.get_loop().run_until_complete if runner else None
-        self._job = self._build(workload, Setting(scratch, run_async, resources=self._resources))
+        self._setting = Setting(scratch, run_async, resources=self._resources)
+        self._job = self._build(workload, self._setting)
 
     def time(self) -> float:
         gc.collect()

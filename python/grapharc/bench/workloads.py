@@ -37,9 +37,10 @@ class Setting:
     builder: Callable[..., Any] = GraphARC
     # Closed once the workload is done with.
     resources: ExitStack = field(default_factory=ExitStack)
+    open_storage: Callable[[Path, ExitStack, Any], Storage] = in_sqlite
 
-    def sqlite(self) -> Storage:
-        return in_sqlite(self.scratch, self.resources, self.run_async)
+    def database(self) -> Storage:
+        return self.open_storage(self.scratch, self.resources, self.run_async)
 
 
 Stored = Callable[[Setting], Storage]
@@ -131,8 +132,37 @@ def _job(setting: Setting, graph: Any, given: dict[str, Any], check: Callable[[A
     return Job(lambda: graph.invoke(given), check, graph)
 
 
+def _stored_job(
+    setting: Setting,
+    builder: Any,
+    given: dict[str, Any],
+    check: Callable[[Any], bool],
+    stored: Stored | None,
+    checkpoints: int,
+) -> Job:
+    if stored is None:
+        return _job(setting, builder.compile(), given, check)
+    storage = stored(setting)
+
+    def check_with_thread(result: Any) -> bool:
+        threads = [
+            Thread(count, {name: values[name] for name in result})
+            for count, values in storage.drain().values()
+        ]
+        return threads == [Thread(checkpoints, result)] and check(result)
+
+    return _job(setting, builder.compile(storage.saver), given, check_with_thread)
+
+
 def _fan_out(
-    setting: Setting, graph: Any, items: list[Any], *, schema: type[BaseModel], payload: Node, work: Node
+    setting: Setting,
+    graph: Any,
+    items: list[Any],
+    *,
+    schema: type[BaseModel],
+    payload: Node,
+    work: Node,
+    stored: Stored | None = None,
 ) -> Job:
     graph.add_node("plan", as_node(setting, lambda state: None), writes=set())
     graph.add_node("work", as_node(setting, work), writes={"results"}, input_schema=schema)
@@ -140,10 +170,13 @@ def _fan_out(
     graph.add_fanout_edge("plan", lambda state: [("work", payload(item)) for item in state.items])
     graph.add_edge("work", END)
     expected = list(range(len(items)))
-    return _job(setting, graph.compile(), {"items": items}, lambda result: result["results"] == expected)
+    # The input, the start, the plan and the workers have a checkpoint each.
+    return _stored_job(
+        setting, graph, {"items": items}, lambda result: result["results"] == expected, stored, 4
+    )
 
 
-def dict_fan_out(setting: Setting, workers: int, **options: Any) -> Job:
+def dict_fan_out(setting: Setting, workers: int, stored: Stored | None = None, **options: Any) -> Job:
     return _fan_out(
         setting,
         setting.builder(Records, name="fan-out", **options),
@@ -151,6 +184,7 @@ def dict_fan_out(setting: Setting, workers: int, **options: Any) -> Job:
         schema=Record,
         payload=lambda item: Record(fields=item),
         work=lambda record: {"results": [record.fields["id"]]},
+        stored=stored,
     )
 
 
@@ -198,23 +232,12 @@ def _loop(setting: Setting, schema: type[BaseModel], node: Node, turns: int) -> 
     return graph
 
 
-def _loop_job(
-    setting: Setting, loop: Any, given: dict[str, Any], check: Callable[[Any], bool], stored: Stored | None
-) -> Job:
-    if stored is None:
-        return _job(setting, loop.compile(), given, check)
-    storage = stored(setting)
-
-    def check_with_thread(result: Any) -> bool:
-        # The input and the start have a checkpoint each, as every turn does.
-        return list(storage.drain().values()) == [Thread(result["turns"] + 2, result)] and check(result)
-
-    return _job(setting, loop.compile(storage.saver), given, check_with_thread)
-
-
 def tiny_loop(setting: Setting, turns: int, *, stored: Stored | None = None) -> Job:
     loop = _loop(setting, Turns, as_node(setting, _take_turn), turns)
-    return _loop_job(setting, loop, {"turns": 0}, lambda result: result == {"turns": turns}, stored)
+    # The input and the start have a checkpoint each, as every turn does.
+    return _stored_job(
+        setting, loop, {"turns": 0}, lambda result: result == {"turns": turns}, stored, turns + 2
+    )
 
 
 def chat_loop(
@@ -225,7 +248,7 @@ def chat_loop(
         return replies == [f"reply to {history + turn}" for turn in range(turns)]
 
     loop = _loop(setting, Chat, as_node(setting, _reply, wait), turns)
-    return _loop_job(setting, loop, {"messages": messages(history)}, check, stored)
+    return _stored_job(setting, loop, {"messages": messages(history)}, check, stored, turns + 2)
 
 
 def concurrent_runs(setting: Setting) -> Job:
@@ -296,8 +319,8 @@ WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "chat_loop": partial(chat_loop, turns=50, history=1000),
     "concurrent_runs": concurrent_runs,
     "model_wait": partial(chat_loop, turns=5, history=20, wait=0.05),
-    "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=Setting.sqlite),
-    "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=Setting.sqlite),
+    "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=Setting.database),
+    "tiny_loop_sqlite": partial(tiny_loop, turns=200, stored=Setting.database),
     "planned_chain": partial(planned_chain, nodes=5000),
 }
 WORKLOADS |= {

@@ -8,6 +8,7 @@ from grapharc._engines.direct.engine import DirectEngine, obstacle_in_call
 from grapharc._engines.direct.inherited_config import InheritedConfig, Nesting
 from grapharc._engines.direct.plan import ExecutionPlan
 from grapharc._engines.direct.storage.checkpoints import obstacle_in
+from grapharc._engines.direct.storage.pending import PendingWrites
 from grapharc._engines.direct.storage.thread import StoredThread
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "ExecutionPlan",
     "InheritedConfig",
     "Nesting",
+    "PendingWrites",
     "StoredThread",
     "obstacle_in",
     "obstacle_in_call",

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, aclosing, closing, nullcontext
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 
 from grapharc._engines.base import RunOptions
 from grapharc._engines.direct import events, stream_options
@@ -57,6 +58,10 @@ class DirectEngine:
     ) -> None:
         state = state_of(plan, thread.saved) if thread else None
         self._assembly = Assembly(plan, inherited, options, thread, state)
+
+    def stored_checkpoint(self) -> Waits[CheckpointTuple | None]:
+        yield from ()
+        return self._assembly.thread.saved if self._assembly.thread else None
 
     def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
         """They are loaded already."""

@@ -1,6 +1,6 @@
 """Supersteps: which tasks run next, and what their writes make of the state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,9 @@ class SchedulerState:
 
 
 class Scheduler:
+    # By their ids, the former places of tasks whose nodes were renamed. What they called is stored there.
+    former: Mapping[str, Mapping[str, str]] = {}
+
     def __init__(self, plan: ExecutionPlan, state: SchedulerState, namespace: str) -> None:
         self.plan = plan
         self.state = state
@@ -80,15 +83,24 @@ class Scheduler:
                 self.namespace_around(task),
                 self.state.step,
                 task.node.name,
-                task.address,
+                self._former_address(task) if self.former else task.address,
             )
         return task.id
+
+    def _former_address(self, task: Task) -> str:
+        owner = task
+        while owner.caller is not None:
+            owner = owner.caller
+        former = None if owner is task else self.former.get(self.id_of(owner))
+        return task.address if former is None else task.address.replace(owner.path_text, former["path"], 1)
 
     def namespace_around(self, task: Task) -> str:
         return self.namespace if task.caller is None else self.namespace_of(task.caller)
 
     def namespace_of(self, task: Task) -> str:
         """Where the graphs that it calls are stored."""
+        if self.former and (former := self.former.get(self.id_of(task))):
+            return former["namespace"]
         outer, own = self.namespace_around(task), f"{task.node.name}:{self.id_of(task)}"
         return f"{outer}|{own}" if outer else own
 

@@ -169,9 +169,11 @@ class TaskRunner:
 
     def patience(self) -> float:
         """How much longer to wait for threads, which no deadline can pull out of a blocking call."""
+        if self.run.holder is not None and self.run.holder.is_evicted:
+            return 0
         return Deadline(self.run.meter, "").seconds_left() + GRACE_SECONDS
 
     def give_up(self) -> None:
         blocked = next((task.busy for task in self._scheduler.tasks if task.busy), "a node")
-        self.cancel_scope.fail(Deadline(self.run.meter, blocked).error())
-        self.cancel_scope.halt()
+        lost = self.run.holder and self.run.holder.error
+        self.run.stop(lost or Deadline(self.run.meter, blocked).error())

@@ -1,6 +1,6 @@
 """The durable engine: checkpoints, resumes, event streams and callbacks, all by LangGraph."""
 
 from grapharc._engines.langgraph.build import build_inner
-from grapharc._engines.langgraph.engine import LangGraphEngine
+from grapharc._engines.langgraph.engine import LangGraphEngine, Thread
 
-__all__ = ["LangGraphEngine", "build_inner"]
+__all__ = ["LangGraphEngine", "Thread", "build_inner"]

@@ -4,33 +4,45 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 
 from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import chunk_detacher, detach_event
+from grapharc._engines.langgraph.renamed_tasks import with_current_ids
 from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.strict_channels import advancing
 from grapharc._engines.langgraph.task_queue import TaskQueue
 from grapharc._engines.langgraph.tasks import RUN_KEY
 from grapharc._engines.langgraph.watched_saver import WatchedSaver
+from grapharc._engines.outdated import gone_fields
 from grapharc._engines.progress import Progress
 from grapharc._engines.saver_watch import SaverWatch
 from grapharc._execution.inputs import Input, ReadThread, trusted_part
 from grapharc._execution.run import Run
-from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, lent_saver, with_saver
+from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, chosen_checkpoint, lent_saver, with_saver
 from grapharc._langgraph.tasks import with_task_submit
 from grapharc._limits.bounded import cancel_if_late, cancelled_once, to_the_end
-from grapharc._savers.proxy import EncodingSaver, ThreadedSaver
-from grapharc._state.schema import StateSchema
+from grapharc._limits.budget import BudgetMeter
+from grapharc._savers.proxy import EncodingSaver, ThreadedSaver, stamping
+from grapharc._savers.reading import read_checkpoint
 from grapharc._state.strict import StrictSchema
 from grapharc._waits import Waits
 
 _END = object()
+
+
+class Thread(NamedTuple):
+    saver: Any
+    id: str
+    meter: BudgetMeter
+    # Its id is random, so there is nothing to load.
+    is_new: bool
 
 
 class LangGraphEngine:
@@ -39,15 +51,20 @@ class LangGraphEngine:
     def __init__(
         self,
         inner: Any,
-        schema: StateSchema,
+        spec: GraphSpec,
         config: RunnableConfig | None,
         options: RunOptions,
         reason: str,
         *,
+        thread: Thread | None = None,
         nested: bool = False,
     ) -> None:
+        self._thread = thread
+        self._spec = spec
+        self._saved: CheckpointTuple | None = None
+        self._failure: Exception | None = None
         self.reason: str | None = reason
-        self._schema = schema
+        self._schema = spec.schema
         self._inner = inner
         self._given_config = config or {}
         self._options = options
@@ -57,7 +74,18 @@ class LangGraphEngine:
             # LangGraph warns that it has no effect, but "sync" would then wait for a save that never began.
             self._keywords["durability"] = "async"
 
+    def stored_checkpoint(self) -> Waits[CheckpointTuple | None]:
+        if (thread := self._thread) is not None and not thread.is_new:
+            try:
+                checkpoint_id = chosen_checkpoint(self._given_config or None)
+                self._saved = yield from read_checkpoint(thread.saver, thread.id, checkpoint_id, thread.meter)
+            except Exception as error:
+                self._failure = error
+        return self._saved
+
     def stored_values(self, read: ReadThread) -> Waits[dict[str, Any] | None]:
+        if self._failure is not None:
+            raise self._failure
         return read()
 
     def invoke(self, run: Run, given: Input) -> Any:
@@ -124,14 +152,22 @@ class LangGraphEngine:
     def _running(self, run: Run, given: Input) -> Iterator[tuple[RunState, SaverWatch, tuple[Any, ...]]]:
         """Around the whole run. The tuple has the input and the config for LangGraph."""
         state, watch = RunState(run), SaverWatch(run, nested=self._nested)
+        given = with_current_ids(given, self._saved)
         state.trusted = trusted_part(given)
         state.progress = Progress(run.ctx.graph) if self._options.progress else None
         config = self._config(state, given)
-        saver = lent_saver(var_child_runnable_config.get()) if self._nested else self._inner.checkpointer
+        saver = (
+            lent_saver(var_child_runnable_config.get())
+            if self._nested
+            else self._thread and self._thread.saver
+        )
         if isinstance(saver, BaseCheckpointSaver):
             config = self._storing(config, saver, watch)
         try:
             with watch:
+                if self._failure is not None:
+                    with watch.calling("get_tuple"):
+                        raise self._failure
                 yield state, watch, (dict(given) if isinstance(given, dict) else given, config)
         finally:
             if state.progress is not None:
@@ -144,6 +180,8 @@ class LangGraphEngine:
         if isinstance(self._schema, StrictSchema):
             form = self._schema.stored_form
             saver = EncodingSaver(saver, form.encode_write, form.decode)
+        if not self._nested:
+            saver = stamping(saver, self._spec.stamp, gone_fields(self._inner.channels, self._saved))
         return with_saver(config, saver)
 
     def _config(self, state: RunState, given: Input) -> RunnableConfig:

@@ -202,7 +202,7 @@ class Checkpointer(Listener):
         return self.saves.between_steps()
 
     def before_pause(self) -> Wait | None:
-        return self.saves.flush()
+        return self.saves.before_pause()
 
     def on_exit(self, error: BaseException | None) -> Waits[None]:
         # Nothing ever reads a subgraph that has finished under a task's id.

@@ -11,6 +11,7 @@ from grapharc._core import timestamp
 from grapharc._engines.direct.plan import ExecutionPlan, Join
 from grapharc._engines.direct.scheduler import SchedulerState
 from grapharc._engines.direct.task import Task
+from grapharc._engines.outdated import gone_fields
 from grapharc._execution.node import Outcome
 from grapharc._graph.routes import as_send
 from grapharc._langgraph.checkpoints import (
@@ -34,8 +35,8 @@ def obstacle_in(plan: ExecutionPlan, checkpoint: Checkpoint) -> str | None:
             return f"the field {name!r} was stored by a channel that keeps its history"
     if not isinstance(values.get(START, {}), dict | list):
         return "the thread's pending input is a model or a Command"
-    if not all(isinstance(send, Send) and send.node in plan.nodes for send in values.get(TASKS, ())):
-        return "the thread has a pending worker that is no node"
+    if not all(isinstance(send, Send) for send in values.get(TASKS, ())):
+        return "the thread has a pending worker in a form that only LangGraph reads"
     return None
 
 
@@ -61,7 +62,7 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
         elif (join := plan.joins.get(channel)) and value:
             state.arrivals[join] = set(value)
     state.joined = [join for join, arrived in state.arrivals.items() if arrived == join.sources]
-    state.sends = plan.decode(TASKS, list(stored.get(TASKS, ())))
+    state.sends = plan.decode(TASKS, [send for send in stored.get(TASKS, ()) if send.node in plan.nodes])
     if START in stored:
         update, routes = input_outcome(stored[START])
         known = {
@@ -95,6 +96,7 @@ class CheckpointBuilder:
         self._barriers = {name: set(stored[name]) for name in plan.joins if name in stored} if stored else {}
         self._joined: Sequence[Join] = state.joined
         self._values = state.values
+        self._carried = gone_fields(plan.channels, saved)
         # Strict state has gained their defaults.
         self._added = [name for name in state.values if name not in stored] if plan.schema.is_strict else []
 
@@ -193,7 +195,7 @@ class CheckpointBuilder:
             "v": FORMAT_VERSION,
             "ts": timestamp(),
             "id": checkpoint_id,
-            "channel_values": {**values, **self._barriers, **self._due},
+            "channel_values": {**values, **self._carried, **self._barriers, **self._due},
             "channel_versions": versions.copy(),
             "versions_seen": self._seen.copy(),
             "updated_channels": None if self._updated is None else sorted(self._updated),

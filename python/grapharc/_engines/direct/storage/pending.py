@@ -33,6 +33,7 @@ class SavedTask:
     # Its annexes.
     questions: dict[str, Any] | None = None
     unrouted: list[Write] | None = None
+    former: dict[str, str] | None = None
 
     def __init__(self) -> None:
         self.outputs: list[Write] = []

@@ -2,19 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import cache
-from inspect import signature
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointMetadata
 from langgraph.errors import GraphInterrupt
 
 from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder
-from grapharc._engines.direct.storage.thread import WHO, StoredThread
+from grapharc._engines.direct.storage.session_writer import SessionWriter
+from grapharc._engines.direct.storage.thread import StoredThread
 from grapharc._engines.saver_watch import SaverWatch
 from grapharc._execution.run import Run
 from grapharc._langgraph.checkpoints import Write
 from grapharc._limits.deadline import Deadline
+from grapharc._savers.reading import WHO
 from grapharc._savers.stock import ItemEncoder, never_waits
 from grapharc._savers.writer import (
     InlineWriter,
@@ -22,6 +22,7 @@ from grapharc._savers.writer import (
     TaskWriter,
     ThreadWriter,
     Writer,
+    takes_path,
 )
 from grapharc._waits import Wait, Waits
 
@@ -39,12 +40,18 @@ class Saves:
         self._builder = builder
         self._durability = thread.nesting.durability or "async"
         self._deadline = Deadline(run.meter, WHO) if run.timed else None
-        saver = thread.threaded_saver if is_async else thread.saver
+        self._holder = run.holder
         self._is_inline = never_waits(thread.saver)
         self._encoder = ItemEncoder.of(thread.saver)
-        kind = InlineWriter if self._is_inline else TaskWriter if is_async else ThreadWriter
-        self._writer: Writer = kind(saver, watch.calling)
-        self._takes_path = _takes_path(saver.aput_writes if kind is TaskWriter else saver.put_writes)
+        self._writer: Writer
+        if thread.session is not None:
+            loop = asyncio.get_running_loop() if is_async else None
+            self._writer, self._takes_path = SessionWriter(thread.session, watch.calling, loop), True
+        else:
+            saver = thread.threaded_saver if is_async else thread.saver
+            kind = InlineWriter if self._is_inline else TaskWriter if is_async else ThreadWriter
+            self._writer = kind(saver, watch.calling)
+            self._takes_path = takes_path(saver.aput_writes if kind is TaskWriter else saver.put_writes)
         # That of the latest checkpoint that was submitted.
         self.config = thread.config(thread.saved and thread.saved.checkpoint["id"])
         self.parent_config = thread.saved.parent_config if thread.saved else None
@@ -54,7 +61,7 @@ class Saves:
         self._held: tuple[str, CheckpointMetadata] | None = None
         self._held_writes: list[tuple[str, list[Write], str]] = []
         self._held_callbacks: list[Callable[[], object]] = []
-        self._is_closed = False
+        self._is_closed = self._has_finished = False
 
     def put(self, checkpoint_id: str, metadata: CheckpointMetadata) -> None:
         if self._durability == "exit":
@@ -66,7 +73,10 @@ class Saves:
         checkpoint, new_versions = self._builder.build(checkpoint_id)
         if self._encoder is not None:
             self._encoder.encode(checkpoint["channel_values"], new_versions)
-        self._writer.submit(("put", (self.config, checkpoint, metadata, new_versions)))
+        if (stamp := self._thread.stamp) is not None:
+            metadata = metadata | stamp
+        if self._holder is None or not self._holder.is_shut_out:
+            self._writer.submit(("put", (self.config, checkpoint, metadata, new_versions)))
         self.parent_config = self.config if self.config["configurable"]["checkpoint_id"] else None
         self.config = self._thread.config(checkpoint_id)
         self._since_mark += 1
@@ -82,7 +92,8 @@ class Saves:
 
     def _put_writes(self, task_id: str, writes: list[Write], path: str) -> None:
         arguments = (self.config, writes, task_id)
-        self._writer.submit(("put_writes", (*arguments, path) if self._takes_path else arguments))
+        if self._holder is None or not self._holder.is_shut_out:
+            self._writer.submit(("put_writes", (*arguments, path) if self._takes_path else arguments))
 
     def once_stored(self, callback: Callable[[], object]) -> None:
         """Call it, on any thread, if all that was submitted so far gets stored."""
@@ -104,25 +115,33 @@ class Saves:
         if self._is_inline or self._durability == "exit":
             return None
         if self._durability == "sync":
-            return self.flush()
+            return self._wait_for(self._writer.mark())
         if self._since_mark < MAX_BACKLOG // 2:
             return None
         # The saver has the later half to work on while the run is woken.
         earlier, self._mark, self._since_mark = self._mark, self._writer.mark(), 0
         return earlier and self._wait_for(earlier)
 
-    def flush(self) -> Wait | None:
+    def before_pause(self) -> Wait | None:
+        """Nothing is written after a pause."""
         self._put_held()
         self._raise_failure()
-        return None if self._is_inline else self._wait_for(self._writer.mark())
+        self._writer.finish(has_failed=False)
+        if self._holder is not None:
+            self._holder.note_pause()
+        return None if self._is_inline else self._wait_for(self._writer.mark(), is_last=True)
 
-    def _wait_for(self, mark: Callable[[Patience], Any]) -> Wait:
+    def _wait_for(self, mark: Callable[[Patience], Any], *, is_last: bool = False) -> Wait:
         patience = None if self._deadline is None else self._deadline.seconds_left
 
-        async def awaitable() -> None:
-            self._check(await mark(patience))
+        def check(is_in_time: bool) -> None:
+            self._check(is_in_time)
+            self._has_finished = is_last
 
-        return Wait(lambda: self._check(mark(patience)), awaitable)
+        async def awaitable() -> None:
+            check(await mark(patience))
+
+        return Wait(lambda: check(mark(patience)), awaitable)
 
     def _check(self, is_in_time: bool) -> None:
         self._raise_failure()
@@ -139,7 +158,8 @@ class Saves:
         try:
             if keeps_held:
                 self._put_held()
-            is_in_time = self._is_inline or (yield self._last_wait(error))
+            self._writer.finish(has_failed=not isinstance(error, GeneratorExit | None))
+            is_in_time = self._is_inline or self._has_finished or (yield self._last_wait(error))
         finally:
             self._writer.close()
         if not is_in_time:
@@ -168,13 +188,3 @@ class Saves:
             return await mark(None, is_cancelled=True)
 
         return Wait(lambda: mark(patience), awaitable)
-
-
-def _takes_path(put_writes: Callable[..., Any]) -> bool:
-    function = getattr(put_writes, "__wrapped__", put_writes)
-    return _has_path(function.__func__) if hasattr(function, "__func__") else _has_path.__wrapped__(function)
-
-
-@cache
-def _has_path(function: Callable[..., Any]) -> bool:
-    return "task_path" in signature(function).parameters

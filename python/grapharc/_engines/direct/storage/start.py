@@ -62,6 +62,7 @@ class Start:
         forks = travels and (thread.is_superseded or not is_edit)
         checkpointer.is_resuming, checkpointer.is_replaying = True, travels or thread.is_superseded
         checkpointer.saved = {} if forks else dict(self._pending.tasks)
+        self._scheduler.former = {key: task.former for key, task in checkpointer.saved.items() if task.former}
         if travels:
             self._pending.forget_answers()
             # An edit was made after the subgraphs of its parent checkpoint had run.

@@ -1,6 +1,5 @@
 """Where a run is stored, and the checkpoint that it goes on from."""
 
-import asyncio
 from collections.abc import AsyncIterator, Collection
 from typing import Any
 
@@ -10,14 +9,12 @@ from langgraph.checkpoint.base import CheckpointTuple
 from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.storage.pending import PendingWrites
 from grapharc._errors import unknown_checkpoint
-from grapharc._limits.bounded import bounded
 from grapharc._limits.budget import BudgetMeter
-from grapharc._limits.deadline import Deadline
 from grapharc._savers.proxy import ThreadedSaver
+from grapharc._savers.reading import within_budget
 from grapharc._savers.stock import never_waits
 from grapharc._waits import Wait, Waits, either
-
-WHO = "the checkpointer"
+from grapharc.checkpoint import Saver
 
 
 class StoredThread:
@@ -27,11 +24,13 @@ class StoredThread:
     is_superseded = False
     # It is raised once the run has begun, so that it is on the trace.
     failure: Exception | None = None
+    # It is added to the metadata of each checkpoint.
+    stamp: Any = None
 
     def __init__(self, saver: Any, inherited: InheritedConfig, meter: BudgetMeter) -> None:
         self.saver = saver
         self.threaded_saver: Any = (
-            saver if type(saver) is ThreadedSaver or never_waits(saver) else ThreadedSaver(saver)
+            saver if type(saver) in (ThreadedSaver, Saver) or never_waits(saver) else ThreadedSaver(saver)
         )
         self.thread_id = inherited.thread_id
         self.nesting = inherited.nesting
@@ -43,15 +42,11 @@ class StoredThread:
             "checkpoint_ns": self.nesting.namespace,
         }
         self._meter = meter
+        self.session = saver.open_session(self.config(None)) if type(saver) is Saver else None
 
     def config(self, checkpoint_id: str | None) -> RunnableConfig:
         """A saver copies the scalars of the run's config into each checkpoint's metadata."""
         return {**self._config, "configurable": {**self._configurable, "checkpoint_id": checkpoint_id}}
-
-    @property
-    def is_on_savers_loop(self) -> bool:
-        loop = asyncio._get_running_loop()
-        return loop is not None and getattr(self.saver, "loop", None) is loop
 
     def load(self, answered_again: Collection[str] = ()) -> Waits[None]:
         """A subgraph goes back to where it asked one of the questions that are `answered_again`."""
@@ -73,7 +68,10 @@ class StoredThread:
             )
             self.saved = yield self._bounded(wait)
             return
-        self.saved = head = yield self._bounded(either(saver.get_tuple, threaded.aget_tuple, latest))
+        if self.session is not None:
+            self.saved = head = yield from self.session.latest(self._bounded)
+        else:
+            self.saved = head = yield self._bounded(either(saver.get_tuple, threaded.aget_tuple, latest))
         if head is None:
             return
         self.latest_id = head.checkpoint["id"]
@@ -87,11 +85,7 @@ class StoredThread:
         self.is_superseded = self.saved is not None and self.saved.checkpoint["id"] != head.checkpoint["id"]
 
     def _bounded(self, wait: Wait) -> Wait:
-        if self._meter.remaining_seconds() is None or never_waits(self.saver):
-            return wait
-        limited = bounded(wait, Deadline(self._meter, WHO))
-        # An async saver refuses a sync call on its own loop. From another thread it would wait for that loop.
-        return Wait(wait.blocking, limited.awaitable) if self.is_on_savers_loop else limited
+        return within_budget(wait, self.saver, self._meter)
 
 
 async def _listed(checkpoints: AsyncIterator[CheckpointTuple]) -> list[CheckpointTuple]:

@@ -1,0 +1,48 @@
+"""Makes a run's writes through a session of our own saver, which has its own queue and thread."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from grapharc._savers.writer import InlineWriter, Operation, Watch, awaited_mark, blocking_mark
+from grapharc.checkpoint._session import Session
+
+
+class SessionWriter(InlineWriter):
+    _has_checkpoint = False
+
+    def __init__(self, session: Session, watch: Watch, loop: asyncio.AbstractEventLoop | None) -> None:
+        super().__init__(session, watch)
+        self._loop = loop
+        self._notify = partial(session.notify, loop=loop)
+        session.on_error(self._note_failed_commit)
+
+    def submit(self, operation: Operation) -> None:
+        if not isinstance(operation, tuple):
+            self._notify(operation)
+            return
+        super().submit(operation)
+        if not self._has_checkpoint and operation[0] == "put":
+            self._has_checkpoint = True
+            self._saver.notify(self._note_first_commit, is_urgent=False)
+
+    def _note_first_commit(self) -> None:
+        if self.error is None:
+            with self._watch("put"):
+                pass
+
+    def _note_failed_commit(self, error: Exception) -> None:
+        self._note("put", error)
+        with suppress(Exception), self._watch("put"):
+            raise error
+
+    def mark(self) -> Callable[..., Any]:
+        return blocking_mark(self._notify) if self._loop is None else awaited_mark(self._loop, self._notify)
+
+    def finish(self, *, has_failed: bool) -> None:
+        self._saver.finish(has_failed=has_failed or self.error is not None)
+
+    def close(self) -> None:
+        self._saver.on_error(None)

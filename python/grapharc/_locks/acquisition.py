@@ -1,0 +1,207 @@
+"""How a call gets its thread: whom it waits for, whom it stops, and when it gives up."""
+
+from collections.abc import Callable, Set
+from contextlib import suppress
+from functools import partial
+from threading import main_thread
+from time import monotonic
+from typing import Literal, get_args
+
+from langgraph.checkpoint.base import CheckpointTuple
+
+from grapharc import _pool
+from grapharc._errors import BudgetExceeded, ThreadBusyError, ThreadLostError, quote
+from grapharc._limits.budget import BudgetMeter
+from grapharc._locks.holder import Holder, enclosing_holders, queues
+from grapharc._locks.leasing import LeasingSaver
+from grapharc._locks.stores import is_same_store, sees_thread
+from grapharc._waits import Signal, Waits
+
+OnBusy = Literal["wait", "reject", "cancel"]
+Purpose = Literal["run", "edit", "maintenance"]
+
+BUSY_TIMEOUT = 60.0
+# Between two requests for a lease that another process has.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.004, 0.1
+
+
+class _OutOfTime(ThreadBusyError, BudgetExceeded):
+    """`max_seconds` ran out before the thread was free."""
+
+
+def check_keywords(on_busy: object, busy_timeout: object) -> None:
+    if on_busy not in get_args(OnBusy):
+        raise ValueError(f"on_busy must be 'wait', 'reject' or 'cancel', got {quote(on_busy)}")
+    if not (isinstance(busy_timeout, int | float) and busy_timeout >= 0):
+        raise ValueError(f"busy_timeout must be a number of seconds, got {quote(busy_timeout)}")
+
+
+class Acquisition:
+    # If the call had to wait, and has a `read`: the thread's latest checkpoint before that.
+    has_waited = False
+    seen: CheckpointTuple | None = None
+    # The questions that runs of this process had asked by the call, and those up to the end of that read.
+    asked_before: Set[str] = frozenset()
+    asked_meanwhile: Set[str] = frozenset()
+
+    def __init__(
+        self,
+        holder: Holder,
+        on_busy: OnBusy = "wait",
+        busy_timeout: float = BUSY_TIMEOUT,
+        meter: BudgetMeter | None = None,
+        read: Callable[[], Waits[CheckpointTuple | None]] | None = None,
+    ) -> None:
+        self.holder = holder
+        self.on_busy = on_busy
+        # The earlier calls on this thread, each with the number of questions that it had asked by then.
+        self._rivals: dict[Holder, int] = {}
+        self._timeout = busy_timeout
+        self._started = monotonic()
+        self._meter = meter
+        self._read = read
+
+    def acquire(self, purpose: Purpose) -> Waits[bool]:
+        """False if the call is a part of the run that has the thread, and goes on beside it."""
+        holder = self.holder
+        try:
+            if earlier := queues.join(holder):
+                yield from self._find_rivals({other: len(other.asked) for other in earlier})
+                if any(self._is_part_of(other, purpose) for other in self._rivals):
+                    holder.leave()
+                    return False
+                yield from self._outlast_rivals()
+            if issubclass(type(holder.saver), LeasingSaver):
+                yield from self._take_lease()
+        except BaseException:
+            holder.leave()
+            raise
+        return True
+
+    def _find_rivals(self, earlier: dict[Holder, int]) -> Waits[None]:
+        verdicts: dict[int, bool] = {}
+        for other, asked in earlier.items():
+            if (
+                verdict := verdicts.get(id(other.saver), is_same_store(self.holder.saver, other.saver))
+            ) is None:
+                answer, done = _pool.start(partial(self._shares_store, other)), Signal()
+                answer.add_done_callback(done.set)
+                yield from self._wait_for(done, is_patient=True)
+                verdict = verdicts[id(other.saver)] = answer.result()
+            if verdict:
+                self._rivals[other] = asked
+
+    def _shares_store(self, other: Holder) -> bool:
+        """When in doubt, two savers of one class do."""
+        saver, sees = self.holder.saver, None
+        # The other call may have ended, and closed its saver.
+        with suppress(Exception):
+            sees = sees_thread(saver, other.saver, other.thread_id, lambda: other.left.is_set)
+        return type(saver) is type(other.saver) if sees is None else sees
+
+    def _is_part_of(self, other: Holder, purpose: Purpose) -> bool:
+        holder = self.holder
+        if purpose == "maintenance" or other.left.is_set or not other.is_running:
+            return False
+        is_on_its_thread = holder.os_thread is other.os_thread
+        if purpose == "run":
+            # As from a callback. Nothing else can run on the thread of a sync call.
+            return is_on_its_thread and not other.is_async and not other.is_suspended
+        if other.is_suspended or self._would_block(other):
+            return True
+        # Any other thread may be one that a node has started, and is waiting for.
+        return not (is_on_its_thread or holder.os_thread is main_thread())
+
+    def _would_block(self, other: Holder) -> bool:
+        holder = self.holder
+        return holder.os_thread is other.os_thread and not (holder.is_async and holder.loop is other.loop)
+
+    def _is_reader_of(self, other: Holder) -> bool:
+        holder = self.holder
+        is_other_task = other.loop is not None and other.loop is holder.loop and other.task is not holder.task
+        return other.is_suspended and other.os_thread is holder.os_thread and not is_other_task
+
+    def _outlast_rivals(self) -> Waits[None]:
+        rivals = [other for other in self._rivals if not other.left.is_set]
+        taken_over = list(filter(self._is_reader_of, rivals))
+        others = [other for other in rivals if other not in taken_over]
+        for other in others:
+            self._refuse_if_hopeless(other)
+        if others:
+            self.has_waited = True
+            self.seen = (yield from self._read()) if self._read else None
+            self.asked_before = {key for other in others for key in other.asked[: self._rivals[other]]}
+            self.asked_meanwhile = {key for other in others for key in other.asked} - self.asked_before
+        for other in taken_over:
+            self._stop(other, "a later call from the stream's own reader has taken over")
+        for other in others if self.on_busy == "cancel" else ():
+            self._stop(other, "a later call has cancelled it")
+        for other in reversed(rivals):
+            yield from self._wait_for(other.left, is_patient=other in taken_over)
+
+    def _refuse_if_hopeless(self, other: Holder) -> None:
+        if self.on_busy == "reject":
+            raise self._busy("another run has it")
+        if other in enclosing_holders.get():
+            raise self._busy("this call comes from within the run that has it")
+        if self._would_block(other) and not (self.on_busy == "cancel" and other.is_suspended):
+            raise self._busy(
+                "waiting would block the event loop or the thread that its run is on; "
+                "on an event loop, use the async form of this call"
+            )
+
+    def _stop(self, other: Holder, reason: str) -> None:
+        other.stop(ThreadLostError(f"this run has lost thread {quote(other.thread_id)}: {reason}"))
+        # An async stream can only be closed on its loop.
+        if other.is_async and other.is_evicted and self._would_block(other):
+            other.leave()
+
+    def _take_lease(self) -> Waits[None]:
+        holder, pause = self.holder, _FIRST_PAUSE_SECONDS
+        lease = holder.lease = holder.saver.new_lease(
+            holder.thread_id, holder.stop, holder.loop if holder.is_async else None
+        )
+        while True:
+            answered = lease.request(stops_holder=self.on_busy == "cancel")
+            # The database has a timeout of its own.
+            while not (yield answered.wait(self._budget_left())):
+                self._check_budget()
+            if lease.is_granted():
+                return
+            if self.on_busy == "reject":
+                raise self._busy("a run in another process has it")
+            if not self.has_waited:
+                self.has_waited = True
+                self.seen = (yield from lease.seen_checkpoint()) if self._read else None
+            yield Signal().wait(min(pause, self._seconds_left(self._timeout)))
+            pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+
+    def _wait_for(self, signal: Signal, *, is_patient: bool) -> Waits[None]:
+        """A call that would not wait for another run still `is_patient` with what is no such wait."""
+        woken = Signal()
+        self.holder.on_stop = woken.set
+        signal.add_callback(woken.set)
+        timeout = max(self._timeout, BUSY_TIMEOUT) if is_patient else self._timeout
+        while not signal.is_set:
+            yield woken.wait(self._seconds_left(timeout))
+
+    def _seconds_left(self, timeout: float) -> float:
+        """It raises if there are none."""
+        if self.holder.error is not None:
+            raise self.holder.error
+        self._check_budget()
+        if (left := self._started + timeout - monotonic()) <= 0:
+            raise self._busy(f"another run still has it after {timeout:g} s; busy_timeout= sets that limit")
+        return min(left, self._budget_left())
+
+    def _budget_left(self) -> float:
+        left = None if self._meter is None else self._meter.remaining_seconds()
+        return BUSY_TIMEOUT if left is None else left
+
+    def _check_budget(self) -> None:
+        if self._meter is not None and self._budget_left() <= 0:
+            thread, reading = quote(self.holder.thread_id), self._meter.clock_reading()
+            raise _OutOfTime(f"max_seconds reached while waiting for thread {thread} {reading}")
+
+    def _busy(self, reason: str) -> ThreadBusyError:
+        return ThreadBusyError(f"thread {quote(self.holder.thread_id)} is busy: {reason}")

@@ -1,0 +1,288 @@
+"""The saver's methods. Each is written once, and runs either blocking or awaited."""
+
+import builtins
+import weakref
+from asyncio import AbstractEventLoop
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from itertools import islice
+from typing import Any, Self, TypeVar, final
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import CipherProtocol
+
+from grapharc._locks.acquisition import BUSY_TIMEOUT
+from grapharc._locks.leasing import LeasingSaver
+from grapharc._names import public_module
+from grapharc._waits import Waits, adrive, drive, on_thread
+from grapharc.checkpoint import _history, _threads
+from grapharc.checkpoint._leases import ThreadLease
+from grapharc.checkpoint._maintenance import Maintenance
+from grapharc.checkpoint._records import (
+    Encoded,
+    Encoder,
+    Place,
+    address_of,
+    as_key,
+    decode_checkpoint,
+    numbered,
+)
+from grapharc.checkpoint._session import Session
+from grapharc.checkpoint._store.operations import Write, WriteOrder
+from grapharc.checkpoint._store.store import Store
+from grapharc.checkpoint._targets import Target
+from grapharc.checkpoint._threads import ImportReport, Status, ThreadDetails, ThreadInfo
+from grapharc.checkpoint._values.codec import Serializer
+
+_T = TypeVar("_T")
+
+_OF_A_RUN = frozenset({"get_tuple", "put", "put_writes", "aget_tuple", "aput", "aput_writes"})
+# How many checkpoints `alist` decodes in one trip to a thread.
+_LISTED_AT_ONCE = 16
+
+
+@final
+@public_module("grapharc.checkpoint")
+class Saver(BaseCheckpointSaver[int], LeasingSaver):
+    """What `open_saver` returns. It serves any number of sync and async runs, on any threads and loops."""
+
+    # Set on the twin that a run with a lease writes through.
+    _lease: ThreadLease | None = None
+
+    def __init__(self, store: Store) -> None:
+        self.serde = Serializer(store.codec)
+        self.store_key = store.key
+        self._store = store
+        self._close = weakref.finalize(self, store.close)
+
+    def close(self) -> None:
+        """Commit what is queued, give up any leases, and disconnect."""
+        self._close()
+
+    async def aclose(self) -> None:
+        await on_thread(self.close).awaitable()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def __repr__(self) -> str:
+        return f"<Saver on {self._store.database.name}>"
+
+    def new_lease(
+        self, thread_id: str, on_stop: Callable[[Exception], object], loop: AbstractEventLoop | None
+    ) -> ThreadLease:
+        return ThreadLease(self._store, thread_id, on_stop, loop, self._fenced_by)
+
+    def _fenced_by(self, lease: ThreadLease) -> "Saver":
+        twin = object.__new__(Saver)
+        vars(twin).update(vars(self), _lease=lease)
+        return twin
+
+    def open_session(self, config: RunnableConfig) -> Session | None:
+        """For the direct engine. None if a method was replaced, as by a mock, and so expects to be called."""
+        return Session(self._store, self._lease, config) if _OF_A_RUN.isdisjoint(vars(self)) else None
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
+        """The classes of a graph's state are imported, so they load already."""
+        return self
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        if isinstance(current, str):
+            # The checkpoint was put here from one of LangGraph's savers.
+            return f"{int(current.partition('.')[0]) + 1:032}"
+        return (current or 0) + 1
+
+    def _reading(self, read: Callable[..., _T], *args: Any) -> Waits[_T]:
+        """It sees all that this process has written, whether or not that was committed yet."""
+        if not self._store.committer.is_idle:
+            yield from self._store.committer.flush().until_set()
+        result: _T = yield on_thread(read, *args)
+        return result
+
+    def _get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        store, (thread, namespace, checkpoint_id) = self._store, Place.of(config)
+        with store.naming(thread):
+            loaded = store.read(thread, namespace, as_key(checkpoint_id) if checkpoint_id else None)
+            return decode_checkpoint(store.codec, config["configurable"]["thread_id"], loaded)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return drive(self._reading(self._get, config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await adrive(self._reading(self._get, config))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        yield from drive(self._reading(_history.listing, self._store, config, filter, before, limit))
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while some := await on_thread(tuple, islice(found, _LISTED_AT_ONCE)).awaitable():
+            for saved in some:
+                yield saved
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return drive(self._reading(_history.delta_history, self._store, Place.of(config), channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await adrive(self._reading(_history.delta_history, self._store, Place.of(config), channels))
+
+    def _writing(self, thread: bytes, encode: Callable[[Encoder], Encoded]) -> Waits[None]:
+        lease = self._lease if self._lease is not None and self._lease.thread == thread else None
+        encoder, order = Encoder(self._store.codec, {}), WriteOrder(lease)
+        self._store.committer.submit(Write(thread, order, *encode(encoder), encoder.blobs))
+        yield from self._store.committer.flush().until_set()
+        if order.error is not None:
+            raise order.error
+
+    def _put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> Waits[RunnableConfig]:
+        thread, namespace, parent = Place.of(config)
+        metadata, address = get_checkpoint_metadata(config, metadata), config["configurable"]
+        yield from self._writing(thread, lambda to: to.checkpoint(namespace, parent, checkpoint, metadata))
+        return address_of(address["thread_id"], address.get("checkpoint_ns") or "", checkpoint["id"])
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return drive(self._put(config, checkpoint, metadata))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await adrive(self._put(config, checkpoint, metadata))
+
+    def _put_writes(
+        self, config: RunnableConfig, writes: Iterable[tuple[str, Any]], task: str, path: str
+    ) -> Waits[None]:
+        thread, namespace, after = Place.of(config)
+        return self._writing(
+            thread, lambda to: to.writes(namespace, after, str(task), path, numbered(writes))
+        )
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        drive(self._put_writes(config, writes, task_id, task_path))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await adrive(self._put_writes(config, writes, task_id, task_path))
+
+    def _maintenance(self, busy_timeout: float = BUSY_TIMEOUT, *, is_async: bool = False) -> Maintenance:
+        return Maintenance(self, self._store, busy_timeout, is_async=is_async)
+
+    def delete_thread(self, thread_id: str, *, busy_timeout: float = BUSY_TIMEOUT) -> None:
+        """Like the other methods that delete, it waits until no run has the thread."""
+        self.prune([thread_id], strategy="delete", busy_timeout=busy_timeout)
+
+    async def adelete_thread(self, thread_id: str, *, busy_timeout: float = BUSY_TIMEOUT) -> None:
+        await self.aprune([thread_id], strategy="delete", busy_timeout=busy_timeout)
+
+    def prune(
+        self,
+        thread_ids: Sequence[str],
+        *,
+        strategy: str = "keep_latest",
+        keep: int = 1,
+        busy_timeout: float = BUSY_TIMEOUT,
+    ) -> None:
+        """Delete all but each thread's latest `keep` checkpoints, and what those need."""
+        drive(self._maintenance(busy_timeout).prune(thread_ids, strategy, keep))
+
+    async def aprune(
+        self,
+        thread_ids: Sequence[str],
+        *,
+        strategy: str = "keep_latest",
+        keep: int = 1,
+        busy_timeout: float = BUSY_TIMEOUT,
+    ) -> None:
+        await adrive(self._maintenance(busy_timeout, is_async=True).prune(thread_ids, strategy, keep))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """A checkpoint that another run's `DeltaChannel` is rebuilt from stays."""
+        drive(self._maintenance().delete_runs(run_ids))
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await adrive(self._maintenance(is_async=True).delete_runs(run_ids))
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        drive(self._maintenance().copy(source_thread_id, target_thread_id))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await adrive(self._maintenance(is_async=True).copy(source_thread_id, target_thread_id))
+
+    def list_threads(
+        self, *, status: Status | None = None, older_than: timedelta | None = None
+    ) -> builtins.list[ThreadInfo]:
+        """The most recently written first."""
+        return drive(self._reading(_threads.list_threads, self._store, status, older_than))
+
+    async def alist_threads(
+        self, *, status: Status | None = None, older_than: timedelta | None = None
+    ) -> builtins.list[ThreadInfo]:
+        return await adrive(self._reading(_threads.list_threads, self._store, status, older_than))
+
+    def show_thread(self, thread_id: str) -> ThreadDetails | None:
+        """None if there is no such thread. It needs none of the stored classes."""
+        return drive(self._reading(_threads.describe_thread, self._store, as_key(thread_id)))
+
+    async def ashow_thread(self, thread_id: str) -> ThreadDetails | None:
+        return await adrive(self._reading(_threads.describe_thread, self._store, as_key(thread_id)))
+
+    def import_threads(
+        self, source: Target, *, cipher: CipherProtocol | None = None, progress: bool = False
+    ) -> ImportReport:
+        """Copy the threads of a `SqliteSaver`'s file or a `PostgresSaver`'s database, which is only read.
+
+        `cipher` is that of the source. A thread whose id is here already is skipped.
+        """
+        from grapharc.checkpoint._importing import import_threads
+
+        return import_threads(source, cipher, self._store, self._maintenance(), progress)

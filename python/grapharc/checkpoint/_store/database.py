@@ -1,0 +1,51 @@
+"""What differs between the two databases."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+Row = tuple[Any, ...]
+# A write that is not synced may be lost with the power, unless a synced one follows it.
+Mode = Literal["read", "write", "write unsynced"]
+
+
+class Transaction(ABC):
+    """A statement has `?` for each parameter, and may have these: `{now}`, `{key}` and `{bytes}`."""
+
+    @abstractmethod
+    def execute(self, sql: str, *parameters: Any) -> list[Row]: ...
+
+    @abstractmethod
+    def execute_over(self, sql: str, rows: Sequence[Row], *parameters: Any) -> list[Row]:
+        """`{rows}` is a table of `rows`, with `column1` and so on. It must come after any `?`."""
+
+    @abstractmethod
+    def table_names(self) -> set[str]:
+        """Those that tell whose database this is. Until the end, no other process creates ours."""
+
+
+class Database(ABC):
+    # For messages. It has no password.
+    name: str
+    # Tells apart copies of one store.
+    location: str = ""
+
+    @abstractmethod
+    def transaction(self, mode: Mode) -> AbstractContextManager[Transaction]:
+        """A read sees one state throughout. Any failure of the database is a `StoreError`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def prepare(self) -> None:  # noqa: B027
+        """Called once the database is known to be ours or empty."""
+
+    def release_space(self) -> None:  # noqa: B027
+        """Called after rows were deleted."""
+
+    def before_fork(self) -> None:  # noqa: B027
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:  # noqa: B027
+        pass

@@ -1,0 +1,152 @@
+"""What one transaction of the writer thread does for all the runs that are waiting on it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from grapharc.checkpoint._store import tables
+from grapharc.checkpoint._store.cache import BlobCache, Blobs
+from grapharc.checkpoint._store.database import Row, Transaction
+from grapharc.checkpoint._store.tables import Record, StoredStatus, ThreadRow
+
+# The slot of writes that replace nothing. Each gets a new one, so that they can be read in order.
+NEXT_SLOT = b"+"
+
+
+class Head(NamedTuple):
+    """The records of a thread's checkpoint, as they were at one revision."""
+
+    thread: bytes
+    number: int
+    revision: int
+    records: list[Record]
+
+
+@dataclass(slots=True)
+class Change:
+    """One thread's part in a transaction."""
+
+    row: ThreadRow
+    # Those that are stored already.
+    known: Blobs
+    since: int
+    blobs: Blobs = field(default_factory=dict)
+    records: dict[tuple[bytes, bytes, bytes], Record] = field(default_factory=dict)
+    wants_head: bool = False
+    head: Head | None = None
+
+
+class Operation(Protocol):
+    must_be_synced: bool
+
+    @property
+    def thread(self) -> bytes: ...
+
+    def apply(self, change: Change) -> None:
+        """Within the transaction, which may yet fail."""
+
+    def settle(self, outcome: Change | Exception) -> None: ...
+
+
+class Fence(Protocol):
+    def admits(self, row: ThreadRow) -> Exception | None:
+        """The reason why its holder may not write, if there is one."""
+
+    def note_written(self, row: ThreadRow) -> None: ...
+
+
+class WriteOrder:
+    """Writes that depend on each other. After one has failed, none is made."""
+
+    error: Exception | None = None
+    on_error: Callable[[Exception], object] | None = None
+
+    def __init__(self, fence: Fence | None) -> None:
+        self.fence = fence
+
+    def fail(self, error: Exception) -> None:
+        if self.error is None:
+            self.error = error
+            if (on_error := self.on_error) is not None:
+                on_error(error)
+
+
+@dataclass(slots=True)
+class Write:
+    thread: bytes
+    order: WriteOrder
+    records: Sequence[Record]
+    # What the records say of their checkpoint, if they say anything.
+    status: StoredStatus | None
+    # Other writes of the same order may share this dict, and go on adding to it.
+    blobs: Blobs
+    must_be_synced: bool = True
+    _refusal: Exception | None = None
+
+    def apply(self, change: Change) -> None:
+        row, fence = change.row, self.order.fence
+        self._refusal = self.order.error or (None if fence is None else fence.admits(row))
+        if self._refusal is not None:
+            return
+        while self.blobs:
+            name, blob = self.blobs.popitem()
+            if name not in change.known:
+                change.blobs[name] = blob
+        for record in self.records:
+            revision = row.next_revision()
+            if record.slot == NEXT_SLOT:
+                record = record._replace(slot=NEXT_SLOT + revision.to_bytes(7))
+            change.records[record[:3]] = record
+            self._note_status(row, record)
+        row.updated = row.now
+
+    def _note_status(self, row: ThreadRow, record: Record) -> None:
+        if record.namespace or record.checkpoint < row.head:
+            return
+        # LangGraph may store a task's ending before the checkpoint that it belongs to.
+        if self.status is not None and (record.slot or record.checkpoint > row.head):
+            row.head, row.status = record.checkpoint, self.status
+        if self.order.fence is not None and row.status != "done":
+            # This is what stays if the holder is killed.
+            row.status = "failed"
+
+    def settle(self, outcome: Change | Exception) -> None:
+        if error := outcome if isinstance(outcome, Exception) else self._refusal:
+            self.order.fail(error)
+        elif self.order.fence is not None and isinstance(outcome, Change):
+            self.order.fence.note_written(outcome.row)
+
+
+def perform(
+    tx: Transaction,
+    operations: Sequence[Operation],
+    cache: BlobCache,
+    seal: Callable[[bytes], bytes],
+) -> dict[bytes, Change]:
+    changes = {}
+    for name, row in tables.lock_threads(tx, {operation.thread for operation in operations}).items():
+        cached = cache.get(name)
+        changes[name] = Change(row, cached.blobs if cached.revision == row.revision else {}, row.revision)
+    for operation in operations:
+        operation.apply(changes[operation.thread])
+
+    insert(tx, changes.values(), seal)
+    tables.save_threads(tx, [change.row for change in changes.values()])
+
+    asking = [change for change in changes.values() if change.wants_head]
+    heads = tables.latest_records(tx, [(change.row.number, b"") for change in asking if change.row.updated])
+    for change in asking:
+        row = change.row
+        change.head = Head(row.name, row.number, row.revision, heads.get(row.number, []))
+    return changes
+
+
+def insert(tx: Transaction, changes: Iterable[Change], seal: Callable[[bytes], bytes]) -> None:
+    blobs: list[tuple[int, bytes, bytes]] = []
+    records: list[Row] = []
+    for change in changes:
+        number = change.row.number
+        blobs += [(number, name, seal(blob)) for name, blob in change.blobs.items()]
+        records += [(number, *record) for record in change.records.values()]
+    tables.insert_blobs(tx, blobs)
+    tables.insert_records(tx, records)

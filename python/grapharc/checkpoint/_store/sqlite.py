@@ -1,0 +1,153 @@
+"""A SQLite file, through one connection."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import chain
+from threading import RLock
+from typing import Any
+
+from grapharc._errors import StoreError, StoreUnavailableError
+from grapharc.checkpoint._store.database import Database, Mode, Row, Transaction
+
+_OLDEST = (3, 35)
+_WORDS = {
+    "now": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER) * 1000",
+    "key": "INTEGER PRIMARY KEY",
+    "bytes": "BLOB",
+}
+# The module lets go of the GIL for each statement, so one of many rows is far quicker than many.
+_ROWS_PER_STATEMENT = 256
+# A short log is overwritten in place, which syncs faster than a file that grows.
+_LOG_PAGES = 200
+_SETTINGS = f"""
+PRAGMA fullfsync = ON;
+PRAGMA wal_autocheckpoint = {_LOG_PAGES};
+PRAGMA journal_size_limit = {_LOG_PAGES * 8192};
+"""
+
+
+class _Transaction(Transaction):
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, *parameters: Any) -> list[Row]:
+        return self._connection.execute(_statement(sql, 0, 0), parameters).fetchall()
+
+    def execute_over(self, sql: str, rows: Sequence[Row], *parameters: Any) -> list[Row]:
+        found = []
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            part = rows[start : start + _ROWS_PER_STATEMENT]
+            statement = _statement(sql, len(part), len(part[0]))
+            found += self._connection.execute(statement, tuple(chain(parameters, *part))).fetchall()
+        return found
+
+    def table_names(self) -> set[str]:
+        return {name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+@lru_cache(maxsize=512)
+def _statement(sql: str, height: int, width: int) -> str:
+    row = f"({', '.join('?' * width)})"
+    return sql.format(rows=f"(VALUES {', '.join([row] * height)}) AS given", **_WORDS)
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: str, timeout: float) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise StoreError(f"the saver needs SQLite 3.35, and this Python has {sqlite3.sqlite_version}")
+        self.name = path
+        self._is_in_memory = path == ":memory:"
+        self.location = path if self._is_in_memory else os.path.realpath(path)
+        self._timeout = timeout
+        self._lock = RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._is_synced: bool | None = None
+        self._is_closed = False
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock:
+                if self._is_closed:
+                    raise StoreError(f"the saver on {self.name} is closed")
+                self._connection = self._connection or self._connect()
+                yield self._connection
+        except sqlite3.OperationalError as error:
+            raise StoreUnavailableError(f"cannot use {self.name}: {error}") from error
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot use {self.name}: {error}") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.location, self._timeout, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
+        try:
+            connection.executescript(_SETTINGS)
+        except BaseException:
+            connection.close()
+            raise
+        self._is_synced = None
+        return connection
+
+    @contextmanager
+    def transaction(self, mode: Mode) -> Iterator[Transaction]:
+        with self._connected() as connection:
+            # An interrupt may have kept the last one from ending.
+            connection.rollback()
+            if mode != "read" and self._is_synced != (is_synced := mode == "write"):
+                self._is_synced = None
+                connection.execute(f"PRAGMA synchronous = {'FULL' if is_synced else 'NORMAL'}")
+                self._is_synced = is_synced
+            with connection:
+                connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+                yield _Transaction(connection)
+
+    def prepare(self) -> None:
+        give_up = time.monotonic() + self._timeout
+        while True:
+            try:
+                with self._connected() as connection:
+                    if connection.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
+                        connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
+                return
+            except StoreUnavailableError as error:
+                # SQLite does not wait here for another process that is doing the same.
+                if "locked" not in str(error) or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.01)
+
+    def release_space(self) -> None:
+        with self._connected() as connection:
+            # It would wait for other processes, whose own commits will shrink the file in time.
+            connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                with suppress(sqlite3.OperationalError):
+                    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {round(self._timeout * 1000)}")
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+
+    def before_fork(self) -> None:
+        """A child would believe that it holds the parent's locks on the file."""
+        self._lock.acquire()
+        if not self._is_in_memory:
+            self._disconnect()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._lock = RLock()
+        else:
+            self._lock.release()

@@ -1,0 +1,199 @@
+"""An open store: its database, its writer thread and its cache."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+from langgraph.checkpoint.serde.base import CipherProtocol
+
+from grapharc._core import blob_hash, follow_references
+from grapharc._errors import StoreError, quote
+from grapharc.checkpoint._store import tables
+from grapharc.checkpoint._store.cache import BlobCache, Blobs
+from grapharc.checkpoint._store.committer import Committer
+from grapharc.checkpoint._store.database import Database, Transaction
+from grapharc.checkpoint._store.leases import Leases, Release, StoredLease
+from grapharc.checkpoint._store.operations import Head
+from grapharc.checkpoint._store.tables import Address, Record, ThreadRow
+from grapharc.checkpoint._values.classes import Classes
+from grapharc.checkpoint._values.codec import KEY_SIZE, Codec, DamagedRow, decrypt, encrypt
+
+_T = TypeVar("_T")
+
+# A holder learns no later than this that another process wants it to stop.
+_LONGEST_RENEWAL_SECONDS = 1.0
+
+
+class Loaded(NamedTuple):
+    """The records of one checkpoint, no longer sealed, and all the blobs that they lead to."""
+
+    records: list[Record]
+    blobs: Blobs
+
+
+class Store:
+    def __init__(
+        self, database: Database, classes: Classes, cipher: CipherProtocol | None, lease_seconds: float
+    ) -> None:
+        try:
+            key = _open(database, cipher)
+        except BaseException:
+            database.close()
+            raise
+        self.database = database
+        self.key = blob_hash(key, b"store"), database.location
+        self.codec = Codec(key, classes, cipher)
+        self._lease_seconds = lease_seconds
+        self.start_afresh()
+        _open_stores.add(self)
+
+    def start_afresh(self) -> None:
+        """A forked child has neither its parent's thread nor its leases."""
+        self.cache, self.leases = BlobCache(), Leases(self._lease_seconds)
+        interval = min(_LONGEST_RENEWAL_SECONDS, self._lease_seconds / 4)
+        self.committer = Committer(
+            self.database, self.cache, self.codec.seal_blob, self.leases.renewals, interval
+        )
+
+    def close(self) -> None:
+        _open_stores.discard(self)
+        for lease in self.leases.held.copy().values():
+            lease.is_released = lease.has_failed = True
+            self.committer.submit(Release(lease))
+        self.committer.close()
+
+    @contextmanager
+    def naming(self, thread: bytes) -> Iterator[None]:
+        try:
+            yield
+        except DamagedRow as error:
+            name = quote(thread.decode(errors="replace"))
+            raise StoreError(f"thread {name} in {self.database.name} is damaged: {error}") from error
+
+    def read(self, thread: bytes, namespace: bytes, checkpoint: bytes | None) -> Loaded | None:
+        """The latest checkpoint, if none is named."""
+        with self.database.transaction("read") as tx:
+            if (row := tables.find_thread(tx, thread)) is None:
+                return None
+            if checkpoint is None:
+                records = tables.latest_records(tx, [(row.number, namespace)]).get(row.number, [])
+            else:
+                address = Address(row.number, namespace, checkpoint)
+                records = tables.records_at(tx, [address]).get(address, [])
+            return self.load(Head(thread, row.number, row.revision, records), tx)
+
+    def complete(self, head: Head) -> Loaded | None:
+        with self.database.transaction("read") as tx:
+            return self.load(head, tx)
+
+    def load(self, head: Head, tx: Transaction | None) -> Loaded | None:
+        """Without `tx` it is None if the cache lacks anything."""
+        records = self.unsealed(head.records)
+        blobs = self.blobs_of(tx, head.number, records, self.cache.get(head.thread).blobs)
+        if blobs is None:
+            return None
+        self.cache.add(head.thread, blobs, since=head.revision, revision=head.revision)
+        return Loaded(records, blobs)
+
+    def unsealed(self, records: Iterable[Record]) -> list[Record]:
+        return [Record(*record[:4], self.codec.open_row(record.data)) for record in records]
+
+    def blobs_of(
+        self, tx: Transaction | None, thread: int, records: Iterable[Record], known: Blobs
+    ) -> Blobs | None:
+        found: Blobs = {}
+        rows = [record.data for record in records]
+        while missing := follow_references(rows, known, found):
+            if tx is None:
+                return None
+            stored = tables.blobs_named(tx, thread, missing)
+            if len(stored) < len(missing):
+                raise DamagedRow("a value is missing")
+            rows = [found.setdefault(name, self.codec.open_blob(name, data)) for name, data in stored]
+        return found
+
+    def change(self, lease: StoredLease, work: Callable[[Transaction, ThreadRow], _T], *others: bytes) -> _T:
+        """Rewrite the lease's thread in one transaction, during which `others` stand still too."""
+        with self.naming(lease.thread), self.database.transaction("write") as tx:
+            rows = tables.lock_threads(tx, {lease.thread, *others})
+            row = rows[lease.thread]
+            if not lease.is_current(row):
+                raise lease.lost("its lease has run out")
+            result = work(tx, row)
+            row.next_revision()
+            tables.save_threads(tx, rows.values())
+        self.cache.forget(lease.thread)
+        return result
+
+
+def _open(database: Database, cipher: CipherProtocol | None) -> bytes:
+    """The store's key. Nothing is written to a database that is someone else's, or of a newer format."""
+    with database.transaction("read") as tx:
+        key = _stored_key(tx, database.name, cipher)
+    database.prepare()
+    if key is None:
+        with database.transaction("write") as tx:
+            if (key := _stored_key(tx, database.name, cipher)) is None:
+                key = os.urandom(KEY_SIZE)
+                secret = encrypt(cipher, key + blob_hash(key, b""))
+                tables.create(tx, is_encrypted=cipher is not None, secret=secret)
+    return key
+
+
+def _stored_key(tx: Transaction, name: str, cipher: CipherProtocol | None) -> bytes | None:
+    names = tx.table_names()
+    if not names:
+        return None
+    if tables.STORE_TABLE not in names:
+        hint = "; `grapharc threads import` copies the threads of LangGraph's saver" * (
+            "checkpoints" in names
+        )
+        raise StoreError(f"{name} is not a store of this saver: it has other tables{hint}")
+    match tables.stored_format(tx):
+        case [(int(found),)] if found > tables.FORMAT:
+            raise StoreError(
+                f"{name} has the format {found}, which is newer than this release's {tables.FORMAT}; "
+                "upgrade grapharc to open it"
+            )
+        case found if found != [(tables.FORMAT,)]:
+            raise StoreError(f"{name} is damaged: it does not say which format it has")
+    is_encrypted, secret = tables.stored_secret(tx)
+    if bool(is_encrypted) != (cipher is not None):
+        need = "is encrypted, and needs its cipher" if is_encrypted else "was made without a cipher"
+        raise StoreError(f"{name} {need}")
+    try:
+        plain = decrypt(cipher, secret)
+    except DamagedRow:
+        plain = b""
+    key = plain[:KEY_SIZE]
+    if len(key) < KEY_SIZE or plain[KEY_SIZE:] != blob_hash(key, b""):
+        raise StoreError(f"{name} {'has another cipher or key' if cipher else 'is damaged: its key is lost'}")
+    return key
+
+
+_open_stores: weakref.WeakSet[Store] = weakref.WeakSet()
+_forking: list[Store] = []
+
+
+def _before_fork() -> None:
+    for store in list(_open_stores):
+        store.database.before_fork()
+        _forking.append(store)
+
+
+def _after_fork(*, in_child: bool) -> None:
+    while _forking:
+        store = _forking.pop()
+        store.database.after_fork(in_child=in_child)
+        if in_child:
+            store.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )
