@@ -23,7 +23,7 @@ mod _core {
     #[pymodule_export]
     use crate::keys::unknown_keys;
     #[pymodule_export]
-    use crate::merge::fold;
+    use crate::merge::{append_messages, fold};
     #[pymodule_export]
     use crate::stamp::{new_checkpoint_id, timestamp};
     #[pymodule_export]

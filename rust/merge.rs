@@ -73,3 +73,42 @@ fn all_exactly<'a, 'py, T: PyTypeInfo>(
         .map(|operand| operand.cast_exact::<T>().ok())
         .collect()
 }
+
+/// `left + right`, if that is what `add_messages` would give: all are finished messages with ids of their own.
+#[pyfunction]
+#[pyo3(signature = (left, right, is_finished_message, /))]
+pub fn append_messages<'py>(
+    left: &Bound<'py, PyList>,
+    right: &Bound<'py, PyList>,
+    is_finished_message: &Object<'py>,
+) -> PyResult<Option<Bound<'py, PyList>>> {
+    let py = left.py();
+    let (merged, new_ids) = (left.get_slice(0, left.len()), PySet::empty(py)?);
+    let old = merged.to_tuple();
+    let mut classes = Vec::new();
+    let mut id_of = |message: &Object<'py>| -> PyResult<Option<Object<'py>>> {
+        let class = message.get_type();
+        if !classes.iter().any(|known| class.is(known)) {
+            if !is_finished_message.call1((&class,))?.is_truthy()? {
+                return Ok(None);
+            }
+            classes.push(class);
+        }
+        let id = message.getattr(intern!(py, "id"))?;
+        Ok(id.is_exact_instance_of::<PyString>().then_some(id))
+    };
+    for message in right.to_tuple() {
+        match id_of(&message)? {
+            Some(id) if !new_ids.contains(&id)? => new_ids.add(id)?,
+            _ => return Ok(None),
+        }
+        merged.append(message)?;
+    }
+    for message in old {
+        match id_of(&message)? {
+            Some(id) if !new_ids.contains(&id)? => {}
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some(merged))
+}

@@ -14,6 +14,7 @@ __all__ = [
     "Tally",
     "ThreadIndex",
     "TraceAppender",
+    "append_messages",
     "blob_hash",
     "close_trace_files",
     "decode_row",
@@ -62,6 +63,11 @@ def fold(reducer: Callable[[Any, Any], Any], start: Any, writes: Sequence[Any], 
     on dicts and sets.
     """
 
+def append_messages(
+    left: list[Any], right: list[Any], is_finished_message: Callable[[type], bool], /
+) -> list[Any] | None:
+    """Return `left + right`, or None unless each has an id that no message of `right` shares."""
+
 def unknown_keys(values: dict[Any, Any], allowed: frozenset[str], /) -> list[Any]:
     """Return the keys of `values` that are not in `allowed`, in order."""
 
@@ -90,6 +96,7 @@ def encode_row(
 ) -> bytes:
     """Encode both, and add the large parts of `body` to `blobs`, but for those that `memo` has.
 
+    The row ends in a checksum: the first 6 bytes of the `blob_hash` of the rest.
     On failure the keys and indexes that lead to the object at fault are appended to `path`, last first.
     """
 

@@ -4,6 +4,7 @@ It is a generator that yields each `Wait` and is sent its result.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
 from functools import partial
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 _T = TypeVar("_T")
 
-_NAP_SECONDS, _LONG_SECONDS = 0.05, 3600.0
+_NAP_SECONDS = 0.05
 
 
 class Wait(NamedTuple):
@@ -62,7 +63,7 @@ class Signal:
 
     def until_set(self) -> Waits[None]:
         while not self.is_set:
-            yield self.wait(_LONG_SECONDS)
+            yield self.wait(math.inf)
 
     def _block(self, seconds: float) -> bool:
         # A bare lock, which Ctrl-C cannot leave in a state that would hold up the setter.
@@ -85,11 +86,12 @@ class Signal:
                 woken.set_result(None)
 
         self.add_callback(partial(call_on, loop, wake))
-        timer = loop.call_later(seconds, wake)
+        timer = None if seconds == math.inf else loop.call_later(seconds, wake)
         try:
             await woken
         finally:
-            timer.cancel()
+            if timer is not None:
+                timer.cancel()
         return self.is_set
 
 

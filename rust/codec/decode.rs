@@ -1,6 +1,7 @@
 //! From a row and its blobs to objects. The bytes may be anything.
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyList, PySet, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTypeInfo, intern};
 
@@ -44,6 +45,8 @@ struct Shape<'py> {
     name: Object<'py>,
     fields: Bound<'py, PyTuple>,
     class: Option<Object<'py>>,
+    /// Has the fields as its keys. Copying it is quicker than growing a dict.
+    blank: Bound<'py, PyDict>,
 }
 
 struct Decoder<'a, 'py> {
@@ -118,6 +121,9 @@ impl<'py> Decoder<'_, 'py> {
 
     #[inline(never)]
     fn list(&mut self, length: u32, rest: &mut &[u8]) -> PyResult<Bound<'py, PyList>> {
+        if length == 0 {
+            return Ok(PyList::empty(self.py));
+        }
         let (list, mut entries) = (PyList::empty(self.py), Entries::new(rest, length, false));
         while entries.advance(self)? {
             list.append(entries.read(self)?)?;
@@ -155,7 +161,7 @@ impl<'py> Decoder<'_, 'py> {
     #[inline(never)]
     fn model(&mut self, rest: &mut &[u8]) -> PyResult<Object<'py>> {
         let (shape, given) = self.model_start(rest)?;
-        let fields = PyDict::new(self.py);
+        let fields = shape.blank.copy()?;
         for name in shape.fields.as_slice() {
             fields.set_item(name, self.value(rest)?)?;
         }
@@ -190,11 +196,16 @@ impl<'py> Decoder<'_, 'py> {
             ..*self
         };
         let described = alone.value(&mut self.blob(&hash)?.as_bytes())?;
-        let (name, fields, class) = self
+        let (name, fields, class): (_, Bound<'py, PyTuple>, _) = self
             .forms
             .call_method1(intern!(self.py, "layout"), (described,))?
             .extract()?;
+        let blank = PyDict::new(self.py);
+        for field in &fields {
+            blank.set_item(field, self.py.None())?;
+        }
         let shape = Shape {
+            blank,
             name,
             fields,
             class,
@@ -211,6 +222,7 @@ impl<'py> Decoder<'_, 'py> {
         given: i128,
         [extra, private]: [Object<'py>; 2],
     ) -> PyResult<Object<'py>> {
+        static NEW: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = self.py;
         let set = PySet::empty(py)?;
         for (index, name) in (0..u64::BITS).zip(shape.fields.as_slice()) {
@@ -223,7 +235,12 @@ impl<'py> Decoder<'_, 'py> {
             return self.build(wire::MODEL, &parts.into_bound_py_any(py)?);
         };
         // This refuses a class with a native base, and so any with a native attribute setter.
-        let model = PyAny::type_object(py).call_method1(intern!(py, "__new__"), (class,))?;
+        let model = NEW
+            .get_or_try_init(py, || {
+                PyAny::type_object(py).getattr("__new__").map(Bound::unbind)
+            })?
+            .bind(py)
+            .call1((class,))?;
         raw::set_attribute(&model, intern!(py, "__dict__"), fields)?;
         raw::set_attribute(&model, intern!(py, "__pydantic_fields_set__"), &set)?;
         raw::set_attribute(&model, intern!(py, "__pydantic_extra__"), &extra)?;

@@ -10,9 +10,10 @@ use super::memo::{BlobMemo, Known};
 use super::{Hash, MAX_DEPTH, MAX_SHAPE_DEPTH, Object, chunks, wire};
 
 /// A part of this size gets a blob of its own.
-const MIN_BLOB: usize = 96;
+const MIN_BLOB: usize = 128;
 /// The parts of a model seldom change one by one, so a message is mostly a single blob.
 const MIN_BLOB_IN_MODEL: usize = 2048;
+const CHECKSUM_SIZE: usize = 6;
 /// Both databases take about a gigabyte in one statement.
 const MAX_PIECE: usize = 256 << 20;
 
@@ -21,7 +22,7 @@ const MAX_PIECE: usize = 256 << 20;
 pub fn encode_row<'py>(
     head: &Object<'py>,
     body: &Object<'py>,
-    key: [u8; 32],
+    key: &[u8],
     forms: &Object<'py>,
     blobs: &Bound<'py, PyDict>,
     memo: Option<&Bound<'py, BlobMemo>>,
@@ -29,7 +30,7 @@ pub fn encode_row<'py>(
 ) -> PyResult<Bound<'py, PyBytes>> {
     let mut encoder = Encoder {
         out: Vec::with_capacity(1024),
-        key,
+        key: key.try_into()?,
         forms,
         blobs,
         memo: memo.map(Bound::get),
@@ -44,6 +45,8 @@ pub fn encode_row<'py>(
     encoder.value(head)?;
     encoder.makes_blobs = true;
     encoder.value(body)?;
+    let checksum = wire::hash(&encoder.key, &encoder.out);
+    encoder.out.extend(&checksum[..CHECKSUM_SIZE]);
     piece(head.py(), &encoder.out)
 }
 

@@ -29,8 +29,8 @@ const MAX_SHAPE_DEPTH: usize = 32;
 
 #[pyfunction]
 #[pyo3(signature = (key, data, /))]
-pub fn blob_hash(key: [u8; 32], data: &[u8]) -> Hash {
-    wire::hash(&key, data)
+pub fn blob_hash(key: &[u8], data: &[u8]) -> PyResult<Hash> {
+    Ok(wire::hash(key.try_into()?, data))
 }
 
 #[pyfunction]

@@ -21,7 +21,7 @@ from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace, SubgraphTrace
 from grapharc._execution.spans import NodeSpan
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.config import callers_part, chosen_checkpoint, chosen_thread
+from grapharc._langgraph.config import callers_checkpoint, chosen_thread
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
 from grapharc._state.strict import StrictSchema
@@ -243,9 +243,7 @@ def _unread() -> Waits[None]:
 
 def _addressed(options: RunOptions) -> str | None:
     """The checkpoint that the call names, if it names one."""
-    return options.checkpoint_id or chosen_checkpoint(
-        callers_part(options.config) if options.config else None
-    )
+    return options.checkpoint_id or (callers_checkpoint(options.config) if options.config else None)
 
 
 def _usable(budget: Budget) -> Budget:

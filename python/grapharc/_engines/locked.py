@@ -79,7 +79,8 @@ class LockedEngine:
                 holder.is_suspended = True
                 if holder.error is None:
                     yield chunk
-                holder.resume()
+                holder.is_suspended = False
+                holder.note_caller()
             has_failed = holder.error is not None
         except GeneratorExit:
             has_failed = False
@@ -103,7 +104,9 @@ class LockedEngine:
                 holder.is_suspended = True
                 if holder.error is None:
                     yield chunk
-                holder.resume()
+                holder.is_suspended = False
+                if asyncio.current_task() is not holder.task:
+                    holder.note_caller()
                 if holder.error is not None:
                     break
             has_failed = holder.error is not None

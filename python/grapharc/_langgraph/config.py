@@ -57,6 +57,12 @@ def chosen_thread(config: RunnableConfig) -> str | None:
     return None if thread is None else str(thread)
 
 
+def callers_checkpoint(config: RunnableConfig) -> str | None:
+    """The checkpoint that a caller's config names."""
+    configurable = config.get("configurable") or {}
+    return None if keys.TASK_ID in configurable else configurable.get("checkpoint_id") or None
+
+
 def callers_part(config: RunnableConfig) -> RunnableConfig:
     """`config` without anything that would replace a run's context or its place in a saver."""
     configurable = config.get("configurable") or {}
@@ -64,7 +70,7 @@ def callers_part(config: RunnableConfig) -> RunnableConfig:
     kept = {
         key: value for key, value in configurable.items() if not key.startswith("__") and key not in dropped
     }
-    if keys.TASK_ID in configurable or not kept.get("checkpoint_id"):
+    if callers_checkpoint(config) is None:
         kept.pop("checkpoint_id", None)
     else:
         kept["checkpoint_ns"] = ""

@@ -21,6 +21,7 @@ OnBusy = Literal["wait", "reject", "cancel"]
 Purpose = Literal["run", "edit", "maintenance"]
 
 BUSY_TIMEOUT = 60.0
+_POLICIES = get_args(OnBusy)
 # Between two requests for a lease that another process has.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.004, 0.1
 
@@ -30,7 +31,7 @@ class _OutOfTime(ThreadBusyError, BudgetExceeded):
 
 
 def check_keywords(on_busy: object, busy_timeout: object) -> None:
-    if on_busy not in get_args(OnBusy):
+    if on_busy not in _POLICIES:
         raise ValueError(f"on_busy must be 'wait', 'reject' or 'cancel', got {quote(on_busy)}")
     if not (isinstance(busy_timeout, int | float) and busy_timeout >= 0):
         raise ValueError(f"busy_timeout must be a number of seconds, got {quote(busy_timeout)}")
@@ -158,13 +159,11 @@ class Acquisition:
 
     def _take_lease(self) -> Waits[None]:
         holder, pause = self.holder, _FIRST_PAUSE_SECONDS
-        lease = holder.lease = holder.saver.new_lease(
-            holder.thread_id, holder.stop, holder.loop if holder.is_async else None
-        )
+        lease = holder.lease = holder.saver.new_lease(holder.thread_id, holder.stop)
         while True:
-            answered = lease.request(stops_holder=self.on_busy == "cancel")
+            lease.submit_request(stops_holder=self.on_busy == "cancel")
             # The database has a timeout of its own.
-            while not (yield answered.wait(self._budget_left())):
+            while not (yield lease.settled(self._budget_left())):
                 self._check_budget()
             if lease.is_granted():
                 return
@@ -192,14 +191,14 @@ class Acquisition:
         self._check_budget()
         if (left := self._started + timeout - monotonic()) <= 0:
             raise self._busy(f"another run still has it after {timeout:g} s; busy_timeout= sets that limit")
-        return min(left, self._budget_left())
+        budget = self._budget_left()
+        return left if budget is None else min(left, budget)
 
-    def _budget_left(self) -> float:
-        left = None if self._meter is None else self._meter.remaining_seconds()
-        return BUSY_TIMEOUT if left is None else left
+    def _budget_left(self) -> float | None:
+        return None if self._meter is None else self._meter.remaining_seconds()
 
     def _check_budget(self) -> None:
-        if self._meter is not None and self._budget_left() <= 0:
+        if self._meter is not None and (left := self._budget_left()) is not None and left <= 0:
             thread, reading = quote(self.holder.thread_id), self._meter.clock_reading()
             raise _OutOfTime(f"max_seconds reached while waiting for thread {thread} {reading}")
 

@@ -87,11 +87,6 @@ class Holder:
         if self.error is not None:
             raise self.error
 
-    def resume(self) -> None:
-        """Its stream is read again."""
-        self.is_suspended = False
-        self.note_caller()
-
     def raise_if_stopped(self) -> None:
         # A reader that resumes as soon as it is shown the pause has missed nothing.
         if self.error is not None and not (self.is_evicted and self.has_paused and len(self.asked) < 2):
@@ -116,8 +111,8 @@ class Holder:
     def release(self, *, has_failed: bool) -> Waits[None]:
         """When this is through, other processes find the thread free too."""
         try:
-            if self.lease is not None and (released := self.lease.release(has_failed=has_failed)):
-                yield released.wait(CLEAN_UP_SECONDS)
+            if self.lease is not None and self.lease.submit_release(has_failed=has_failed):
+                yield self.lease.settled(CLEAN_UP_SECONDS)
         finally:
             self.leave()
 
@@ -131,7 +126,7 @@ class Holder:
         """Without waiting. It may be called again."""
         if not self.left.is_set:
             if self.lease is not None:
-                self.lease.release(has_failed=True)
+                self.lease.submit_release(has_failed=True)
             self.on_stop = self.task = None
             self.left.set()
             queues.leave(self)

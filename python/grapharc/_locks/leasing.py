@@ -1,13 +1,12 @@
 """What a saver offers if it can keep other processes off a thread."""
 
 from abc import ABC, abstractmethod
-from asyncio import AbstractEventLoop
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 from langgraph.checkpoint.base import CheckpointTuple
 
-from grapharc._waits import Signal, Waits
+from grapharc._waits import Wait, Waits
 
 
 class Lease(Protocol):
@@ -15,8 +14,13 @@ class Lease(Protocol):
     def saver(self) -> Any:
         """The saver, for writes that are refused once the lease is lost."""
 
-    def request(self, *, stops_holder: bool) -> Signal:
-        """The signal is set once `is_granted` has the answer."""
+    def submit_request(self, *, stops_holder: bool) -> None: ...
+
+    def submit_release(self, *, has_failed: bool) -> bool:
+        """It follows all earlier writes. False if it was submitted before."""
+
+    def settled(self, patience: float | None) -> Wait:
+        """For all that was submitted. Its result is whether that took no more than `patience` seconds."""
 
     def is_granted(self) -> bool:
         """It raises if the database gave no answer."""
@@ -27,19 +31,11 @@ class Lease(Protocol):
     def confirm(self) -> None:
         """If it may have run out, renew it and wait for that. The holder is stopped if that fails."""
 
-    def release(self, *, has_failed: bool) -> Signal | None:
-        """It follows all earlier writes. None if it was asked for before."""
-
 
 class LeasingSaver(ABC):
     # The same for all savers on one store.
     store_key: Hashable
 
     @abstractmethod
-    def new_lease(
-        self, thread_id: str, on_stop: Callable[[Exception], object], loop: AbstractEventLoop | None
-    ) -> Lease:
-        """`loop` is that of an async holder.
-
-        `on_stop` is called, on any thread, if the lease is lost or another process asks for it.
-        """
+    def new_lease(self, thread_id: str, on_stop: Callable[[Exception], object]) -> Lease:
+        """`on_stop` is called, on any thread, if the lease is lost or another process asks for it."""

@@ -3,16 +3,16 @@
 import operator
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Final
 from uuid import uuid4
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, BaseMessageChunk, RemoveMessage
 from langgraph.errors import ErrorCode, InvalidUpdateError, create_error_message
 from langgraph.graph.message import add_messages
 from langgraph.types import Overwrite
 
-from grapharc._core import fold
+from grapharc._core import append_messages, fold
 from grapharc._state.isolation import detach
 from grapharc._stopwatch import timed
 
@@ -72,9 +72,25 @@ def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
             if reducer is known:
                 return fold(pure, current, writes)
     if is_add_messages(reducer):
-        return fold(reducer, current, writes)
+        return _merge_messages(reducer, current, writes, are_lists=kinds == {list})
     # Any other reducer may work in place, and a router or a saver may be reading these values.
     return fold(reducer, _expendable(current), [_expendable(write) for write in writes])
+
+
+def _merge_messages(reducer: Reducer, current: Any, writes: Sequence[Any], *, are_lists: bool) -> Any:
+    if are_lists and reducer is add_messages:
+        new = [message for write in writes for message in write]
+        if (merged := append_messages(current, new, _is_finished_message)) is not None:
+            return merged
+    if type(current) is list:
+        # It gives an id to a stored message that has none, in place.
+        current = [copy(one) if isinstance(one, BaseMessage) and one.id is None else one for one in current]
+    return fold(reducer, current, writes)
+
+
+@lru_cache(maxsize=256)
+def _is_finished_message(kind: type) -> bool:
+    return issubclass(kind, BaseMessage) and not issubclass(kind, BaseMessageChunk | RemoveMessage)
 
 
 def only_write(name: str, writes: Sequence[Any]) -> Any:

@@ -1,8 +1,7 @@
 """Copies the threads of one of LangGraph's own savers, each in one transaction."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
-from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -60,38 +59,37 @@ class _Conversion:
         self._store = store
         self._values = StockValues(cipher)
         self._encoder = Encoder(store.codec, {}, BlobMemo())
+        self._write = Write(as_key(thread), WriteOrder(None), self._encoder.blobs)
 
-    def writes(self, advance: Callable[[], object]) -> Iterator[Write]:
-        encoder, order, name = self._encoder, WriteOrder(None), as_key(self.thread)
+    def read(self, advance: Callable[[], object]) -> None:
+        encoder, records = self._encoder, self._write.records
         for namespace, identity, parent in self._stock.addresses(self.thread):
             checkpoint, metadata = self._stock.checkpoint(self._values, self.thread, namespace, identity)
             self.updated = max(
                 self.updated, round(datetime.fromisoformat(checkpoint["ts"]).timestamp() * 1e6)
             )
-            encoded = [encoder.checkpoint(as_key(namespace), parent, _with_numbers(checkpoint), metadata)]
+            records += encoder.checkpoint(as_key(namespace), parent, _with_numbers(checkpoint), metadata)
             stored = sorted(self._stock.writes(self.thread, namespace, identity), key=itemgetter(0, 1, 2))
             for (task, path), rows in groupby(stored, itemgetter(0, 1)):
                 writes = [(row[2], row[3], self._values.loads_typed(row[4:])) for row in rows]
-                encoded.append(encoder.writes(as_key(namespace), identity, task, path, writes))
-            yield from (Write(name, order, *one, encoder.blobs) for one in encoded)
+                records += encoder.writes(as_key(namespace), identity, task, path, writes)
             assert encoder.memo is not None
             encoder.memo.forget_unused()
             advance()
 
-    def store(self, writes: list[Write], tx: Transaction, row: ThreadRow) -> bool:
+    def store(self, tx: Transaction, row: ThreadRow) -> bool:
         if row.updated:
             return False
         change = Change(row, {}, row.revision)
-        for write in writes:
-            write.apply(change)
-        operations.insert(tx, [change], self._store.codec.seal_blob)
+        self._write.apply(change)
+        operations.insert(tx, [change], self._store.codec.seal)
         row.updated = max(1, self.updated)
         return True
 
 
 def _copy(conversion: _Conversion, maintenance: Maintenance, advance: Callable[[], object]) -> bool:
-    writes = list(conversion.writes(advance))
-    return drive(maintenance.alone(conversion.thread, partial(conversion.store, writes)))
+    conversion.read(advance)
+    return drive(maintenance.alone(conversion.thread, conversion.store))
 
 
 def _with_numbers(checkpoint: Any) -> Any:

@@ -1,6 +1,7 @@
 """A lease as the thread's lock and a run see it."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -8,10 +9,9 @@ from typing import Any
 from langgraph.checkpoint.base import CheckpointTuple
 
 from grapharc._core import BlobMemo
-from grapharc._waits import Signal, Wait, Waits, drive, on_thread
+from grapharc._waits import Wait, Waits, on_thread
 from grapharc.checkpoint._records import as_key, decode_checkpoint
 from grapharc.checkpoint._store.leases import Acquire, Release, Renew, StoredLease
-from grapharc.checkpoint._store.operations import Operation
 from grapharc.checkpoint._store.store import Store
 
 
@@ -21,26 +21,34 @@ class ThreadLease(StoredLease):
         store: Store,
         thread_id: str,
         on_stop: Callable[[Exception], object],
-        loop: asyncio.AbstractEventLoop | None,
         fence_saver: Callable[["ThreadLease"], Any],
     ) -> None:
         super().__init__(store.leases, as_key(thread_id, "a thread's id"), on_stop)
         self._store = store
         self._thread_id = thread_id
         self._fence_saver = fence_saver
-        # That of an async holder.
-        self._loop = loop
 
     @property
     def saver(self) -> Any:
         return self._fence_saver(self)
 
-    def _submit(self, operation: Operation, *, may_be_awaited: bool = True) -> Signal:
-        self._store.committer.submit(operation)
-        return self._store.committer.flush(self._loop if may_be_awaited else None)
+    def submit_request(self, *, stops_holder: bool) -> None:
+        self._store.committer.submit(Acquire(self, stops_holder=stops_holder))
 
-    def request(self, *, stops_holder: bool) -> Signal:
-        return self._submit(Acquire(self, stops_holder=stops_holder))
+    def settled(self, patience: float | None) -> Wait:
+        committer = self._store.committer
+
+        def blocking() -> bool:
+            if patience is not None:
+                return bool(committer.flush().wait(patience).blocking())
+            committer.commit_here()
+            return True
+
+        async def awaitable() -> bool:
+            done = committer.flush(asyncio.get_running_loop())
+            return bool(await done.wait(math.inf if patience is None else patience).awaitable())
+
+        return Wait(blocking, awaitable)
 
     def is_granted(self) -> bool:
         if self.failure is not None:
@@ -59,12 +67,14 @@ class ThreadLease(StoredLease):
 
     def confirm(self) -> None:
         if monotonic() > self.safe_until and not self.is_released:
-            drive(self._submit(Renew(self), may_be_awaited=False).until_set())
+            self._store.committer.submit(Renew(self))
+            self._store.committer.commit_here()
             if self.failure is not None:
                 self.on_stop(self.failure)
 
-    def release(self, *, has_failed: bool) -> Signal | None:
+    def submit_release(self, *, has_failed: bool) -> bool:
         if self.is_released:
-            return None
+            return False
         self.is_released, self.has_failed = True, has_failed
-        return self._submit(Release(self))
+        self._store.committer.submit(Release(self))
+        return True

@@ -21,7 +21,9 @@ from grapharc.checkpoint._values.codec import Blobs, Codec, error_as_text
 # PostgreSQL refuses an index entry of much over twice this.
 MAX_KEY_BYTES = 1024
 
-Encoded = tuple[list[Record], StoredStatus | None]
+_STATUSES: dict[str, StoredStatus] = {ERROR: "failed", INTERRUPT: "paused"}
+# Each record with what it says of its checkpoint, if anything.
+Encoded = list[tuple[Record, StoredStatus | None]]
 
 
 def as_key(text: object, what: str = "an id") -> bytes:
@@ -68,7 +70,9 @@ class Encoder(NamedTuple):
         names = list(values)
         row = self._row([parent, metadata, rest, names], names, list(values.values()))
         run = as_key(metadata["run_id"]) if metadata.get("run_id") else b""
-        return [Record(namespace, as_key(identity), b"", run, row)], "paused" if due_nodes(values) else "done"
+        return [
+            (Record(namespace, as_key(identity), b"", run, row), "paused" if due_nodes(values) else "done")
+        ]
 
     def writes(
         self,
@@ -79,9 +83,9 @@ class Encoder(NamedTuple):
         writes: Iterable[tuple[int, str, Any]],
     ) -> Encoded:
         """Each has its position. That of a write which replaces an earlier one is negative."""
-        checkpoint, records = as_key(checkpoint_id), []
+        checkpoint = as_key(checkpoint_id)
+        records: Encoded = []
         positions, channels, values = [], [], []
-        status: StoredStatus | None = None
         for position, channel, value in writes:
             if position >= 0:
                 positions.append(position)
@@ -90,15 +94,15 @@ class Encoder(NamedTuple):
                 continue
             stored = error_as_text(value) if channel == ERROR else value
             row = self._row([task, path, [position], [channel]], [channel], [stored])
-            records.append(Record(namespace, checkpoint, b"%d%s" % (position, as_key(task)), b"", row))
-            status = "failed" if channel == ERROR else "paused" if channel == INTERRUPT else status
+            slot = b"%d%s" % (position, as_key(task))
+            records.append((Record(namespace, checkpoint, slot, b"", row), _STATUSES.get(channel)))
         if positions:
             row = self._row([task, path, positions, channels], channels, values)
-            records.append(Record(namespace, checkpoint, NEXT_SLOT, b"", row))
-        return records, status
+            records.append((Record(namespace, checkpoint, NEXT_SLOT, b"", row), None))
+        return records
 
     def _row(self, head: list[Any], names: Sequence[str], values: list[Any]) -> bytes:
-        return self.codec.seal_row(self.codec.encode(head, names, values, self.blobs, self.memo))
+        return self.codec.seal(self.codec.encode(head, names, values, self.blobs, self.memo))
 
 
 def numbered(writes: Iterable[tuple[str, Any]]) -> list[tuple[int, str, Any]]:

@@ -2,7 +2,6 @@
 
 import builtins
 import weakref
-from asyncio import AbstractEventLoop
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from itertools import islice
@@ -86,10 +85,8 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
     def __repr__(self) -> str:
         return f"<Saver on {self._store.database.name}>"
 
-    def new_lease(
-        self, thread_id: str, on_stop: Callable[[Exception], object], loop: AbstractEventLoop | None
-    ) -> ThreadLease:
-        return ThreadLease(self._store, thread_id, on_stop, loop, self._fenced_by)
+    def new_lease(self, thread_id: str, on_stop: Callable[[Exception], object]) -> ThreadLease:
+        return ThreadLease(self._store, thread_id, on_stop, self._fenced_by)
 
     def _fenced_by(self, lease: ThreadLease) -> "Saver":
         twin = object.__new__(Saver)
@@ -113,7 +110,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
     def _reading(self, read: Callable[..., _T], *args: Any) -> Waits[_T]:
         """It sees all that this process has written, whether or not that was committed yet."""
         if not self._store.committer.is_idle:
-            yield from self._store.committer.flush().until_set()
+            yield self._store.committer.committed()
         result: _T = yield on_thread(read, *args)
         return result
 
@@ -165,8 +162,10 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
     def _writing(self, thread: bytes, encode: Callable[[Encoder], Encoded]) -> Waits[None]:
         lease = self._lease if self._lease is not None and self._lease.thread == thread else None
         encoder, order = Encoder(self._store.codec, {}), WriteOrder(lease)
-        self._store.committer.submit(Write(thread, order, *encode(encoder), encoder.blobs))
-        yield from self._store.committer.flush().until_set()
+        write = Write(thread, order, encoder.blobs)
+        write.records += encode(encoder)
+        self._store.committer.submit(write)
+        yield self._store.committer.committed()
         if order.error is not None:
             raise order.error
 

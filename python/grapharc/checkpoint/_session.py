@@ -26,10 +26,11 @@ class Session:
         self._inherited = get_checkpoint_metadata(config, {})
         self._lease = lease = lease if lease is not None and lease.thread == self._thread else None
         self._memo = None if lease is None else BlobMemo()
-        # With a memo, a record may need a blob that was made for another, so all share one dict.
+        # With a memo, a record may need a blob that was made for another, so all are one `Write`.
         self._encoder = None if lease is None else Encoder(store.codec, {}, self._memo)
         self._order = WriteOrder(lease)
-        self.notify = store.committer.notify
+        self._write = self._encoder and Write(self._thread, self._order, self._encoder.blobs)
+        self.notify, self.commit_here = store.committer.notify, store.committer.commit_here
 
     def latest(self, bounded: Callable[[Wait], Wait]) -> Waits[CheckpointTuple | None]:
         if not self._namespace and self._lease is not None and self._lease.head is not None:
@@ -71,9 +72,13 @@ class Session:
         self._submit(encoder, encoder.writes(self._namespace, after, task_id, task_path, numbered(writes)))
 
     def _submit(self, encoder: Encoder, encoded: Encoded) -> None:
-        self._store.committer.submit(Write(self._thread, self._order, *encoded, encoder.blobs))
+        write = self._write or Write(self._thread, self._order, encoder.blobs)
+        write.records += encoded
+        if not write.is_queued:
+            write.is_queued = True
+            self._store.committer.submit(write)
 
     def finish(self, *, has_failed: bool) -> None:
         """The thread's lease ends in the same commit as the last writes of its run."""
         if self._lease is not None and not self._namespace:
-            self._lease.release(has_failed=has_failed)
+            self._lease.submit_release(has_failed=has_failed)

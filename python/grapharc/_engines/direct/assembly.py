@@ -65,7 +65,7 @@ class Assembly:
         driver: Driver,
         stream: StreamOptions,
         watch: SaverWatch | None,
-        *more: Listener,
+        more: Sequence[Listener] = (),
     ) -> StepLoop:
         inherited, options, thread = self.inherited, self.options, self.thread
         if (limit := inherited.config["recursion_limit"]) < 1:

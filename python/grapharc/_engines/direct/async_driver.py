@@ -5,10 +5,10 @@ import math
 import sys
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import Context
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from grapharc._engines.direct.loop import StepLoop
 from grapharc._engines.direct.stream_options import NO_STREAM, StreamOptions
@@ -21,6 +21,8 @@ from grapharc._limits.bounded import cancel_all
 from grapharc._limits.cancellation import thread_width
 from grapharc._pool import Job
 from grapharc._waits import adrive
+
+_T = TypeVar("_T")
 
 # The longest that a run keeps the loop to itself, unless a single node takes longer.
 _TURN_SECONDS = 0.002
@@ -80,35 +82,39 @@ class AsyncDriver:
         if runner.listeners:
             await adrive(loop.exit(None))
 
-    async def stream(self, loop: StepLoop) -> AsyncGenerator[Any, None]:
-        runner, step = self._take(loop), None
-        try:
-            for request in loop.requests():
-                if isinstance(request, list):
-                    # A task of its own, so that the step goes on while the reader is busy.
-                    step = self._spawn(self._step(request), runner.context.copy())
-                    step.add_done_callback(self._wake_reader)
-                elif request is not None:
-                    await request.awaitable()
-                if step or self._outbox:
-                    while self._outbox or (step and not step.done()):
-                        if self._outbox:
-                            yield self._format(self._outbox.popleft())
-                        else:
-                            self._reader = asyncio.Future(loop=self._loop)
-                            await self._reader
-                    step = step and step.result()
-                    # The reader may have changed its context.
-                    runner.adopt_context()
-        except BaseException as error:
+    async def stream(
+        self, around: AbstractContextManager[_T], assemble: Callable[[_T], StepLoop]
+    ) -> AsyncGenerator[Any, None]:
+        with around as watch:
+            loop = assemble(watch)
+            runner, step = self._take(loop), None
             try:
-                if step and not step.done():
-                    runner.cancel_scope.halt()
-                    await cancel_all([step])
-            finally:
-                await adrive(loop.exit(error))
-            raise
-        await adrive(loop.exit(None))
+                for request in loop.requests():
+                    if isinstance(request, list):
+                        # A task of its own, so that the step goes on while the reader is busy.
+                        step = self._spawn(self._step(request), runner.context.copy())
+                        step.add_done_callback(self._wake_reader)
+                    elif request is not None:
+                        await request.awaitable()
+                    if step or self._outbox:
+                        while self._outbox or (step and not step.done()):
+                            if self._outbox:
+                                yield self._format(self._outbox.popleft())
+                            else:
+                                self._reader = asyncio.Future(loop=self._loop)
+                                await self._reader
+                        step = step and step.result()
+                        # The reader may have changed its context.
+                        runner.adopt_context()
+            except BaseException as error:
+                try:
+                    if step and not step.done():
+                        runner.cancel_scope.halt()
+                        await cancel_all([step])
+                finally:
+                    await adrive(loop.exit(error))
+                raise
+            await adrive(loop.exit(None))
 
     async def _step(self, tasks: list[Task]) -> None:
         runner, scope, running = self._runner, self._runner.cancel_scope, self._running

@@ -1,7 +1,8 @@
 """The direct engine's entry points. Each hands one run's loop to a driver."""
 
 from collections.abc import AsyncGenerator, Generator, Mapping
-from contextlib import AbstractContextManager, aclosing, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -102,18 +103,9 @@ class DirectEngine:
     def astream(self, run: Run, given: Input, *listeners: Listener) -> AsyncGenerator[Any, None]:
         stream = AskedStream(self._assembly.plan, _stream_keywords(self._assembly.options))
         driver = AsyncDriver(stream)
-        if self._assembly.thread is None:
-            # Each generator on the way costs every token its time.
-            return driver.stream(self._assembly.loop(run, given, driver, stream, None, *listeners))
-
-        async def stored() -> AsyncGenerator[Any, None]:
-            with self._watch(run) as watch:
-                loop = self._assembly.loop(run, given, driver, stream, watch, *listeners)
-                async with aclosing(driver.stream(loop)) as chunks:
-                    async for chunk in chunks:
-                        yield chunk
-
-        return stored()
+        assemble = partial(self._assembly.loop, run, given, driver, stream, more=listeners)
+        # It is handed over unentered, since each further generator on the way costs every token its time.
+        return driver.stream(self._watch(run), assemble)
 
     def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
         inherited = self._assembly.inherited

@@ -39,7 +39,7 @@ class BlobCache:
             self._size -= cached.size if cached else 0
             if cached is None or cached.revision != since:
                 cached = CachedThread()
-            added = [blobs[name] for name in blobs.keys() - cached.blobs.keys()]
+            added = [blob for name, blob in blobs.items() if name not in cached.blobs]
             cached.size += sum(map(len, added)) + _OVERHEAD * len(added)
             cached.blobs.update(blobs)
             cached.revision = revision

@@ -1,4 +1,7 @@
-"""The thread that makes a store's writes, in the order in which they came, many to a transaction."""
+"""Makes a store's writes in the order in which they came, many to a transaction.
+
+A sync caller that has to wait anyway commits on its own thread. All else is left to one in the background.
+"""
 
 import asyncio
 from collections import deque
@@ -7,18 +10,21 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 from queue import Empty, SimpleQueue
-from threading import Thread, current_thread
-from time import monotonic
+from threading import Lock, Thread, get_ident
+from time import monotonic, sleep
 from typing import NamedTuple
 
 from grapharc._errors import StoreError
-from grapharc._waits import Signal, call_on
+from grapharc._waits import Signal, Wait, adrive, call_on
 from grapharc.checkpoint._store.cache import BlobCache
 from grapharc.checkpoint._store.database import Database
-from grapharc.checkpoint._store.operations import Change, Operation, perform
+from grapharc.checkpoint._store.operations import Operation, perform
 
-# How long a write that nobody waits for may wait for others to share its commit.
-LINGER_SECONDS = 0.004
+# A write that nobody waits for waits between once and twice this long for others to share its commit.
+LINGER_SECONDS = 0.005
+# For this long after a write the thread looks for more by itself, which costs less than waking it.
+_ALERT_SECONDS = 0.1
+_GAP_SECONDS = 0.0005
 
 Callback = Callable[[], object]
 
@@ -44,18 +50,21 @@ class Committer:
         self._seal = seal
         self._renewals = renewals
         self._renewal_seconds = renewal_seconds
+        # Each item stays until it is settled, so that one whose commit was interrupted is tried again.
         self._queue: deque[Operation | _Notice] = deque()
+        self._turn = Lock()
+        self._committing_thread: int | None = None
+        self._last_commit = 0.0
+        self._latest_loop: asyncio.AbstractEventLoop | None = None
         # Each says whether somebody is waiting.
         self._wakes: SimpleQueue[bool] = SimpleQueue()
-        self._is_asleep = True
-        self._is_committing = self._is_closing = self._has_ended = False
-        # Whoever takes it starts the thread.
+        self._is_asleep, self._is_closed = True, False
+        # Whoever takes it starts it.
         self._unstarted = [Thread(target=self._serve, name="grapharc-saver", daemon=True)]
-        self._thread = self._unstarted[0]
 
     @property
     def is_idle(self) -> bool:
-        return not (self._queue or self._is_committing)
+        return not self._queue
 
     def submit(self, operation: Operation) -> None:
         self._queue.append(operation)
@@ -67,6 +76,7 @@ class Committer:
     ) -> None:
         """Call it, on `loop` if there is one, once all that was submitted is committed or has failed."""
         self._queue.append(_Notice(callback, loop))
+        self._latest_loop = loop or self._latest_loop
         if is_urgent or self._is_asleep:
             self._wake(is_urgent=is_urgent)
 
@@ -76,10 +86,21 @@ class Committer:
         self.notify(done.set, loop)
         return done
 
+    def committed(self) -> Wait:
+        return Wait(self.commit_here, lambda: adrive(self.flush(asyncio.get_running_loop()).until_set()))
+
+    def commit_here(self) -> None:
+        """Return once all that was submitted is committed or has failed."""
+        # A finalizer that closes a stream may run in the middle of a transaction, and cannot wait for that.
+        if self._committing_thread == get_ident() or self._database.is_held_here():
+            self._wakes.put(True)
+        else:
+            self._commit(StoreError)
+
     def _wake(self, *, is_urgent: bool) -> None:
-        if self._has_ended:
-            # The database is closed, so this only fails what came too late.
-            self._commit([])
+        if self._is_closed:
+            # This only fails what came too late.
+            self.commit_here()
             return
         self._is_asleep = False
         self._wakes.put(is_urgent)
@@ -88,65 +109,81 @@ class Committer:
                 self._unstarted.pop().start()
 
     def close(self) -> None:
-        self._is_closing = True
-        if self._unstarted:
-            self._end()
-        else:
+        try:
+            self.commit_here()
+        finally:
+            self._is_closed = self._is_asleep = True
             self._wakes.put(True)
-            if current_thread() is not self._thread:
-                self._thread.join()
+            self._database.close()
 
     def _serve(self) -> None:
-        next_renewal = monotonic() + self._renewal_seconds
-        while not self._is_closing:
-            self._is_asleep = True
-            is_urgent = not self._queue and self._nap(next_renewal - monotonic())
+        next_renewal, waiting = monotonic() + self._renewal_seconds, None
+        while not self._is_closed:
+            self._is_asleep = monotonic() > self._last_commit + _ALERT_SECONDS
+            is_urgent = self._nap(
+                next_renewal - monotonic() if self._is_asleep and not self._queue else LINGER_SECONDS
+            )
             self._is_asleep = False
-            if not is_urgent and self._queue:
-                self._gather()
-            while not self._wakes.empty():
-                self._wakes.get()
-            renewals = []
-            if monotonic() >= next_renewal:
-                renewals, next_renewal = self._renewals(), monotonic() + self._renewal_seconds
-            self._commit(renewals)
-        self._commit([])
-        self._end()
+            if is_due := monotonic() >= next_renewal:
+                self._queue += self._renewals()
+                next_renewal = monotonic() + self._renewal_seconds
+            oldest = self._oldest()
+            if oldest is not None and (is_urgent or is_due or oldest is waiting):
+                if (loop := self._latest_loop) is not None and loop.is_running():
+                    call_on(loop, partial(self._make_way, loop, self._last_commit, 0))
+                self._commit(Exception)
+            waiting, oldest = self._oldest(), None
+        self._is_asleep = True
+        self._commit(Exception)
 
-    def _gather(self) -> None:
-        ends = monotonic() + LINGER_SECONDS
-        while (left := ends - monotonic()) > 0 and not self._nap(left):
-            pass
+    def _make_way(self, loop: asyncio.AbstractEventLoop, last_commit: float, times: int) -> None:
+        """On the loop, until the next commit is through.
+
+        A loop that is never idle takes the GIL back before a waiting thread is awake. The commit would then
+        crawl, and keep other processes out of the database. So the loop stands aside for a moment.
+        """
+        if times and self._last_commit == last_commit:
+            sleep(_GAP_SECONDS)
+        if self._last_commit == last_commit:
+            # If that does not help, it is the database that is slow.
+            loop.call_later(LINGER_SECONDS * max(1, times - 3), self._make_way, loop, last_commit, times + 1)
+
+    def _oldest(self) -> object:
+        try:
+            return self._queue[0]
+        except IndexError:
+            return None
 
     def _nap(self, seconds: float) -> bool:
+        """Tells whether somebody is waiting."""
         try:
-            return self._wakes.get(timeout=max(0.0, seconds))
+            is_urgent = self._wakes.get(timeout=max(0.0, seconds))
         except Empty:
             return False
+        while not self._wakes.empty():
+            is_urgent |= self._wakes.get()
+        return is_urgent
 
-    def _end(self) -> None:
-        self._database.close()
-        self._has_ended = self._is_asleep = True
-        self._commit([])
+    def _commit(self, failures: type[Exception]) -> None:
+        """An exception that is not among the `failures` is an interrupt of the caller's own."""
+        with self._turn:
+            try:
+                self._committing_thread = get_ident()
+                items = self._queue.copy()
+                if operations := [item for item in items if not isinstance(item, _Notice)]:
+                    self._transact(operations, failures)
+                _deliver([item for item in items if isinstance(item, _Notice)])
+                for _ in items:
+                    self._queue.popleft()
+            finally:
+                self._committing_thread, self._last_commit = None, monotonic()
 
-    def _commit(self, operations: list[Operation]) -> None:
-        self._is_committing, notices = True, []
-        with suppress(IndexError):
-            for _ in range(len(self._queue)):
-                item = self._queue.popleft()
-                notices.append(item) if isinstance(item, _Notice) else operations.append(item)
-        if operations:
-            self._transact(operations)
-        self._is_committing = False
-        _deliver(notices)
-
-    def _transact(self, operations: list[Operation]) -> None:
+    def _transact(self, operations: list[Operation], failures: type[Exception]) -> None:
         is_synced = any(operation.must_be_synced for operation in operations)
-        changes: dict[bytes, Change]
         try:
             with self._database.transaction("write" if is_synced else "write unsynced") as tx:
                 changes = perform(tx, operations, self._cache, self._seal)
-        except Exception as error:
+        except failures as error:
             for operation in operations:
                 operation.settle(_own_copy(error))
             return

@@ -13,12 +13,19 @@ Mode = Literal["read", "write", "write unsynced"]
 class Transaction(ABC):
     """A statement has `?` for each parameter, and may have these: `{now}`, `{key}` and `{bytes}`."""
 
+    # Whether a write has the whole database to itself, and so need not lock any row.
+    is_alone = False
+
     @abstractmethod
     def execute(self, sql: str, *parameters: Any) -> list[Row]: ...
 
     @abstractmethod
     def execute_over(self, sql: str, rows: Sequence[Row], *parameters: Any) -> list[Row]:
         """`{rows}` is a table of `rows`, with `column1` and so on. It must come after any `?`."""
+
+    def select_over(self, sql: str, rows: Sequence[Row], width: int) -> list[Row]:
+        """`execute_over` for a query with `width` columns and no large values, in any order."""
+        return self.execute_over(sql, rows)
 
     @abstractmethod
     def table_names(self) -> set[str]:
@@ -37,6 +44,10 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def is_held_here(self) -> bool:
+        """Whether this thread is in a transaction that any other would have to wait for."""
+        return False
 
     def prepare(self) -> None:  # noqa: B027
         """Called once the database is known to be ours or empty."""

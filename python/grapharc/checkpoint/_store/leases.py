@@ -78,7 +78,7 @@ class StoredLease:
         self.on_stop(self.loss)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _OfLease:
     lease: StoredLease
     must_be_synced: bool = False
@@ -100,8 +100,11 @@ class Acquire(_OfLease):
         change.wants_head = True
         earlier = lease.leases.held.get((row.name, row.fence))
         is_free = not row.is_leased or (earlier is not None and earlier.has_ended)
-        if not is_free:
+        # The first commit of this may have been interrupted, and yet have been made.
+        self._has_succeeded = False
+        if not is_free and row.fence != lease.fence:
             row.is_asked_to_stop |= self._stops_holder
+            lease.fence = 0
         elif not lease.is_released:
             lease.fence = row.fence = max(row.fence + 1, row.now)
             row.is_asked_to_stop, self._has_succeeded = 0, True

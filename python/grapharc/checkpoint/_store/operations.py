@@ -1,5 +1,6 @@
 """What one transaction of the writer thread does for all the runs that are waiting on it."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -71,46 +72,59 @@ class WriteOrder:
                 on_error(error)
 
 
-@dataclass(slots=True)
 class Write:
-    thread: bytes
-    order: WriteOrder
-    records: Sequence[Record]
-    # What the records say of their checkpoint, if they say anything.
-    status: StoredStatus | None
-    # Other writes of the same order may share this dict, and go on adding to it.
-    blobs: Blobs
-    must_be_synced: bool = True
+    """Records of one thread, with the blobs that they need. More may be added once it is submitted."""
+
+    must_be_synced = True
+    is_queued = False
     _refusal: Exception | None = None
 
+    def __init__(self, thread: bytes, order: WriteOrder, blobs: Blobs) -> None:
+        self.thread = thread
+        self.order = order
+        # Each with what it says of its checkpoint, if anything. Its blobs are added before it is.
+        self.records: deque[tuple[Record, StoredStatus | None]] = deque()
+        self._blobs = blobs
+        # What a commit has begun on is kept until that is settled, since it may have to be tried again.
+        self._taken_records: list[tuple[Record, StoredStatus | None]] = []
+        self._taken_blobs: Blobs = {}
+
     def apply(self, change: Change) -> None:
-        row, fence = change.row, self.order.fence
+        row, fence, self.is_queued = change.row, self.order.fence, False
         self._refusal = self.order.error or (None if fence is None else fence.admits(row))
         if self._refusal is not None:
             return
-        while self.blobs:
-            name, blob = self.blobs.popitem()
-            if name not in change.known:
-                change.blobs[name] = blob
-        for record in self.records:
+        self._take()
+        change.blobs |= {name: blob for name, blob in self._taken_blobs.items() if name not in change.known}
+        for record, status in self._taken_records:
             revision = row.next_revision()
-            if record.slot == NEXT_SLOT:
-                record = record._replace(slot=NEXT_SLOT + revision.to_bytes(7))
-            change.records[record[:3]] = record
-            self._note_status(row, record)
+            slot = NEXT_SLOT + revision.to_bytes(7) if record.slot == NEXT_SLOT else record.slot
+            change.records[record.namespace, record.checkpoint, slot] = record
+            if not record.namespace and record.checkpoint >= row.head:
+                self._note_status(row, record, status)
         row.updated = row.now
 
-    def _note_status(self, row: ThreadRow, record: Record) -> None:
-        if record.namespace or record.checkpoint < row.head:
-            return
+    def _take(self) -> None:
+        """Each is copied before it is removed, so that an interrupt can at worst have it stored twice."""
+        records = self.records.copy()
+        self._taken_records += records
+        for _ in records:
+            self.records.popleft()
+        blobs = self._blobs.copy()
+        self._taken_blobs |= blobs
+        for name in blobs:
+            del self._blobs[name]
+
+    def _note_status(self, row: ThreadRow, record: Record, status: StoredStatus | None) -> None:
         # LangGraph may store a task's ending before the checkpoint that it belongs to.
-        if self.status is not None and (record.slot or record.checkpoint > row.head):
-            row.head, row.status = record.checkpoint, self.status
+        if status is not None and (record.slot or record.checkpoint > row.head):
+            row.head, row.status = record.checkpoint, status
         if self.order.fence is not None and row.status != "done":
             # This is what stays if the holder is killed.
             row.status = "failed"
 
     def settle(self, outcome: Change | Exception) -> None:
+        self._taken_records, self._taken_blobs = [], {}
         if error := outcome if isinstance(outcome, Exception) else self._refusal:
             self.order.fail(error)
         elif self.order.fence is not None and isinstance(outcome, Change):
@@ -127,7 +141,7 @@ def perform(
     for name, row in tables.lock_threads(tx, {operation.thread for operation in operations}).items():
         cached = cache.get(name)
         changes[name] = Change(row, cached.blobs if cached.revision == row.revision else {}, row.revision)
-    for operation in operations:
+    for operation in dict.fromkeys(operations):
         operation.apply(changes[operation.thread])
 
     insert(tx, changes.values(), seal)
@@ -147,6 +161,6 @@ def insert(tx: Transaction, changes: Iterable[Change], seal: Callable[[bytes], b
     for change in changes:
         number = change.row.number
         blobs += [(number, name, seal(blob)) for name, blob in change.blobs.items()]
-        records += [(number, *record) for record in change.records.values()]
+        records += [(number, *key, record.run, record.data) for key, record in change.records.items()]
     tables.insert_blobs(tx, blobs)
     tables.insert_records(tx, records)

@@ -1,5 +1,6 @@
 """A SQLite file, through one connection."""
 
+import json
 import os
 import sqlite3
 import time
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
-from threading import RLock
+from threading import RLock, get_ident
 from typing import Any
 
 from grapharc._errors import StoreError, StoreUnavailableError
@@ -19,7 +20,8 @@ _WORDS = {
     "key": "INTEGER PRIMARY KEY",
     "bytes": "BLOB",
 }
-# The module lets go of the GIL for each statement, so one of many rows is far quicker than many.
+# The module lets go of the GIL for each statement and each row of a result. Beside a busy event loop it
+# then waits 5 ms to get it back, with the database locked. So rows go in and come out many at a time.
 _ROWS_PER_STATEMENT = 256
 # A short log is overwritten in place, which syncs faster than a file that grows.
 _LOG_PAGES = 200
@@ -31,6 +33,8 @@ PRAGMA journal_size_limit = {_LOG_PAGES * 8192};
 
 
 class _Transaction(Transaction):
+    is_alone = True
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -45,8 +49,25 @@ class _Transaction(Transaction):
             found += self._connection.execute(statement, tuple(chain(parameters, *part))).fetchall()
         return found
 
+    def select_over(self, sql: str, rows: Sequence[Row], width: int) -> list[Row]:
+        if len(rows) == 1:
+            return self.execute_over(sql, rows)
+        return [
+            tuple(bytes.fromhex(cell[0]) if type(cell) is list else cell for cell in row)
+            for (packed,) in self.execute_over(_in_one_row(sql, width), rows)
+            for row in json.loads(packed)
+        ]
+
     def table_names(self) -> set[str]:
         return {name for (name,) in self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+@lru_cache(maxsize=16)
+def _in_one_row(query: str, width: int) -> str:
+    names = [f"c{number}" for number in range(width)]
+    cells = (f"iif(typeof({name}) = 'blob', json_array(hex({name})), {name})" for name in names)
+    row = f"json_array({', '.join(cells)})"
+    return f"WITH found({', '.join(names)}) AS ({query}) SELECT json_group_array({row}) FROM found"
 
 
 @lru_cache(maxsize=512)
@@ -67,6 +88,10 @@ class SqliteDatabase(Database):
         self._connection: sqlite3.Connection | None = None
         self._is_synced: bool | None = None
         self._is_closed = False
+        self._user: int | None = None
+
+    def is_held_here(self) -> bool:
+        return self._user == get_ident()
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -75,7 +100,11 @@ class SqliteDatabase(Database):
                 if self._is_closed:
                     raise StoreError(f"the saver on {self.name} is closed")
                 self._connection = self._connection or self._connect()
-                yield self._connection
+                try:
+                    self._user = get_ident()
+                    yield self._connection
+                finally:
+                    self._user = None
         except sqlite3.OperationalError as error:
             raise StoreUnavailableError(f"cannot use {self.name}: {error}") from error
         except sqlite3.Error as error:
@@ -97,7 +126,8 @@ class SqliteDatabase(Database):
     def transaction(self, mode: Mode) -> Iterator[Transaction]:
         with self._connected() as connection:
             # An interrupt may have kept the last one from ending.
-            connection.rollback()
+            if connection.in_transaction:
+                connection.rollback()
             if mode != "read" and self._is_synced != (is_synced := mode == "write"):
                 self._is_synced = None
                 connection.execute(f"PRAGMA synchronous = {'FULL' if is_synced else 'NORMAL'}")

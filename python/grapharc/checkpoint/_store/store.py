@@ -53,9 +53,7 @@ class Store:
         """A forked child has neither its parent's thread nor its leases."""
         self.cache, self.leases = BlobCache(), Leases(self._lease_seconds)
         interval = min(_LONGEST_RENEWAL_SECONDS, self._lease_seconds / 4)
-        self.committer = Committer(
-            self.database, self.cache, self.codec.seal_blob, self.leases.renewals, interval
-        )
+        self.committer = Committer(self.database, self.cache, self.codec.seal, self.leases.renewals, interval)
 
     def close(self) -> None:
         _open_stores.discard(self)
@@ -91,10 +89,11 @@ class Store:
     def load(self, head: Head, tx: Transaction | None) -> Loaded | None:
         """Without `tx` it is None if the cache lacks anything."""
         records = self.unsealed(head.records)
-        blobs = self.blobs_of(tx, head.number, records, self.cache.get(head.thread).blobs)
-        if blobs is None:
+        cached = self.cache.get(head.thread)
+        if (blobs := self.blobs_of(tx, head.number, records, cached.blobs)) is None:
             return None
-        self.cache.add(head.thread, blobs, since=head.revision, revision=head.revision)
+        is_known = tx is None and cached.revision == head.revision
+        self.cache.add(head.thread, {} if is_known else blobs, since=head.revision, revision=head.revision)
         return Loaded(records, blobs)
 
     def unsealed(self, records: Iterable[Record]) -> list[Record]:

@@ -39,6 +39,7 @@ CREATE TABLE grapharc_blobs (
     thread bigint NOT NULL, hash {bytes} NOT NULL, data {bytes} NOT NULL, UNIQUE (thread, hash)
 )
 """
+_SMALL_BLOB = 1 << 16
 _THREAD = "number, name, revision, updated, head, status, fence, expires, is_asked_to_stop"
 _RECORD = "r.namespace, r.checkpoint, r.slot, r.run, r.data"
 
@@ -101,13 +102,20 @@ def stored_secret(tx: Transaction) -> Row:
     return tx.execute("SELECT is_encrypted, secret FROM grapharc_store")[0]
 
 
-def lock_threads(tx: Transaction, names: Iterable[bytes]) -> dict[bytes, ThreadRow]:
+def lock_threads(tx: Transaction, names: Collection[bytes]) -> dict[bytes, ThreadRow]:
     """Their rows, made if need be. They are locked in order, so that two processes cannot deadlock."""
-    found = tx.execute_over(
-        "INSERT INTO grapharc_threads (name, head) SELECT column1, column2 FROM {rows} WHERE true "
-        f"ON CONFLICT (name) DO UPDATE SET fence = grapharc_threads.fence RETURNING {_THREAD}, {{now}}",
-        [(name, b"") for name in sorted(names)],
-    )
+    keys = [(name, b"") for name in sorted(names)]
+    insert = "INSERT INTO grapharc_threads (name, head) SELECT column1, column2 FROM {rows} WHERE true"
+    if tx.is_alone:
+        query = f"SELECT {_THREAD}, {{now}} FROM {{rows}} CROSS JOIN grapharc_threads WHERE name = column1"
+        if len(found := tx.select_over(query, keys, 10)) < len(keys):
+            tx.execute_over(f"{insert} ON CONFLICT DO NOTHING", keys)
+            found = tx.select_over(query, keys, 10)
+    else:
+        locking = (
+            f"ON CONFLICT (name) DO UPDATE SET fence = grapharc_threads.fence RETURNING {_THREAD}, {{now}}"
+        )
+        found = tx.execute_over(f"{insert} {locking}", keys)
     return {row[1]: ThreadRow(*row) for row in found}
 
 
@@ -153,12 +161,13 @@ def insert_blobs(tx: Transaction, rows: Sequence[tuple[int, bytes, bytes]]) -> N
 
 def latest_records(tx: Transaction, places: Sequence[tuple[int, bytes]]) -> dict[int, list[Record]]:
     """Those of the latest checkpoint in one namespace of each thread."""
-    found = tx.execute_over(
+    found = tx.select_over(
         f"SELECT r.thread, {_RECORD} FROM {{rows}} CROSS JOIN grapharc_records r "
         "WHERE r.thread = column1 AND r.namespace = column2 AND r.checkpoint = ("
         "SELECT checkpoint FROM grapharc_records WHERE thread = column1 AND namespace = column2 "
         "AND length(slot) = 0 ORDER BY checkpoint DESC LIMIT 1)",
         places,
+        6,
     )
     by_thread: dict[int, list[Record]] = {}
     for number, *record in found:
@@ -167,10 +176,11 @@ def latest_records(tx: Transaction, places: Sequence[tuple[int, bytes]]) -> dict
 
 
 def records_at(tx: Transaction, addresses: Sequence[Address]) -> dict[Address, list[Record]]:
-    found = tx.execute_over(
+    found = tx.select_over(
         f"SELECT r.thread, {_RECORD} FROM {{rows}} CROSS JOIN grapharc_records r "
         "WHERE r.thread = column1 AND r.namespace = column2 AND r.checkpoint = column3",
         addresses,
+        6,
     )
     by_address: dict[Address, list[Record]] = {}
     for row in found:
@@ -203,12 +213,15 @@ def threads_of_runs(tx: Transaction, runs: Iterable[bytes]) -> set[bytes]:
     return {name for (name,) in found}
 
 
-def blobs_named(tx: Transaction, thread: int, hashes: Iterable[bytes]) -> list[Row]:
-    return tx.execute_over(
-        "SELECT hash, data FROM grapharc_blobs WHERE thread = ? AND hash IN (SELECT column1 FROM {rows})",
-        [(name,) for name in hashes],
-        thread,
+def blobs_named(tx: Transaction, thread: int, hashes: Sequence[bytes]) -> list[Row]:
+    query = (
+        "SELECT hash, data FROM {rows} CROSS JOIN grapharc_blobs WHERE thread = column1 AND hash = column2"
     )
+    keys = [(thread, name) for name in hashes]
+    found = tx.select_over(f"{query} AND length(data) <= {_SMALL_BLOB}", keys, 2)
+    if len(found) < len(keys):
+        found += tx.execute_over(f"{query} AND length(data) > {_SMALL_BLOB}", keys)
+    return found
 
 
 def delete_checkpoints(tx: Transaction, doomed: Iterable[Address]) -> None:

@@ -68,9 +68,6 @@ class Codec:
         except Exception as error:
             raise DamagedRow(f"a row cannot be decoded ({type(error).__name__}: {error})") from error
 
-    def seal_row(self, row: bytes) -> bytes:
-        return self.seal_blob(row + blob_hash(self._key, row)[:_CHECKSUM_SIZE])
-
     def open_row(self, stored: bytes) -> bytes:
         data = decrypt(self._cipher, stored)
         row = data[:-_CHECKSUM_SIZE]
@@ -78,8 +75,8 @@ class Codec:
             raise DamagedRow("a row does not match its checksum")
         return row
 
-    def seal_blob(self, blob: bytes) -> bytes:
-        return encrypt(self._cipher, blob)
+    def seal(self, row_or_blob: bytes) -> bytes:
+        return encrypt(self._cipher, row_or_blob)
 
     def open_blob(self, name: bytes, stored: bytes) -> bytes:
         blob = decrypt(self._cipher, stored)
@@ -109,7 +106,10 @@ def error_as_text(value: Any) -> Any:
 def encrypt(cipher: CipherProtocol | None, data: bytes) -> bytes:
     if cipher is None:
         return data
-    name, encrypted = cipher.encrypt(data)
+    try:
+        name, encrypted = cipher.encrypt(data)
+    except Exception as error:
+        raise StoreError(f"the cipher has failed ({type(error).__name__}: {error})") from error
     return b"%s\0%s" % (name.encode(), encrypted)
 
 

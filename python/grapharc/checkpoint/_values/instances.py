@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
@@ -67,8 +67,7 @@ def _with_defaults(cls: type[BaseModel], private: Attributes | None) -> Attribut
 
 
 def attributes_of(instance: Any) -> Attributes:
-    cls = type(instance)
-    slots = (name for base in reversed(cls.__mro__) for name in vars(base) if _is_slot(base, name))
+    slots = _slots_of(type(instance))  # type: ignore[arg-type]
     in_slots = {name: getattr(instance, name) for name in slots if hasattr(instance, name)}
     found = in_slots | _own_dict(instance)
     # `Box[int](1)` leaves this behind. It is no part of the value.
@@ -114,6 +113,11 @@ def _own_dict(instance: Any) -> Attributes:
         for name, value in getattr(instance, "__dict__", {}).items()
         if not isinstance(getattr(cls, name, None), cached_property)
     }
+
+
+@lru_cache(maxsize=4096)
+def _slots_of(cls: type) -> list[str]:
+    return [name for base in reversed(cls.__mro__) for name in vars(base) if _is_slot(base, name)]
 
 
 def _is_slot(cls: type, name: str) -> bool:

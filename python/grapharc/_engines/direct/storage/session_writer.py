@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from grapharc._savers.writer import InlineWriter, Operation, Watch, awaited_mark, blocking_mark
+from grapharc._savers.writer import InlineWriter, Operation, Patience, Watch, awaited_mark, blocking_mark
+from grapharc._waits import Signal
 from grapharc.checkpoint._session import Session
 
 
@@ -39,7 +40,19 @@ class SessionWriter(InlineWriter):
             raise error
 
     def mark(self) -> Callable[..., Any]:
-        return blocking_mark(self._notify) if self._loop is None else awaited_mark(self._loop, self._notify)
+        if self._loop is not None:
+            return awaited_mark(self._loop, self._notify)
+        reached = Signal()
+        self._notify(reached.set, is_urgent=False)
+
+        def wait(patience: Patience) -> bool:
+            if patience is not None:
+                return reached.is_set or blocking_mark(self._notify)(patience)
+            if not reached.is_set:
+                self._saver.commit_here()
+            return True
+
+        return wait
 
     def finish(self, *, has_failed: bool) -> None:
         self._saver.finish(has_failed=has_failed or self.error is not None)
