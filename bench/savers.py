@@ -20,24 +20,12 @@ from grapharc import GraphARCState
 from grapharc.bench import services, streams
 from grapharc.bench.names import ENGINES
 from grapharc.bench.plain_langgraph import PlainBuilder
-from grapharc.bench.storage import RunAsync, Storage
+from grapharc.bench.storage import RunAsync, Storage, in_our_saver
 from grapharc.bench.workloads import Job, Setting, dict_fan_out, tiny_loop
-from grapharc.checkpoint import open_saver
 
 
 class DeltaConversation(GraphARCState):
     messages: Annotated[list[AnyMessage], DeltaChannel(_messages_delta_reducer)] = []
-
-
-def ours(url: str | None, folder: Path, resources: ExitStack, run_async: RunAsync | None) -> Storage:
-    # The second sees only what the first has committed.
-    saver, reader = (resources.enter_context(open_saver(url or folder / "threads.db")) for _ in range(2))
-
-    def owners() -> list[str]:
-        threads = [thread.thread_id for thread in reader.list_threads()]
-        return [name for name in threads for _ in range(reader.show_thread(name).checkpoints)]
-
-    return Storage(saver, reader, owners)
 
 
 def stock_postgres(url: str, folder: Path, resources: ExitStack, run_async: RunAsync) -> Storage:
@@ -71,7 +59,7 @@ WORKLOADS: dict[str, Callable[..., Job]] = {
 
 def build(workload: str, contender: str, setting: Setting, url: str | None) -> Job:
     if contender in ENGINES:
-        return WORKLOADS[workload](replace(setting, open_storage=partial(ours, url)))
+        return WORKLOADS[workload](replace(setting, open_storage=partial(in_our_saver, url)))
     setting = replace(setting, builder=PlainBuilder)
     if url is not None:
         setting = replace(setting, open_storage=partial(stock_postgres, url))

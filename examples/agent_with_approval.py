@@ -9,11 +9,11 @@ from typing import Annotated
 
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.tools import tool
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph.message import add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
 
 from grapharc import END, START, Budget, Command, CompiledGraphARC, GraphARC, GraphARCState, interrupt
+from grapharc.checkpoint import open_saver
 from grapharc.testing import ScriptedChatModel
 
 refunded: list[str] = []
@@ -84,7 +84,7 @@ if __name__ == "__main__":
     parser.add_argument("database")
     parser.add_argument("verdict", nargs="?", choices=["yes", "no"], default="yes")
     arguments = parser.parse_args()
-    with SqliteSaver.from_conn_string(arguments.database) as saver:
+    with open_saver(arguments.database) as saver:
         compiled = agent.compile(saver)
         if arguments.action == "ask":
             ask(compiled)

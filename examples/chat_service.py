@@ -13,7 +13,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
-from weakref import WeakValueDictionary
 
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.responses import StreamingResponse
@@ -22,12 +21,12 @@ from langchain_core.messages import AIMessage, AIMessageChunk, AnyMessage, BaseM
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph.message import add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import BaseModel
 
 from grapharc import END, START, Budget, Command, CompiledGraphARC, GraphARC, GraphARCState, interrupt
+from grapharc.checkpoint import ThreadBusyError, open_saver
 from grapharc.observe.trace import TraceRecorder
 from grapharc.testing import ScriptedChatModel
 
@@ -98,37 +97,42 @@ def event(name: str, **data: object) -> str:
 
 
 async def as_events(chunks: AsyncIterator[Any]) -> AsyncIterator[str]:
-    async for mode, chunk in chunks:
-        if mode == "messages":
-            message, _ = chunk
-            if message.text:
-                yield event("token" if isinstance(message, AIMessage) else "tool", text=message.text)
-        else:
-            for question in chunk.get("__interrupt__", ()):
-                yield event("question", id=question.id, text=question.value)
+    try:
+        async for mode, chunk in chunks:
+            if mode == "messages":
+                message, _ = chunk
+                if message.text:
+                    yield event("token" if isinstance(message, AIMessage) else "tool", text=message.text)
+            else:
+                for question in chunk.get("__interrupt__", ()):
+                    yield event("question", id=question.id, text=question.value)
+    except ThreadBusyError as error:
+        yield event("busy", text=str(error))
     # A stream that ends without this was cut short.
     yield event("done")
 
 
 def create_app(model: BaseChatModel, folder: Path) -> FastAPI:
     graph: CompiledGraphARC
-    locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         nonlocal graph
-        async with AsyncSqliteSaver.from_conn_string(str(folder / "threads.db")) as saver:
+        async with open_saver(folder / "threads.db") as saver:
             graph = build_agent(model, TraceRecorder(folder / "trace.jsonl")).compile(saver)
             yield
 
-    async def take_turn(thread_id: str) -> AsyncIterator[AsyncExitStack]:
+    async def take_turn() -> AsyncIterator[AsyncExitStack]:
         """Lasts until the response is over, from FastAPI 0.118 on."""
-        # Without the lock, a double click would refund twice.
-        async with locks.setdefault(thread_id, asyncio.Lock()), AsyncExitStack() as turn:
+        async with AsyncExitStack() as turn:
             yield turn
 
     def reply(turn: AsyncExitStack, thread_id: str, given: object) -> StreamingResponse:
-        chunks = graph.astream(given, thread_id=thread_id, stream_mode=["messages", "updates"])
+        # Of two clicks on "approve", the second waits, and then finds its question answered.
+        on_busy = "wait" if isinstance(given, Command) else "reject"
+        chunks = graph.astream(
+            given, thread_id=thread_id, stream_mode=["messages", "updates"], on_busy=on_busy
+        )
         # Starlette does not close a stream whose client leaves during a send. Closing stops the run.
         turn.push_async_callback(chunks.aclose)
         return StreamingResponse(as_events(chunks), media_type="text/event-stream")

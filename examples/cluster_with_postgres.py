@@ -13,9 +13,9 @@ from math import isqrt
 from typing import Annotated
 
 from distributed import Client
-from langgraph.checkpoint.postgres import PostgresSaver
 
 from grapharc import START, Budget, Command, GraphARC, GraphARCState, RetryPolicy, interrupt
+from grapharc.checkpoint import open_saver
 
 SLICE = 25_000
 
@@ -57,8 +57,7 @@ def main() -> None:
     parser.add_argument("--scheduler", help="the address of a Dask cluster; by default a local one starts")
     options = parser.parse_args()
 
-    with PostgresSaver.from_conn_string(options.database) as saver:
-        saver.setup()
+    with open_saver(options.database) as saver:
         if options.step == "approve":
             # The counts are saved, so this process needs no cluster.
             result = build().compile(saver).invoke(Command(resume=True), thread_id=options.thread)

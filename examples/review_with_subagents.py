@@ -5,9 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from langgraph.checkpoint.sqlite import SqliteSaver
-
 from grapharc import START, Budget, GraphARC, GraphARCState
+from grapharc.checkpoint import open_saver
 from grapharc.testing import ScriptedChatModel
 
 REPLIES = {
@@ -52,15 +51,15 @@ reviewer.add_fanout_edge(START, lambda review: [("find", file) for file in revie
 
 
 def main(folder: Path) -> None:
-    database = str(folder / "threads.db")
-    with SqliteSaver.from_conn_string(database) as saver:
+    database = folder / "threads.db"
+    with open_saver(database) as saver:
         try:
             reviewer.compile(saver).invoke({"files": list(REPLIES)}, thread_id="review-1")
         except ConnectionError as error:
             print(f"crashed: {error}")
 
     # The database is all that a new process would need.
-    with SqliteSaver.from_conn_string(database) as saver:
+    with open_saver(database) as saver:
         result = reviewer.compile(saver).invoke(None, thread_id="review-1")
 
     print(*result["findings"], sep="\n")

@@ -3,15 +3,18 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import traces
 from grapharc import _core
-from grapharc.bench import primitives
+from grapharc.bench import primitives, services
 from grapharc.bench.names import CORE
+from grapharc.bench.storage import in_our_saver
 from grapharc.bench.workloads import WORKLOADS, Job, Setting, nested_dict
 
 ROUNDS = 3
@@ -33,13 +36,14 @@ def _jobs(setting: Setting, awaited: Setting) -> Iterator[Job]:
     for name in GRAPHS:
         yield WORKLOADS[name](setting)
         yield WORKLOADS[name](awaited)
+    yield services.long_thread(replace(setting, open_storage=partial(in_our_saver, None)), turns=30)
     yield traces.write_events(setting)
     yield traces.summarize_large_file(setting)
 
 
 def train() -> None:
-    with TemporaryDirectory() as scratch, asyncio.Runner() as runner:
-        setting = Setting(Path(scratch))
+    with TemporaryDirectory() as scratch, asyncio.Runner() as runner, ExitStack() as resources:
+        setting = Setting(Path(scratch), resources=resources)
         for job in _jobs(setting, replace(setting, run_async=runner.run)):
             for _ in range(ROUNDS):
                 if not job.check(job.run()):

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from grapharc.checkpoint import open_saver
 from grapharc.observe.trace import TraceRecorder
 from tests.support.drivers import Driver
 
@@ -54,10 +55,13 @@ def trace(tmp_path):
     return TraceRecorder(tmp_path / "trace.jsonl")
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(params=["memory", "sqlite", "ours"])
 def saver(request, tmp_path):
     if request.param == "memory":
         yield InMemorySaver()
+    elif request.param == "ours":
+        with open_saver(":memory:") as saver:
+            yield saver
     else:
         with closing(sqlite3.connect(tmp_path / "threads.db", check_same_thread=False)) as connection:
             yield SqliteSaver(connection)

@@ -1,8 +1,8 @@
 import sys
 
 import pytest
-from langgraph.checkpoint.sqlite import SqliteSaver
 
+from grapharc.checkpoint import open_saver
 from grapharc.cli.main import main
 from grapharc.examples import word_count
 from grapharc.observe.trace import load_events
@@ -22,7 +22,7 @@ def test_it_counts_words_however_the_files_were_saved(tmp_path, cli):
     assert result["skipped"] == [f"{folder / 'wide.txt'}: not UTF-8 text"]
     ended = [event.node for event in load_events(result["trace"], result["run_id"]) if event.phase == "end"]
     assert ended == ["find", "count", "count", "count", "combine"]
-    with SqliteSaver.from_conn_string(result["checkpoints"]) as saver:
+    with open_saver(result["checkpoints"]) as saver:
         stored = word_count.build(None, saver).get_state(result["run_id"])
     assert (result["engine"], stored.values["total_words"]) == ("direct", 5)
 

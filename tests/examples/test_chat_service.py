@@ -8,9 +8,9 @@ from contextlib import aclosing, asynccontextmanager
 import httpx
 import pytest
 import uvicorn
-from langgraph.checkpoint.sqlite import SqliteSaver
 
 from examples import chat_service
+from grapharc.checkpoint import open_saver
 from grapharc.observe.trace import TraceRecorder
 from tests.support.graphs import assert_every_start_ends_once, endings
 
@@ -102,7 +102,7 @@ class Service:
         return {"question_id": question["id"], "approved": True}
 
     def stored(self):
-        with SqliteSaver.from_conn_string(str(self.folder / "threads.db")) as saver:
+        with open_saver(self.folder / "threads.db") as saver:
             graph = chat_service.build_agent(chat_service.StandInModel(), self.trace).compile(saver)
             state = graph.get_state("1")
         return [message.text for message in state.values["messages"]], state.next
@@ -185,7 +185,8 @@ def test_an_answer_sent_twice_at_once_refunds_once(service, serve):
     async def _():
         answer = await service.ask()
         responses = await asyncio.gather(*(service.client.post("1/answers", json=answer) for _ in "ab"))
-        assert sorted(response.status_code for response in responses) == [200, 409]
+        refused = [one.status_code == 409 or one.text.startswith("event: busy") for one in responses]
+        assert sorted(refused) == [False, True]
 
     assert chat_service.refunded == ["A-17"]
 

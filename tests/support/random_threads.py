@@ -20,6 +20,7 @@ from langgraph.graph import StateGraph
 
 from grapharc import START, Budget, Command, GraphARC, Send, interrupt
 from grapharc._engines.direct.scheduler import Scheduler
+from grapharc.checkpoint import open_saver
 from tests.support.random_graphs import GraphSpec, State, build, graph_specs, rarely
 from tests.support.streams import RunRecorder
 
@@ -69,7 +70,7 @@ class ThreadSpec:
     roles: dict[str, str | None]
     flaky_routers: list[str]
     pauses: dict[str, Any]
-    sqlite: bool
+    saver: str
     calls: list[Call]
     # Which engine a world that changes engines starts on.
     first_engine: int
@@ -97,7 +98,7 @@ def thread_specs(draw, more_roles=()):
         roles=roles,
         flaky_routers=draw(rarely(st.lists(st.sampled_from([START, *names]), max_size=3), [], 3)),
         pauses=draw(rarely(pauses, {}, 5)),
-        sqlite=draw(st.booleans()),
+        saver=draw(st.sampled_from(["memory", "sqlite", "ours"])),
         calls=[
             call(kind)
             for kind in [draw(rarely(st.sampled_from(["command", "update"]), "input", 8)), *draw(kinds)]
@@ -152,7 +153,9 @@ class World:
             mock.patch.object(NamedBarrierValue, "checkpoint", lambda join: set(join.seen))
         )
         self.saver = InMemorySaver()
-        if spec.sqlite:
+        if spec.saver == "ours":
+            self.saver = resources.enter_context(open_saver(":memory:"))
+        elif spec.saver == "sqlite":
             connection = resources.enter_context(
                 closing(sqlite3.connect(":memory:", check_same_thread=False))
             )
@@ -351,7 +354,9 @@ def _sorted(value):
 def _steps(versions):
     """Versions without their random part."""
     return sorted(
-        (key, _steps(one) if isinstance(one, dict) else int(one[:32])) for key, one in versions.items() if one
+        (key, _steps(one) if isinstance(one, dict) else int(str(one)[:32]))
+        for key, one in versions.items()
+        if one
     )
 
 

@@ -76,3 +76,17 @@ def in_sqlite(folder: Path, resources: ExitStack, run_async: RunAsync | None) ->
         reader,
         lambda: [name for (name,) in reader.conn.execute("SELECT thread_id FROM checkpoints")],
     )
+
+
+def in_our_saver(url: str | None, folder: Path, resources: ExitStack, run_async: RunAsync | None) -> Storage:
+    # Late, because 0.1.7 imports this module too.
+    from grapharc.checkpoint import open_saver
+
+    # The second sees only what the first has committed.
+    saver, reader = (resources.enter_context(open_saver(url or folder / "threads.db")) for _ in range(2))
+
+    def owners() -> list[str]:
+        shown = (reader.show_thread(thread.thread_id) for thread in reader.list_threads())
+        return [thread.thread_id for thread in shown if thread for _ in range(thread.checkpoints)]
+
+    return Storage(saver, reader, owners)

@@ -43,6 +43,7 @@ def open_saver(
     cipher: CipherProtocol | None = None,
     timeout: float = 10.0,
     lease_seconds: float = 10.0,
+    create: bool = True,
 ) -> Saver:
     """Open the SQLite file or the `postgresql://` URL `target`, and set up its tables if it has none.
 
@@ -50,6 +51,7 @@ def open_saver(
     - `cipher` encrypts all values and metadata. A store keeps the cipher, or none, that it was made with.
     - `timeout` is how long to wait for a database that is locked or does not answer.
     - `lease_seconds` is how long a thread stays taken after its run's process was killed.
+    - With `create=False`, a store that does not exist yet is an error.
     """
     for name, seconds in (("timeout", timeout), ("lease_seconds", lease_seconds)):
         if not (isinstance(seconds, int | float) and 0 < seconds <= _LONGEST_SECONDS):
@@ -61,4 +63,6 @@ def open_saver(
         )
     classes = Classes(allow or ())
     kind = _targets.postgres().PostgresDatabase if _targets.is_postgres(target) else SqliteDatabase
-    return Saver(Store(kind(os.fspath(target), timeout), classes, cipher, lease_seconds))
+    if kind is SqliteDatabase and not (create or os.path.exists(target)):
+        raise StoreError(f"no such file: {os.fspath(target)}")
+    return Saver(Store(kind(os.fspath(target), timeout), classes, cipher, lease_seconds, create=create))

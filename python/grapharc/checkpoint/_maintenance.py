@@ -14,6 +14,7 @@ from grapharc.checkpoint._store import tables
 from grapharc.checkpoint._store.database import Transaction
 from grapharc.checkpoint._store.store import Store
 from grapharc.checkpoint._store.tables import ThreadRow
+from grapharc.checkpoint._threads import ThreadInfo, updated_at
 
 _T = TypeVar("_T")
 Work = Callable[[Transaction, ThreadRow], _T]
@@ -37,7 +38,7 @@ class Maintenance:
             holder.leave()
         return result
 
-    def prune(self, thread_ids: Sequence[str], strategy: str, keep: int) -> Waits[None]:
+    def prune(self, thread_ids: Sequence[str | ThreadInfo], strategy: str, keep: int) -> Waits[None]:
         if strategy not in ("keep_latest", "delete"):
             raise ValueError(f"strategy must be 'keep_latest' or 'delete', got {quote(strategy)}")
         if not isinstance(keep, int) or keep < 1:
@@ -56,9 +57,12 @@ class Maintenance:
         keeping = partial(_pruning.keep_only, self._store, _pruning.of_other_runs(runs))
         yield from self._deleting(threads, keeping)
 
-    def _deleting(self, thread_ids: Iterable[str], work: Work[Any]) -> Waits[None]:
-        for thread_id in thread_ids:
-            yield from self.alone(thread_id, work)
+    def _deleting(self, threads: Iterable[str | ThreadInfo], work: Work[Any]) -> Waits[None]:
+        for thread in threads:
+            if isinstance(thread, ThreadInfo):
+                yield from self.alone(thread.thread_id, partial(_if_unchanged, thread, work))
+            else:
+                yield from self.alone(thread, work)
         yield on_thread(self._store.database.release_space)
 
     def copy(self, source_id: str, target_id: str) -> Waits[None]:
@@ -75,7 +79,12 @@ class Maintenance:
         return self.alone(target_id, work, as_key(source_id))
 
 
-def _listed(ids: Sequence[str]) -> Sequence[str]:
+def _if_unchanged(listed: ThreadInfo, work: Work[Any], tx: Transaction, row: ThreadRow) -> None:
+    if updated_at(row) == listed.updated_at:
+        work(tx, row)
+
+
+def _listed(ids: Sequence[_T]) -> Sequence[_T]:
     if isinstance(ids, str):
         raise TypeError(f"expected a list of ids, got the string {quote(ids)}")
     return ids

@@ -225,18 +225,21 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
 
     def prune(
         self,
-        thread_ids: Sequence[str],
+        thread_ids: Sequence[str | ThreadInfo],
         *,
         strategy: str = "keep_latest",
         keep: int = 1,
         busy_timeout: float = BUSY_TIMEOUT,
     ) -> None:
-        """Delete all but each thread's latest `keep` checkpoints, and what those need."""
+        """Delete all but each thread's latest `keep` checkpoints, and what those need. Or `"delete"` all.
+
+        A `ThreadInfo` stands for its thread only if that has not been written since it was listed.
+        """
         drive(self._maintenance(busy_timeout).prune(thread_ids, strategy, keep))
 
     async def aprune(
         self,
-        thread_ids: Sequence[str],
+        thread_ids: Sequence[str | ThreadInfo],
         *,
         strategy: str = "keep_latest",
         keep: int = 1,

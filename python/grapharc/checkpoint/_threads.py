@@ -73,7 +73,11 @@ def _status(row: ThreadRow) -> Status:
 
 
 def _summary(row: ThreadRow) -> tuple[str, Status, datetime]:
-    return as_text(row.name), _status(row), datetime.fromtimestamp((row.updated or row.now) / 1e6, UTC)
+    return as_text(row.name), _status(row), updated_at(row)
+
+
+def updated_at(row: ThreadRow) -> datetime:
+    return datetime.fromtimestamp((row.updated or row.now) / 1e6, UTC)
 
 
 def describe_thread(store: Store, thread: bytes) -> ThreadDetails | None:

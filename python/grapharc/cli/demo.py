@@ -22,10 +22,7 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
 def _demo(arguments: Namespace) -> Answer:
     if not arguments.folder.is_dir():
         raise CommandError(f"no such folder: {arguments.folder}")
-    import sqlite3
-
-    from langgraph.checkpoint.sqlite import SqliteSaver
-
+    from grapharc.checkpoint import StoreError, open_saver
     from grapharc.cli.run_trace import new_trace_path
     from grapharc.examples import word_count
     from grapharc.observe.trace import TraceRecorder
@@ -35,11 +32,13 @@ def _demo(arguments: Namespace) -> Answer:
     try:
         trace = TraceRecorder(path)
         # A trace that is a pipe or a device has no folder of its own.
-        threads = ":memory:" if path.exists() and not path.is_file() else str(path.with_name("threads.db"))
-        with SqliteSaver.from_conn_string(threads) as saver:
+        threads = (
+            ":memory:" if path.exists() and not path.is_file() else str(path.with_name("demo-threads.db"))
+        )
+        with open_saver(threads) as saver:
             graph = word_count.build(trace, saver)
             survey = word_count.Survey(**run_graph(graph, {"folder": str(arguments.folder)}))
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, StoreError) as error:
         raise CommandError(str(error)) from error
     except grapharc.BudgetExceeded as error:
         raise CommandError(f"the folder is too large for the demo's budget: {error}", exit_code=1) from error

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from grapharc import __version__
 from grapharc._core import BUILD_PROFILE
-from grapharc.cli import approve, bench, demo, init_cmd, planning, traces
+from grapharc.cli import approve, bench, demo, init_cmd, planning, threads, traces
 from grapharc.cli.output import CommandError, show, show_error
 
 # What a shell reports for SIGINT and SIGPIPE.
@@ -37,7 +37,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="grapharc", description="Plan and run agent graphs, and read their traces."
+        prog="grapharc", description="Plan and run agent graphs, and read their traces and threads."
     )
     parser.add_argument("--version", action="version", version=f"grapharc {__version__} ({BUILD_PROFILE})")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -54,4 +54,5 @@ def _parser() -> argparse.ArgumentParser:
     demo.register(add_command)
     bench.register(add_command)
     traces.register(add_command)
+    threads.register(add_command)
     return parser

@@ -35,10 +35,16 @@ class Loaded(NamedTuple):
 
 class Store:
     def __init__(
-        self, database: Database, classes: Classes, cipher: CipherProtocol | None, lease_seconds: float
+        self,
+        database: Database,
+        classes: Classes,
+        cipher: CipherProtocol | None,
+        lease_seconds: float,
+        *,
+        create: bool,
     ) -> None:
         try:
-            key = _open(database, cipher)
+            key = _open(database, cipher, create)
         except BaseException:
             database.close()
             raise
@@ -104,7 +110,7 @@ class Store:
     ) -> Blobs | None:
         found: Blobs = {}
         rows = [record.data for record in records]
-        while missing := follow_references(rows, known, found):
+        while missing := _missing(rows, known, found):
             if tx is None:
                 return None
             stored = tables.blobs_named(tx, thread, missing)
@@ -127,10 +133,19 @@ class Store:
         return result
 
 
-def _open(database: Database, cipher: CipherProtocol | None) -> bytes:
+def _missing(rows: list[bytes], known: Blobs, found: Blobs) -> list[bytes]:
+    try:
+        return follow_references(rows, known, found)
+    except ValueError as error:
+        raise DamagedRow(str(error)) from error
+
+
+def _open(database: Database, cipher: CipherProtocol | None, create: bool) -> bytes:
     """The store's key. Nothing is written to a database that is someone else's, or of a newer format."""
     with database.transaction("read") as tx:
         key = _stored_key(tx, database.name, cipher)
+    if key is None and not create:
+        raise StoreError(f"{database.name} holds no store of this saver")
     database.prepare()
     if key is None:
         with database.transaction("write") as tx:
