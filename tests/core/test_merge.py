@@ -5,8 +5,11 @@ from functools import reduce
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessageChunk, HumanMessage, RemoveMessage
+from langgraph.graph.message import add_messages
 
 from grapharc._core import fold
+from grapharc._state.reducers import merge
 
 small = st.integers(0, 5) | st.booleans()
 OPERANDS = [
@@ -48,3 +51,24 @@ def test_operands_that_do_not_add_raise_as_they_would_alone():
 
 def test_any_other_reducer_is_called_in_order():
     assert fold(lambda old, new: f"({old}{new})", "a", ["b", "c"]) == "((ab)c)"
+
+
+MESSAGES = st.builds(
+    lambda kind, name: RemoveMessage(name or "x") if kind is RemoveMessage else kind("text", id=name),
+    st.sampled_from([HumanMessage] * 6 + [AIMessageChunk, RemoveMessage]),
+    st.sampled_from([None, *"abcdefghijklmnop"]),
+)
+
+
+@given(st.lists(MESSAGES, max_size=5), st.lists(st.lists(MESSAGES, max_size=2), min_size=1, max_size=3))
+def test_messages_merge_as_in_langgraph_and_stored_ones_are_not_edited(stored, writes):
+    def outcome(merging):
+        try:
+            return [(type(one), one.id if len(one.id) == 1 else "new") for one in merging()]
+        except ValueError as error:
+            return str(error)
+
+    before, *others = map(copy.deepcopy, [stored, stored, writes])
+    expected = outcome(lambda: reduce(add_messages, others[1], others[0]))
+    assert outcome(lambda: merge(add_messages, stored, writes)) == expected
+    assert stored == before

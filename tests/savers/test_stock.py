@@ -1,5 +1,6 @@
 from typing import Annotated
 
+import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -14,6 +15,7 @@ class Chat(GraphARCState):
     messages: Annotated[list, add_messages] = []
 
 
+@pytest.mark.parametrize("saver", ["memory", "sqlite"], indirect=True)
 def test_the_stored_bytes_are_the_same(saver):
     values = {"mixed": [HumanMessage("a"), {"plain": (1,)}, AIMessage("b")], "other": [1]}
     ItemEncoder.of(saver).encode(encoded := dict(values), values)

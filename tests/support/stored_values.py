@@ -161,7 +161,11 @@ SAMPLES = {
     "messages": [
         HumanMessage([{"type": "text", "text": "hi"}], id="1"),
         AIMessage("x" * 3000, tool_calls=[_CALL], id="2", unknown="kept"),
-        *(ToolMessage("", tool_call_id="c1", artifact=Point(1)), AIMessageChunk("a"), RemoveMessage("1")),
+        *(
+            ToolMessage("", tool_call_id="c1", artifact=Point(1), id="3"),
+            AIMessageChunk("a", id="4"),
+            RemoveMessage("1"),
+        ),
         *(AIMessage("text").text, Document("page", metadata={"at": (1, 2)})),
     ],
     "LangGraph's": [

@@ -114,7 +114,7 @@ class Launcher(OurGraph):
         except BaseException as error:
             yield from holder.give_up(error)
             raise
-        run.holder = holder
+        run.holder, holder.start = holder, (yield from engine.stored_checkpoint())
         return LockedEngine(engine, holder), run, checked
 
     def _starting(self, call: _Call, saver: Any, given: Any) -> Waits[Opened]:
@@ -127,17 +127,16 @@ class Launcher(OurGraph):
                 began = meter.elapsed_seconds
                 last_step, last_attempt = yield on_thread(recorder.thread_summary, thread)
                 meter.credit_seconds(meter.elapsed_seconds - began)
-        while True:
+        resumes = given is None or isinstance(given, Command)
+        for is_migrated in (False, True):
             engine = yield from self.engines.for_call(
                 arc.name, options, call.thread_id, meter, saver, is_new=not thread
             )
             if saver is None or (saved := (yield from engine.stored_checkpoint())) is None:
                 break
-            found = Found(saver, call.thread_id, saved, bool(_addressed(options)), meter)
-            resumes = given is None or isinstance(given, Command)
-            if (
-                upgraded := (yield from self._threads.upgrade.apply(self._graph, found, resumes=resumes))
-            ) is None:
+            found = Found(saver, call.thread_id, saved, bool(_addressed(options)), is_migrated, meter)
+            upgraded = yield from self._threads.upgrade.apply(self._graph, found, resumes=resumes)
+            if upgraded is None:
                 break
             options = options._replace(checkpoint_id=upgraded) if found.is_addressed else options
         checked = yield from self._checked(engine, options, thread, given)

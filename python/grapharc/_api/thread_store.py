@@ -82,8 +82,10 @@ class ThreadStore:
     ) -> Waits[RunnableConfig]:
         graph, thread_id, checkpoint_id, saved = self._graph, request.thread_id, request.checkpoint_id, None
         is_stored = isinstance(saver, BaseCheckpointSaver)
-        while is_stored and (saved := (yield from read_checkpoint(saver, thread_id, checkpoint_id, None))):
-            found = Found(saver, thread_id, saved, bool(checkpoint_id))
+        for is_migrated in (False, True) if is_stored else ():
+            if (saved := (yield from read_checkpoint(saver, thread_id, checkpoint_id, None))) is None:
+                break
+            found = Found(saver, thread_id, saved, bool(checkpoint_id), is_migrated)
             if (upgraded := (yield from self.upgrade.apply(graph, found, resumes=False))) is None:
                 break
             checkpoint_id = checkpoint_id and upgraded

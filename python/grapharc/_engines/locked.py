@@ -45,6 +45,7 @@ class LockedEngine:
         try:
             holder.run_until_stopped(partial(_halt, run))
             result, has_failed = self._engine.invoke(run, given), False
+            holder.has_returned = holder.error is None
         finally:
             drive(holder.release(has_failed=has_failed))
         # To LangGraph, the tasks that were turned away look like a pause.
@@ -56,6 +57,7 @@ class LockedEngine:
         try:
             holder.run_until_stopped(partial(self._interrupt, run, None))
             result, has_failed = await self._engine.ainvoke(run, given), False
+            holder.has_returned = holder.error is None
         except asyncio.CancelledError:
             self._raise_own_cancellation()
             raise
@@ -82,6 +84,7 @@ class LockedEngine:
                 holder.is_suspended = False
                 holder.note_caller()
             has_failed = holder.error is not None
+            holder.has_returned = not has_failed
         except GeneratorExit:
             has_failed = False
             raise
@@ -110,6 +113,7 @@ class LockedEngine:
                 if holder.error is not None:
                     break
             has_failed = holder.error is not None
+            holder.has_returned = not has_failed
         except GeneratorExit:
             has_failed = False
             raise

@@ -1,6 +1,6 @@
 """How a call gets its thread: whom it waits for, whom it stops, and when it gives up."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from threading import main_thread
@@ -41,9 +41,8 @@ class Acquisition:
     # If the call had to wait, and has a `read`: the thread's latest checkpoint before that.
     has_waited = False
     seen: CheckpointTuple | None = None
-    # The questions that runs of this process had asked by the call, and those up to the end of that read.
-    asked_before: Set[str] = frozenset()
-    asked_meanwhile: Set[str] = frozenset()
+    # Whether another process was among those that it waited for.
+    has_waited_for_lease = False
 
     def __init__(
         self,
@@ -55,7 +54,9 @@ class Acquisition:
     ) -> None:
         self.holder = holder
         self.on_busy = on_busy
-        # The earlier calls on this thread, each with the number of questions that it had asked by then.
+        # Those that it has waited for, each with the number of its questions at the call and after the read.
+        self.awaited: dict[Holder, tuple[int, int]] = {}
+        # The earlier calls on this thread, each with the first of those numbers.
         self._rivals: dict[Holder, int] = {}
         self._timeout = busy_timeout
         self._started = monotonic()
@@ -131,8 +132,7 @@ class Acquisition:
         if others:
             self.has_waited = True
             self.seen = (yield from self._read()) if self._read else None
-            self.asked_before = {key for other in others for key in other.asked[: self._rivals[other]]}
-            self.asked_meanwhile = {key for other in others for key in other.asked} - self.asked_before
+            self.awaited = {other: (self._rivals[other], len(other.asked)) for other in others}
         for other in taken_over:
             self._stop(other, "a later call from the stream's own reader has taken over")
         for other in others if self.on_busy == "cancel" else ():
@@ -169,6 +169,7 @@ class Acquisition:
                 return
             if self.on_busy == "reject":
                 raise self._busy("a run in another process has it")
+            self.has_waited_for_lease = True
             if not self.has_waited:
                 self.has_waited = True
                 self.seen = (yield from lease.seen_checkpoint()) if self._read else None

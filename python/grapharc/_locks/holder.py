@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from threading import RLock, current_thread
 from typing import Any
 
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Interrupt
 
 from grapharc._limits.bounded import CLEAN_UP_SECONDS
@@ -53,8 +54,10 @@ class Holder:
     # Why it has to stop. Once it `is_evicted`, what its nodes go on to finish is dropped.
     error: Exception | None = None
     is_evicted = False
-    # Whether its run has come to a pause, with or without a question.
-    has_paused = False
+    # Whether its run has come to a pause, with or without a question, and whether it has returned.
+    has_paused = has_returned = False
+    # The checkpoint that its run went on from.
+    start: CheckpointTuple | None = None
     # Called once, on any thread, when it has to stop.
     on_stop: Callable[[], object] | None = None
 

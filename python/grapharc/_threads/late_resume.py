@@ -30,18 +30,35 @@ def bound_to_its_pause(
         if answers := {key: answer for key, answer in resume.items() if key in still_open}:
             return replace(given, resume=answers)
     elif resume is not None and resume != {} and (before or after):
-        known = {key for key, progress in before.items() if progress} - wait.asked_meanwhile
-        if still_open and (still_open == known or (len(known) < 2 and still_open <= wait.asked_before)):
+        shown, too_late = _asked_by_rivals(wait)
+        known = {key for key, progress in before.items() if progress} - too_late
+        if still_open and (still_open == known or (len(known) < 2 and still_open <= shown)):
             return given
     elif not due_nodes(now.checkpoint["channel_values"]):
         if resume is None:
             return given
-    elif wait.seen is not None and wait.seen.checkpoint["id"] == now.checkpoint["id"] < called_at:
+    elif _was_cut_short(wait) or (
+        wait.seen and wait.seen.checkpoint["id"] == now.checkpoint["id"] < called_at
+    ):
         return given
     raise StaleResumeError(
         f"thread {quote(wait.holder.thread_id)} went on while this resume waited for it, so the resume "
         "has answered nothing and run nothing; see get_state() for where the thread is now"
     )
+
+
+def _asked_by_rivals(wait: Acquisition) -> tuple[set[str], set[str]]:
+    """What they had asked by the time of the call, and what was new after that but before the read."""
+    shown, too_late = set(), set()
+    for rival, (at_call, at_read) in wait.awaited.items():
+        shown.update(rival.asked[:at_call])
+        too_late |= set(rival.asked[at_call:at_read]) - _questions(rival.start, False).keys()
+    return shown, too_late - shown
+
+
+def _was_cut_short(wait: Acquisition) -> bool:
+    """Then the thread stands where a run broke off, and not at a pause."""
+    return not (wait.has_waited_for_lease or any(one.has_paused or one.has_returned for one in wait.awaited))
 
 
 def _questions(saved: CheckpointTuple | None, replaces: bool) -> dict[str, tuple[int, bool] | bool]:

@@ -107,7 +107,8 @@ class Migration:
         for name, written in by_field.items():
             if name in channels:
                 channels[name].update(written)
-            elif name in values or len(written) > 1:
+            # Nobody knows its reducer any more. On an empty value, it makes no difference.
+            elif values.get(name) or len(written) > 1:
                 raise ThreadVersionError(
                     f"thread {quote(self._thread_id)} has a pending write to the field {name!r}, "
                     "which cannot be applied since that field is gone; "
@@ -115,10 +116,7 @@ class Migration:
                 )
             else:
                 values[name] = written[0]
-        present = {*checkpoint["channel_versions"], *by_field}
-        return values | {
-            name: one.get() for name, one in channels.items() if name in present and one.is_available()
-        }
+        return values | {name: one.get() for name, one in channels.items() if one.is_available()}
 
     def _checked(self, values: object) -> Values:
         if not isinstance(values, dict) or not all(
@@ -143,12 +141,13 @@ class Migration:
         others = {name: value for name, value in old["channel_values"].items() if not is_field(name)}
         versions = {name: version for name, version in old["channel_versions"].items() if not is_field(name)}
         latest = max(old["channel_versions"].values(), default=None)
-        changed = dict.fromkeys([*values, *others], self._saver.get_next_version(latest, None))
+        # Some savers would find an old value under the old version of a channel that is now empty.
+        changed = dict.fromkeys([*values, *others, *versions], self._saver.get_next_version(latest, None))
         return {
             **old,
             "id": migrated_id(self._saved),
             "ts": timestamp(),
             "channel_values": {name: self._plan.encode(name, value) for name, value in values.items()}
             | others,
-            "channel_versions": versions | changed,
+            "channel_versions": changed,
         }, changed

@@ -26,6 +26,8 @@ class Found(NamedTuple):
     thread_id: str
     saved: CheckpointTuple
     is_addressed: bool
+    # Whether this very call has made it.
+    is_migrated: bool
     meter: BudgetMeter | None = None
 
     def read(self, checkpoint_id: str | None) -> Waits[CheckpointTuple | None]:
@@ -66,7 +68,7 @@ class Upgrade(NamedTuple):
         renamed = Renaming(graph.plan, names, saved).renamed() if names else saved
         if resumes:
             check_due_nodes(spec, renamed, found.thread_id)
-        if migrate is None and renamed is saved:
+        if found.is_migrated or (migrate is None and renamed is saved):
             warn_of_gone_fields(spec, saved)
             return None
         identity = migrated_id(saved)

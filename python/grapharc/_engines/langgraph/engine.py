@@ -61,6 +61,7 @@ class LangGraphEngine:
     ) -> None:
         self._thread = thread
         self._spec = spec
+        self._has_read = False
         self._saved: CheckpointTuple | None = None
         self._failure: Exception | None = None
         self.reason: str | None = reason
@@ -75,7 +76,8 @@ class LangGraphEngine:
             self._keywords["durability"] = "async"
 
     def stored_checkpoint(self) -> Waits[CheckpointTuple | None]:
-        if (thread := self._thread) is not None and not thread.is_new:
+        if (thread := self._thread) is not None and not (thread.is_new or self._has_read):
+            self._has_read = True
             try:
                 checkpoint_id = chosen_checkpoint(self._given_config or None)
                 self._saved = yield from read_checkpoint(thread.saver, thread.id, checkpoint_id, thread.meter)
