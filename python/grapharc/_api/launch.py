@@ -87,35 +87,30 @@ class Launcher(OurGraph):
         return await adrive(self._opening(with_keywords(options, keywords, self.spec.nodes), given))
 
     def _opening(self, options: RunOptions, given: Any) -> Waits[Opened]:
-        arc, thread = self.arc, _named_thread(options)
-        options = with_context(options, arc.context_schema)
-        if thread:
-            yield from self._keep_apart(thread, given)
-        meter = BudgetMeter(_usable(options.budget or arc.budget or _UNLIMITED))
-        call = _Call(options, options.run_id or urandom(6).hex(), thread, meter)
-        if not self.checkpointer:
-            return (yield from self._starting(call, None, given))
+        options = with_context(options, self.arc.context_schema)
+        meter = BudgetMeter(_usable(options.budget or self.arc.budget or _UNLIMITED))
+        call = _Call(options, options.run_id or urandom(6).hex(), _named_thread(options), meter)
+        return self._locking(call, given) if self._graph.checkpointer else self._starting(call, None, given)
+
+    def _locking(self, call: _Call, given: Any) -> Waits[Opened]:
+        options, thread_id = call.options, call.thread_id
+        if call.named_thread:
+            yield from self._keep_apart(thread_id, given)
+        policy = options.on_busy, options.busy_timeout
         request = Request(
-            call.thread_id,
-            "run",
-            options.is_async,
-            options.on_busy,
-            options.busy_timeout,
-            options.config,
-            _addressed(options),
-            meter,
+            thread_id, "run", options.is_async, *policy, options.config, _addressed(options), call.meter
         )
         holder, given = yield from self._threads.access.take(self._graph, request, given)
         if holder is None:
-            return (yield from self._starting(call, self._graph.saver_for(call.thread_id), given))
+            return (yield from self._starting(call, self._graph.saver_for(thread_id), given))
         try:
             holder.is_running = True
             engine, run, checked = yield from self._starting(call, holder.fenced_saver, given)
+            run.holder, holder.start = holder, (yield from engine.stored_checkpoint())
+            return LockedEngine(engine, holder), run, checked
         except BaseException as error:
             yield from holder.give_up(error)
             raise
-        run.holder, holder.start = holder, (yield from engine.stored_checkpoint())
-        return LockedEngine(engine, holder), run, checked
 
     def _starting(self, call: _Call, saver: Any, given: Any) -> Waits[Opened]:
         options, run_id, thread, meter = call
@@ -127,19 +122,16 @@ class Launcher(OurGraph):
                 began = meter.elapsed_seconds
                 last_step, last_attempt = yield on_thread(recorder.thread_summary, thread)
                 meter.credit_seconds(meter.elapsed_seconds - began)
-        resumes = given is None or isinstance(given, Command)
-        for is_migrated in (False, True):
+        if saver is not None:
+            engine, checked = yield from self._on_stored_thread(call, saver, given)
+        else:
             engine = yield from self.engines.for_call(
-                arc.name, options, call.thread_id, meter, saver, is_new=not thread
+                arc.name, options, thread or run_id, meter, None, is_new=True
             )
-            if saver is None or (saved := (yield from engine.stored_checkpoint())) is None:
-                break
-            found = Found(saver, call.thread_id, saved, bool(_addressed(options)), is_migrated, meter)
-            upgraded = yield from self._threads.upgrade.apply(self._graph, found, resumes=resumes)
-            if upgraded is None:
-                break
-            options = options._replace(checkpoint_id=upgraded) if found.is_addressed else options
-        checked = yield from self._checked(engine, options, thread, given)
+            if options.checkpoint_id:
+                raise unknown_checkpoint(thread, options.checkpoint_id)
+            check = InputCheck(self.spec.schema, f"{options.entry}()", thread, checkpointed=False)
+            checked = check.run_input(given, self.spec.destinations)
 
         self.last_run = ctx = RunContext(
             run_id=run_id,
@@ -157,20 +149,35 @@ class Launcher(OurGraph):
             run.trace.draw(self.spec.topology)
         return engine, run, checked
 
-    def _checked(self, engine: Engine, options: RunOptions, thread: str | None, given: Any) -> Waits[Input]:
-        checkpoint_id = _addressed(options)
-        is_stored = bool(self.checkpointer)
-        if checkpoint_id and not (thread and is_stored) and (is_stored or options.checkpoint_id):
+    def _on_stored_thread(self, call: _Call, saver: Any, given: Any) -> Waits[tuple[Engine, Input]]:
+        """The engine, once the thread is brought up to date, and the input as checked against that."""
+        options, _, thread, meter = call
+        checkpoint_id, resumes = _addressed(options), given is None or isinstance(given, Command)
+        for is_migrated in (False, True):
+            engine = yield from self.engines.for_call(
+                self.arc.name, options, call.thread_id, meter, saver, is_new=not thread
+            )
+            if (saved := (yield from engine.stored_checkpoint())) is None:
+                break
+            found = Found(saver, call.thread_id, saved, bool(checkpoint_id), is_migrated, meter)
+            upgraded = yield from self._threads.upgrade.apply(self._graph, found, resumes=resumes)
+            if upgraded is None:
+                break
+            if checkpoint_id:
+                options = options._replace(checkpoint_id=(checkpoint_id := upgraded))
+        if checkpoint_id and not thread:
             raise unknown_checkpoint(thread, checkpoint_id)
         check = InputCheck(
             self.spec.schema,
             f"{options.entry}()",
             thread,
-            checkpointed=is_stored,
+            checkpointed=True,
             is_addressed=bool(checkpoint_id),
         )
         read = partial(engine.stored_values, partial(self._threads.stored_values, thread, checkpoint_id))
-        return check.against(read, partial(check.run_input, given, self.spec.destinations))
+        return engine, (
+            yield from check.against(read, partial(check.run_input, given, self.spec.destinations))
+        )
 
     def _keep_apart(self, thread: str, given: Any) -> Waits[None]:
         """Keep the thread in memory if an enclosing run has one of this id in the same database."""

@@ -61,8 +61,8 @@ class EngineChoice:
                 thread_id,
             )
             thread, obstacle = None, self._obstacle_in(options, inherited)
-            if not obstacle and graph.checkpointer:
-                if graph.checkpointer is True:
+            if not obstacle and saver is not None:
+                if saver is True:
                     raise RuntimeError("checkpointer=True cannot be used for root graphs.")
                 thread = StoredThread(saver, inherited, meter)
                 thread.stamp = graph.spec.stamp or None

@@ -11,7 +11,7 @@ from langgraph.errors import EmptyInputError
 from langgraph.runtime import RunControl, Runtime
 from langgraph.types import Command
 
-from grapharc._engines.base import Pauses, RunOptions
+from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import detach_payload
 from grapharc._engines.direct import debug_stream
 from grapharc._engines.direct.async_driver import AsyncDriver
@@ -108,11 +108,12 @@ class Assembly:
         calls = FunctionalTasks(configs, listeners, driver.event_loop)
         # Weak, so that a run is freed without the cycle collector.
         configs.calls = weakref.ref(calls)
+        before, after = options.interrupt_before, options.interrupt_after
         return StepLoop(
             scheduler,
             TaskRunner(run, scheduler, configs, calls, listeners),
             Bounds(
-                limit, last_step, self._nodes(options.interrupt_before), self._nodes(options.interrupt_after)
+                limit, last_step, self._nodes(before) if before else (), self._nodes(after) if after else ()
             ),
             is_resuming=checkpointer is not None and checkpointer.is_resuming,
             is_nested=inherited.nesting.is_nested,
@@ -156,8 +157,8 @@ class Assembly:
             context=self.options.context, store=self.inherited.store, stream_writer=writer, **of_task
         )
 
-    def _nodes(self, names: Pauses) -> Collection[str]:
-        return self.plan.nodes.keys() - {START} if names == "*" else names or ()
+    def _nodes(self, names: Collection[str]) -> Collection[str]:
+        return self.plan.nodes.keys() - {START} if names == "*" else names
 
 
 def _write_custom(deliver: Callable[[Chunk], None] | None, payload: Any) -> None:

@@ -30,8 +30,9 @@ _UNWATCHED = nullcontext()
 
 def obstacle_in_call(options: RunOptions) -> str | None:
     """Why the direct engine cannot serve a call with these keywords, if there is a reason."""
-    if not (keywords := _stream_keywords(options)):
+    if not options.streaming:
         return None
+    keywords = _stream_keywords(options)
     for name, value in keywords.items():
         if name not in stream_options.KEYWORDS and value:
             return f"it has no {name!r} argument"

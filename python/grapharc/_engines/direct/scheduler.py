@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from langgraph.constants import END, START
@@ -121,17 +122,20 @@ class Scheduler:
         return sent + named
 
     def _sent_tasks(self, sends: list[Send | tuple[str, Any]]) -> list[Task]:
-        nodes, tasks = self.plan.nodes, []
+        nodes = self.plan.nodes
         # A payload that a checkpoint has yet to encode counts as shared.
-        for position, (send, unshared) in enumerate(
-            zip(sends, timed("copying", unshared_items)(sends), strict=True)
-        ):
-            if isinstance(send, tuple):
-                tasks.append(Task(nodes[send[0]], send[1], position, unshared))
-            else:
-                tasks.append(task := Task(nodes[send.node], send.arg, position, unshared))
-                task.timeout = send.timeout
-        return tasks
+        numbered = zip(count(), sends, timed("copying", unshared_items)(sends))
+        return [
+            Task(nodes[send[0]], send[1], position, unshared)
+            if type(send) is tuple
+            else self._sent_task(send, position, unshared)
+            for position, send, unshared in numbered
+        ]
+
+    def _sent_task(self, send: Any, position: int, unshared: bool) -> Task:
+        task = Task(self.plan.nodes[send.node], send.arg, position, unshared)
+        task.timeout = send.timeout
+        return task
 
     def _named_tasks(self, names: set[str]) -> list[Task]:
         states: dict[View, Any] = {}
@@ -197,7 +201,7 @@ class Scheduler:
                 triggered.update(node.successors)
             if task.routes:
                 for route in task.routes:
-                    if isinstance(route, str):
+                    if type(route) is not tuple and isinstance(route, str):
                         triggered.add(route)
                     else:
                         sends.append(route)

@@ -41,17 +41,17 @@ class WorkerGroup:
 
     def serve(self) -> None:
         """Be a worker. Once the run is halted this only strikes off the tasks that are left."""
-        runner, is_new = self._runner, True
+        runner, scope, is_new = self._runner, self._runner.cancel_scope, True
         width = thread_width(runner.max_concurrency)
         for position, task in self._queue:
-            if runner.cancel_scope.lets_start(position, width):
+            if (scope.error is None and not scope.halted) or scope.lets_start(position, width):
                 if is_new and position < self._last and self._started < self._limit:
                     self._start_another()
                 runner.perform(task)
             is_new = False
             if next(self._finished) == self._last:
                 self._are_done = True
-            if self._are_done or runner.cancel_scope.error is not None:
+            if self._are_done or scope.error is not None:
                 self._on_change()
 
     def _start_another(self) -> None:
