@@ -10,7 +10,7 @@ from langgraph.func import task
 
 from grapharc import START, Command, GraphARC, GraphARCState, StateTypeError, ThreadVersionError, interrupt
 from tests.checkpoint.test_pruning import extend
-from tests.support.graphs import State, chain
+from tests.support.graphs import State, chain, idle
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -132,7 +132,9 @@ def test_a_field_that_is_gone_is_carried_forward_with_a_warning(saver, driver):
     older = chain(lambda state: {"dollars": 5}, schema=Before).compile(saver)
     older.invoke({}, thread_id="t")
     graph = chain(lambda state: {"cents": 1}, schema=After).compile(saver)
-    with pytest.warns(UserWarning, match=r"\['dollars'\], which After no longer has"):
+    with pytest.warns(
+        UserWarning, match=r"\['dollars'\], which After no longer has.*higher version=.*migrate"
+    ):
         assert driver.invoke(graph, {}, thread_id="t") == {"cents": 1, "log": []}
     with pytest.warns(UserWarning, match="dollars"):
         graph.update_state("t", {"cents": 2})
@@ -196,7 +198,7 @@ def test_a_renamed_node_goes_on_where_it_was(saver, engine, kind):
     [question] = older.invoke(Command(resume="1"), thread_id="t")["__interrupt__"]
     answer, stored = Command(resume={question.id: "2"}), list(saver.list(None))
 
-    with pytest.raises(ThreadVersionError, match=r"waits at the nodes \['a', 'b'\]"):
+    with pytest.raises(ThreadVersionError, match=r"waits at the nodes \['a', 'b', 'c'\]"):
         pipeline(new, kind, ran).compile(saver).invoke(answer, thread_id="t")
     assert list(saver.list(None)) == stored
 
@@ -229,6 +231,88 @@ def test_new_input_drops_the_tasks_of_nodes_that_are_gone(saver, kind):
         GraphARC(State, name="g").add_node("new", lambda state: {"n": 1}, writes={"n"}).add_edge(START, "new")
     )
     assert graph.compile(saver).invoke({}, thread_id="t")["n"] == 1
+
+
+def joining(early="early", last="last"):
+    """`early` has arrived at the join a step before `ask` pauses."""
+    graph = chain(idle, lambda state: {"log": [interrupt("?")]}).add_node(early, idle, writes=())
+    graph.add_node(last, lambda state: {"log": ["last"]}, writes={"log"})
+    return graph.add_edge(START, early).add_edge([early, "b"], last)
+
+
+@pytest.mark.parametrize("gone", ["early", "last"])
+def test_a_join_that_has_lost_a_node_is_refused_until_new_input(saver, driver, gone):
+    joining().compile(saver).invoke({}, thread_id="t")
+    graph, stored = joining(**{gone: "new"}).compile(saver), list(saver.list(None))
+    with pytest.raises(ThreadVersionError, match=rf"nodes \['{gone}'\].*renamed_nodes"):
+        driver.invoke(graph, Command(resume="yes"), thread_id="t")
+    assert list(saver.list(None)) == stored
+    graph.update_state("t", {"n": 1}, as_node="a")
+    with pytest.raises(ThreadVersionError, match=gone):
+        driver.invoke(graph, None, thread_id="t")
+    driver.invoke(graph, {}, thread_id="t")
+    assert driver.invoke(graph, Command(resume="yes"), thread_id="t")["log"] == ["yes", "last"]
+
+
+def test_a_plus_in_a_name_is_not_taken_for_two_sources_of_a_join(saver):
+    graph = joining("x+y").compile(saver)
+    graph.invoke({}, thread_id="t")
+    assert graph.invoke(Command(resume="yes"), thread_id="t")["log"] == ["yes", "last"]
+
+
+def test_a_finished_thread_waits_at_no_join(saver):
+    older = chain(idle).add_node("never", idle, writes=()).add_node("last", idle, writes=())
+    older.add_edge(["a", "never"], "last").compile(saver).invoke({"n": 1}, thread_id="t")
+    assert chain(idle).compile(saver).invoke(None, thread_id="t")["n"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:a stored thread has the fields")
+@pytest.mark.parametrize("migrate", [None, lambda values, version: values], ids=["as is", "migrated"])
+@pytest.mark.parametrize("change", ["renamed node", "gone node", "gone field", "gone field in a subgraph"])
+def test_a_resume_goes_past_a_static_pause_after_a_change(saver, driver, change, migrate):
+    def build(schema, first, second, **options):
+        graph = GraphARC(schema, name="g", version=1 if options else None)
+        graph.add_node(
+            first, lambda state: {"dollars": 1} if schema is Before else None, writes=set(schema.model_fields)
+        )
+        graph.add_node(second, lambda state: {"log": ["ran"]}, writes={"log"})
+        graph.add_edge(START, first).add_edge(first, second)
+        if "subgraph" not in change:
+            return graph.compile(saver, interrupt_before=[second], **options)
+        parent = GraphARC(State, name="parent", version=1 if options else None).add_edge(START, "sub")
+        parent.add_subgraph("sub", graph.compile(interrupt_before=[second]), writes={"log"})
+        return parent.compile(saver, **options)
+
+    build(Before, "a", "b").invoke({}, thread_id="t")
+    if change == "renamed node":
+        graph = build(Before, "a", "c", migrate=migrate, renamed_nodes={"b": "c"})
+    else:
+        graph = build(*((Before, "z") if change == "gone node" else (After, "a")), "b", migrate=migrate)
+    assert driver.invoke(graph, None, thread_id="t")["log"] == ["ran"]
+
+
+@pytest.mark.parametrize("remembers", [None, True])
+def test_a_node_that_is_gone_from_a_paused_subgraph_is_named(saver, driver, remembers):
+    def build(name):
+        child = GraphARC(State, name="child").add_edge(START, name)
+        child.add_node(name, lambda state: {"log": [interrupt("?")]}, writes={"log"})
+        parent = GraphARC(State, name="parent").add_edge(START, "sub")
+        ends = {"input": lambda state: {}, "output": lambda result: {"log": ["done"]}}
+        return parent.add_subgraph("sub", child.compile(remembers), writes={"log"}, **ends).compile(saver)
+
+    build("old").invoke({}, thread_id="t")
+    with pytest.raises(ThreadVersionError, match=r"\['old'\] of the subgraph 'sub'") as caught:
+        driver.invoke(build("new"), Command(resume="yes"), thread_id="t")
+    assert "renamed_nodes" not in str(caught.value)
+    assert driver.invoke(build("old"), Command(resume="yes"), thread_id="t")["log"] == ["done"]
+
+
+def test_an_async_migrate_is_refused():
+    async def migrate(values, version):
+        return values
+
+    with pytest.raises(TypeError, match="migrate cannot be async"):
+        chain(idle, version=1).compile(migrate=migrate)
 
 
 def test_mistakes_are_refused_when_the_graph_is_built():

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
-from grapharc._engines.outdated import gone_fields
+from grapharc._engines.outdated import gone_fields, gone_joins
 from grapharc._errors import quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
 from grapharc._langgraph.config import lent_saver, with_saver, without_saver
@@ -92,7 +92,9 @@ class ThreadStore:
         checked = yield from self.checked_update(thread_id, values, as_node, checkpoint_id)
         inner, config = self._reach(thread_id, checkpoint_id)
         if is_stored:
-            saver = stamping(ThreadedSaver(saver), graph.spec.stamp, gone_fields(inner.channels, saved))
+            # The joins stay so that a resume can refuse them.
+            carried = gone_fields(inner.channels, saved) | gone_joins(inner.channels, saved)
+            saver = stamping(ThreadedSaver(saver), graph.spec.stamp, carried)
             if isinstance(schema := graph.spec.schema, StrictSchema):
                 saver = EncodingSaver(saver, schema.stored_form.encode_write, schema.stored_form.decode)
             config = with_saver(config, saver)

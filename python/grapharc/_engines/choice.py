@@ -115,7 +115,7 @@ class EngineChoice:
                 if thread.saved is not None:
                     warn_of_gone_fields(graph.spec, thread.saved)
                     if nesting.is_resuming:
-                        check_due_nodes(graph.spec, thread.saved, task["thread_id"])
+                        check_due_nodes(graph.spec, thread.saved, task["thread_id"], nesting.namespace)
             if not obstacle:
                 return DirectEngine(graph.plan, inherited, options, thread)
             config = {"configurable": {keys.SCRATCHPAD: with_subgraph_number(nesting.scratchpad, number)}}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from langgraph.checkpoint.base import CheckpointTuple
 
+from grapharc._callables import is_async
 from grapharc._engines.compiled_spec import CompiledSpec
 from grapharc._engines.outdated import check_due_nodes, warn_of_gone_fields
 from grapharc._errors import ThreadVersionError, listing, quote
@@ -44,6 +45,10 @@ class Upgrade(NamedTuple):
         if self.migrate is not None and not callable(self.migrate):
             raise TypeError(
                 f"migrate must be a function of the values and their version, got {quote(self.migrate)}"
+            )
+        if is_async(self.migrate):
+            raise TypeError(
+                "migrate cannot be async, since sync calls run it too; define it with a plain def"
             )
         if self.migrate is not None and not spec.version:
             raise ValueError(

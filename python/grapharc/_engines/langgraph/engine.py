@@ -10,21 +10,24 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config
 
 from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import chunk_detacher, detach_event
+from grapharc._engines.langgraph.fitting_saver import FittingSaver
 from grapharc._engines.langgraph.renamed_tasks import with_current_ids
 from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.strict_channels import advancing
 from grapharc._engines.langgraph.task_queue import TaskQueue
 from grapharc._engines.langgraph.tasks import RUN_KEY
 from grapharc._engines.langgraph.watched_saver import WatchedSaver
-from grapharc._engines.outdated import gone_fields
+from grapharc._engines.outdated import check_due_nodes, gone_fields
 from grapharc._engines.progress import Progress
 from grapharc._engines.saver_watch import SaverWatch
 from grapharc._execution.inputs import Input, ReadThread, trusted_part
 from grapharc._execution.run import Run
 from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph import keys
 from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, chosen_checkpoint, lent_saver, with_saver
 from grapharc._langgraph.tasks import with_task_submit
 from grapharc._limits.bounded import cancel_if_late, cancelled_once, to_the_end
@@ -182,9 +185,21 @@ class LangGraphEngine:
         if isinstance(self._schema, StrictSchema):
             form = self._schema.stored_form
             saver = EncodingSaver(saver, form.encode_write, form.decode)
-        if not self._nested:
-            saver = stamping(saver, self._spec.stamp, gone_fields(self._inner.channels, self._saved))
-        return with_saver(config, saver)
+        channels = self._inner.channels
+        if self._nested:
+            return with_saver(config, FittingSaver(saver, channels, self._check_of_subgraph()))
+        if self._saved and self._saved.checkpoint["channel_versions"].keys() - channels.keys():
+            saver = FittingSaver(saver, channels)
+        return with_saver(config, stamping(saver, self._spec.stamp, gone_fields(channels, self._saved)))
+
+    def _check_of_subgraph(self) -> Callable[[CheckpointTuple], None] | None:
+        """Only LangGraph loads its checkpoint, so that is when it is checked."""
+        task = get_config()["configurable"]
+        if not task.get(keys.RESUMING) or task.get(keys.REPLAY_STATE) is not None:
+            return None
+        return partial(
+            check_due_nodes, self._spec, thread_id=task["thread_id"], namespace=task["checkpoint_ns"]
+        )
 
     def _config(self, state: RunState, given: Input) -> RunnableConfig:
         run = state.run

@@ -22,6 +22,7 @@ from grapharc._langgraph.checkpoints import (
     edge_channel,
     edge_target,
     is_reference,
+    join_parts,
 )
 
 
@@ -94,6 +95,10 @@ class CheckpointBuilder:
         self._due = {name: value for name, value in stored.items() if name == START or edge_target(name)}
         self._due |= {TASKS: stored[TASKS]} if stored.get(TASKS) else {}
         self._barriers = {name: set(stored[name]) for name in plan.joins if name in stored} if stored else {}
+        # Under its version, some savers would find the last value of a dropped join again.
+        for name in stored:
+            if name not in plan.channels and name not in plan.joins and join_parts(name):
+                self._versions.pop(name, None)
         self._joined: Sequence[Join] = state.joined
         self._values = state.values
         self._carried = gone_fields(plan.channels, saved)
