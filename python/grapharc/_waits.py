@@ -12,6 +12,8 @@ from threading import Lock
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
+from grapharc import _pool
+
 _T = TypeVar("_T")
 
 _NAP_SECONDS = 0.05
@@ -33,8 +35,12 @@ def either(
 
 
 def on_thread(function: Callable[..., Any], /, *args: Any) -> Wait:
-    """A call that blocks, which an async driver leaves to a thread."""
-    return Wait(partial(function, *args), partial(asyncio.to_thread, function, *args))
+    """A call that blocks, which an async driver leaves to a thread.
+
+    Not one of the loop's executor, which may be full of sync calls that are waiting for this very run.
+    """
+    call = partial(function, *args)
+    return Wait(call, lambda: asyncio.wrap_future(_pool.start(call)))
 
 
 class Signal:

@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 
 from grapharc import Command, StaleResumeError, ThreadBusyError, ThreadLostError, interrupt
+from grapharc.checkpoint._leases import ThreadLease
 from grapharc.checkpoint._store import leases
 from tests.support.graphs import chain
 from tests.support.savers import put, sql, values_of
@@ -171,6 +173,36 @@ def test_a_double_click_on_two_replicas_approves_once(replica, engine, refusals)
         with pytest.raises(StaleResumeError):
             second.invoke(Command(resume="yes"), thread_id="t")
     assert (acted, click.result()["__interrupt__"][0].value) == (["yes"], "close?")
+
+
+def test_a_click_that_waited_for_the_database_does_not_approve_the_next_question(
+    replica, engine, monkeypatch
+):
+    builder = chain(lambda state: {"log": [interrupt("one")]}, lambda state: {"log": [interrupt("two")]})
+    first, second = builder.compile(replica()), builder.compile(replica())
+    first.invoke({}, thread_id="t")
+    submit = ThreadLease.submit_request
+
+    def overtaken(lease, **options):
+        monkeypatch.undo()
+        # Longer than any doubt about the database's clock.
+        time.sleep(0.5)
+        first.invoke(Command(resume="yes"), thread_id="t")
+        submit(lease, **options)
+
+    monkeypatch.setattr(ThreadLease, "submit_request", overtaken)
+    with pytest.raises(StaleResumeError):
+        second.invoke(Command(resume="yes"), thread_id="t")
+    assert second.invoke(Command(resume="no"), thread_id="t")["log"] == ["yes", "no"]
+
+
+def test_replicas_may_answer_each_other_at_once(replica):
+    builder = chain(lambda state: {"log": [interrupt(number) for number in range(30)]})
+    graphs = [builder.compile(replica()) for _ in range(2)]
+    graphs[1].invoke({}, thread_id="t")
+    for number in range(30):
+        result = graphs[number % 2].invoke(Command(resume=str(number)), thread_id="t")
+    assert result["log"] == list(map(str, range(30)))
 
 
 def test_a_node_cannot_delete_its_own_thread(replica, driver):

@@ -1,6 +1,7 @@
 """A resume that had to wait answers what was open when it was called, and nothing else."""
 
 import asyncio
+from contextvars import copy_context
 
 import pytest
 
@@ -90,6 +91,27 @@ def test_a_question_that_a_suspended_stream_has_shown_may_be_answered(saver):
     assert asyncio.run(main())["box"] == "yes"
 
 
+def test_a_double_click_cancels_nothing(saver):
+    async def main():
+        async def pay(state):
+            paid.append(interrupt("?"))
+            clicked.append(asyncio.create_task(click(), context=outside))
+            await asyncio.sleep(0.05 if len(paid) == 1 else 0)
+
+        def click():
+            return graph.ainvoke(Command(resume="yes"), thread_id="t")
+
+        outside, graph = copy_context(), chain(pay).compile(saver, on_busy="cancel")
+        await graph.ainvoke({}, thread_id="t")
+        await click()
+        with pytest.raises(StaleResumeError):
+            await clicked[0]
+
+    paid, clicked = [], []
+    asyncio.run(main())
+    assert paid == ["yes"]
+
+
 def test_a_resume_that_cancels_another_goes_on_in_its_place(saver):
     async def main():
         async def node(state):
@@ -101,7 +123,7 @@ def test_a_resume_that_cancels_another_goes_on_in_its_place(saver):
 
         entered, graph = asyncio.Event(), chain(node).compile(saver, on_busy="cancel")
         await graph.ainvoke({}, thread_id="t")
-        older = asyncio.create_task(graph.ainvoke(Command(resume="yes"), thread_id="t"))
+        older = asyncio.create_task(graph.ainvoke(Command(resume="no"), thread_id="t"))
         await entered.wait()
         result = await graph.ainvoke(Command(resume="yes"), thread_id="t")
         with pytest.raises(ThreadLostError):

@@ -226,6 +226,21 @@ def test_update_state_from_outside_waits_and_is_not_lost(saver, run_async):
     assert run_async(main()) == ["gate1", "b1", "edit"]
 
 
+def test_update_state_on_a_worker_thread_waits_if_told_to_and_else_warns(saver, busy, caplog):
+    graph = chain(busy.gate, say("b")).compile(saver)
+    graph.invoke({"n": 0}, thread_id="t")
+    run = busy(graph)
+    busy.pool.submit(graph.update_state, "t", {"box": 1}, as_node="b").result()
+    assert "pass on_busy=" in caplog.text
+    with pytest.raises(ThreadBusyError):
+        busy.pool.submit(graph.update_state, "t", {"box": 2}, on_busy="reject").result()
+    edit = busy.pool.submit(graph.update_state, "t", {"log": ["edit"]}, on_busy="wait")
+    wait_until(lambda: queued(2))
+    busy.gate.is_open.set()
+    edit.result()
+    assert graph.get_state("t").values["log"] == [*run.result()["log"], "edit"]
+
+
 def three_steps(saver):
     return chain(say("a"), say("b"), say("c")).compile(saver)
 

@@ -1,5 +1,6 @@
 """How a call gets its thread: whom it waits for, whom it stops, and when it gives up."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,9 +19,10 @@ from grapharc._locks.stores import is_same_store, sees_thread
 from grapharc._waits import Signal, Waits
 
 OnBusy = Literal["wait", "reject", "cancel"]
-Purpose = Literal["run", "edit", "maintenance"]
+Purpose = Literal["run", "edit", "outside edit", "maintenance"]
 
 BUSY_TIMEOUT = 60.0
+_log = logging.getLogger("grapharc")
 _POLICIES = get_args(OnBusy)
 # Between two requests for a lease that another process has.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.004, 0.1
@@ -111,8 +113,15 @@ class Acquisition:
             return is_on_its_thread and not other.is_async and not other.is_suspended
         if other.is_suspended or self._would_block(other):
             return True
+        if purpose == "outside edit" or is_on_its_thread or holder.os_thread is main_thread():
+            return False
         # Any other thread may be one that a node has started, and is waiting for.
-        return not (is_on_its_thread or holder.os_thread is main_thread())
+        _log.warning(
+            "update_state goes on beside the run that has thread %s, which may overwrite the edit; "
+            "if no node is waiting for this call, pass on_busy='wait' to it",
+            quote(holder.thread_id),
+        )
+        return True
 
     def _would_block(self, other: Holder) -> bool:
         holder = self.holder
@@ -135,6 +144,9 @@ class Acquisition:
             self.awaited = {other: (self._rivals[other], len(other.asked)) for other in others}
         for other in taken_over:
             self._stop(other, "a later call from the stream's own reader has taken over")
+        if self.on_busy == "cancel" and any(self.holder.repeats(other) for other in others):
+            # A double click, which must not have the node act again.
+            self.on_busy = "wait"
         for other in others if self.on_busy == "cancel" else ():
             self._stop(other, "a later call has cancelled it")
         for other in reversed(rivals):
@@ -165,7 +177,11 @@ class Acquisition:
             # The database has a timeout of its own.
             while not (yield lease.settled(self._budget_left())):
                 self._check_budget()
-            if lease.is_granted():
+            is_granted = lease.is_granted()
+            if self._read and not (self.has_waited or self._rivals) and lease.was_overtaken(self._started):
+                # The wait was for the database, and what the thread held at the call is not known.
+                self.has_waited = self.has_waited_for_lease = True
+            if is_granted:
                 return
             if self.on_busy == "reject":
                 raise self._busy("a run in another process has it")

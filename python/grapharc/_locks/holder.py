@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 from threading import RLock, current_thread
 from typing import Any
@@ -58,6 +59,8 @@ class Holder:
     has_paused = has_returned = False
     # The checkpoint that its run went on from.
     start: CheckpointTuple | None = None
+    # What it resumes with.
+    answer: object = None
     # Called once, on any thread, when it has to stop.
     on_stop: Callable[[], object] | None = None
 
@@ -94,6 +97,12 @@ class Holder:
         # A reader that resumes as soon as it is shown the pause has missed nothing.
         if self.error is not None and not (self.is_evicted and self.has_paused and len(self.asked) < 2):
             raise self.error
+
+    def repeats(self, other: "Holder") -> bool:
+        # Some values, such as arrays, refuse to say.
+        with suppress(Exception):
+            return self.answer is not None and bool(self.answer == other.answer)
+        return False
 
     def note_pause(self, questions: Iterable[Interrupt] = ()) -> None:
         self.has_paused = True

@@ -25,6 +25,9 @@ class Lease(Protocol):
     def is_granted(self) -> bool:
         """It raises if the database gave no answer."""
 
+    def was_overtaken(self, since: float) -> bool:
+        """Whether another process surely wrote between that monotonic time and the last request."""
+
     def seen_checkpoint(self) -> Waits[CheckpointTuple | None]:
         """The thread's latest at the moment of the last request."""
 

@@ -49,12 +49,14 @@ class ThreadAccess(NamedTuple):
             return None, given
 
         holder = Holder(graph.saver_for(thread_id), thread_id, is_async=request.is_async)
+        holder.answer = given.resume if isinstance(given, Command) else None
         resumes = request.purpose == "run" and (given is None or isinstance(given, Command))
         read = partial(read_checkpoint, holder.saver, thread_id, None, meter) if resumes else None
         called_at = new_checkpoint_id(None) if resumes else ""
+        purpose = "outside edit" if request.purpose == "edit" and request.on_busy else request.purpose
         acquisition = Acquisition(holder, on_busy, timeout, meter, read)
         try:
-            if not (yield from acquisition.acquire(request.purpose)):
+            if not (yield from acquisition.acquire(purpose)):
                 return None, given
             seen = acquisition.seen
             is_about_the_past = request.checkpoint_id not in (None, seen and seen.checkpoint["id"])

@@ -43,7 +43,8 @@ def bound_to_its_pause(
         return given
     raise StaleResumeError(
         f"thread {quote(wait.holder.thread_id)} went on while this resume waited for it, so the resume "
-        "has answered nothing and run nothing; see get_state() for where the thread is now"
+        "has answered nothing and run nothing; get_state() shows where the thread is now, "
+        "and the input None goes on with a run that broke off"
     )
 
 

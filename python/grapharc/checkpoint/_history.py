@@ -1,6 +1,7 @@
 """Reading many checkpoints: a listing, and the ancestors that a `DeltaChannel` is rebuilt from."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -41,9 +42,12 @@ def listing(
         "checkpoint <": (before or {}).get("configurable", {}).get("checkpoint_id") or None,
     }
     keys = {condition: None if text is None else as_key(text) for condition, text in conditions.items()}
-    with store.database.transaction("read") as tx:
-        found = tables.addresses(tx, keys, None if wanted else limit)
-    pages = (_page(store, found[start : start + _PAGE], wanted) for start in range(0, len(found), _PAGE))
+    transact = store.database.transact
+    found = transact("read", lambda tx: tables.addresses(tx, keys, None if wanted else limit))
+    pages = (
+        transact("read", partial(_page, store, found[start : start + _PAGE], wanted))
+        for start in range(0, len(found), _PAGE)
+    )
     matches = (match for page in pages for match in page)
     for thread, loaded in islice(matches, None if limit is None else max(0, limit)):
         with store.naming(thread):
@@ -52,22 +56,23 @@ def listing(
         yield saved
 
 
-def _page(store: Store, rows: Sequence[Row], wanted: dict[str, Any] | None) -> list[tuple[bytes, Loaded]]:
+def _page(
+    store: Store, rows: Sequence[Row], wanted: dict[str, Any] | None, tx: Transaction
+) -> list[tuple[bytes, Loaded]]:
     page: list[tuple[bytes, Loaded]] = []
     known: dict[bytes, Blobs] = {}
-    with store.database.transaction("read") as tx:
-        stored = tables.records_at(tx, [Address(*row[1:]) for row in rows])
-        for thread, *key in rows:
-            with store.naming(thread):
-                records = store.unsealed(stored.get(address := Address(*key), ()))
-                # It may have been pruned since it was listed.
-                if (checkpoint := checkpoint_in(records)) is None:
-                    continue
-                metadata = store.codec.decode(checkpoint.data, None)[0][1] if wanted else {}
-                if all(metadata.get(name) == value for name, value in (wanted or {}).items()):
-                    if thread not in known:
-                        known[thread] = store.cache.get(thread).blobs.copy()
-                    page.append((thread, _loaded(store, tx, address.thread, records, known[thread])))
+    stored = tables.records_at(tx, [Address(*row[1:]) for row in rows])
+    for thread, *key in rows:
+        with store.naming(thread):
+            records = store.unsealed(stored.get(address := Address(*key), ()))
+            # It may have been pruned since it was listed.
+            if (checkpoint := checkpoint_in(records)) is None:
+                continue
+            metadata = store.codec.decode(checkpoint.data, None)[0][1] if wanted else {}
+            if all(metadata.get(name) == value for name, value in (wanted or {}).items()):
+                if thread not in known:
+                    known[thread] = store.cache.get(thread).blobs.copy()
+                page.append((thread, _loaded(store, tx, address.thread, records, known[thread])))
     return page
 
 
@@ -77,23 +82,29 @@ def _loaded(store: Store, tx: Transaction, thread: int, records: list[Record], k
 
 
 def delta_history(store: Store, place: Place, channels: Sequence[str]) -> dict[str, DeltaChannelHistory]:
+    with store.naming(place.thread):
+        return store.database.transact("read", partial(_delta_history, store, place, channels))
+
+
+def _delta_history(
+    store: Store, place: Place, channels: Sequence[str], tx: Transaction
+) -> dict[str, DeltaChannelHistory]:
     histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
     unseeded, known = set(channels), store.cache.get(place.thread).blobs.copy()
-    with store.naming(place.thread), store.database.transaction("read") as tx:
-        for number, records, outline in islice(_lineage(store, tx, place), 1, None):
-            if unseeded & outline.written:
-                writes = _loaded(store, tx, number, [record for record in records if record.slot], known)
-                for write in reversed(decode_writes(store.codec, writes)):
-                    if write[1] in unseeded:
-                        histories[write[1]]["writes"].append(write)
-            if seeded := unseeded & outline.valued:
-                alone = _loaded(store, tx, number, [record for record in records if not record.slot], known)
-                saved = decode_checkpoint(store.codec, None, alone)
-                assert saved is not None
-                for channel in seeded:
-                    histories[channel]["seed"] = saved.checkpoint["channel_values"][channel]
-            if not (unseeded := unseeded - seeded):
-                break
+    for number, records, outline in islice(_lineage(store, tx, place), 1, None):
+        if unseeded & outline.written:
+            writes = _loaded(store, tx, number, [record for record in records if record.slot], known)
+            for write in reversed(decode_writes(store.codec, writes)):
+                if write[1] in unseeded:
+                    histories[write[1]]["writes"].append(write)
+        if seeded := unseeded & outline.valued:
+            alone = _loaded(store, tx, number, [record for record in records if not record.slot], known)
+            saved = decode_checkpoint(store.codec, None, alone)
+            assert saved is not None
+            for channel in seeded:
+                histories[channel]["seed"] = saved.checkpoint["channel_values"][channel]
+        if not (unseeded := unseeded - seeded):
+            break
     for history in histories.values():
         history["writes"].reverse()
     return histories

@@ -27,8 +27,7 @@ from grapharc.checkpoint._threads import ImportReport
 def import_threads(
     source: Target, cipher: CipherProtocol | None, store: Store, maintenance: Maintenance, progress: bool
 ) -> ImportReport:
-    with store.database.transaction("read") as tx:
-        present = {row.name for row in tables.all_threads(tx) if row.updated}
+    present = {row.name for row in store.database.transact("read", tables.all_threads) if row.updated}
     report = ImportReport([], [], {})
     with open_stock(source) as stock:
         sizes = stock.sizes()

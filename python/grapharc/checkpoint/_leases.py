@@ -13,6 +13,7 @@ from grapharc._waits import Wait, Waits, on_thread
 from grapharc.checkpoint._records import as_key, decode_checkpoint
 from grapharc.checkpoint._store.leases import Acquire, Release, Renew, StoredLease
 from grapharc.checkpoint._store.store import Store
+from grapharc.checkpoint._store.tables import ThreadRow
 
 
 class ThreadLease(StoredLease):
@@ -32,14 +33,25 @@ class ThreadLease(StoredLease):
     def saver(self) -> Any:
         return self._fence_saver(self)
 
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child's copy, which must not end its parent's lease."""
+        return self.leases is not self._store.leases
+
+    def admits(self, row: ThreadRow) -> Exception | None:
+        if self.is_inherited:
+            return self.lost("its lease is that of the process which this one was forked from")
+        return super().admits(row)
+
     def submit_request(self, *, stops_holder: bool) -> None:
+        self._store.committer.refuse_reentry()
         self._store.committer.submit(Acquire(self, stops_holder=stops_holder))
 
     def settled(self, patience: float | None) -> Wait:
         committer = self._store.committer
 
         def blocking() -> bool:
-            if patience is not None:
+            if patience is not None and committer.may_be_waited_for():
                 return bool(committer.flush().wait(patience).blocking())
             committer.commit_here()
             return True
@@ -73,7 +85,7 @@ class ThreadLease(StoredLease):
                 self.on_stop(self.failure)
 
     def submit_release(self, *, has_failed: bool) -> bool:
-        if self.is_released:
+        if self.is_released or self.is_inherited:
             return False
         self.is_released, self.has_failed = True, has_failed
         self._store.committer.submit(Release(self))

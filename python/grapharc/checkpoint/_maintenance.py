@@ -48,12 +48,10 @@ class Maintenance:
 
     def delete_runs(self, run_ids: Sequence[str]) -> Waits[None]:
         runs = set(map(str, _listed(run_ids)))
-
-        def find_threads() -> set[bytes]:
-            with self._store.database.transaction("read") as tx:
-                return tables.threads_of_runs(tx, map(as_key, runs))
-
-        threads = map(as_text, (yield on_thread(find_threads)))
+        found = yield on_thread(
+            self._store.database.transact, "read", lambda tx: tables.threads_of_runs(tx, map(as_key, runs))
+        )
+        threads = map(as_text, found)
         keeping = partial(_pruning.keep_only, self._store, _pruning.of_other_runs(runs))
         yield from self._deleting(threads, keeping)
 

@@ -160,6 +160,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         return await adrive(self._reading(_history.delta_history, self._store, Place.of(config), channels))
 
     def _writing(self, thread: bytes, encode: Callable[[Encoder], Encoded]) -> Waits[None]:
+        self._store.committer.refuse_reentry()
         lease = self._lease if self._lease is not None and self._lease.thread == thread else None
         encoder, order = Encoder(self._store.codec, {}), WriteOrder(lease)
         write = Write(thread, order, encoder.blobs)

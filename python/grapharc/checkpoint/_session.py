@@ -20,6 +20,7 @@ from grapharc.checkpoint._store.store import Store
 
 class Session:
     def __init__(self, store: Store, lease: ThreadLease | None, config: RunnableConfig) -> None:
+        store.committer.refuse_reentry()
         self._store = store
         self._thread, self._namespace, _ = Place.of(config)
         self._thread_id = config["configurable"]["thread_id"]
@@ -31,6 +32,7 @@ class Session:
         self._order = WriteOrder(lease)
         self._write = self._encoder and Write(self._thread, self._order, self._encoder.blobs)
         self.notify, self.commit_here = store.committer.notify, store.committer.commit_here
+        self.may_be_waited_for = store.committer.may_be_waited_for
 
     def latest(self, bounded: Callable[[Wait], Wait]) -> Waits[CheckpointTuple | None]:
         if not self._namespace and self._lease is not None and self._lease.head is not None:

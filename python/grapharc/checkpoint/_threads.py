@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, Literal, get_args
 
 from langgraph.checkpoint.base import CheckpointTuple
@@ -12,6 +13,7 @@ from grapharc._langgraph.checkpoints import ERROR, INTERRUPT, RESUME, VERSION_KE
 from grapharc._names import public_module
 from grapharc.checkpoint._records import as_text, decode_checkpoint
 from grapharc.checkpoint._store import tables
+from grapharc.checkpoint._store.database import Transaction
 from grapharc.checkpoint._store.operations import Head
 from grapharc.checkpoint._store.store import Store
 from grapharc.checkpoint._store.tables import ThreadRow
@@ -56,8 +58,9 @@ class ImportReport:
 def list_threads(store: Store, status: Status | None, older_than: timedelta | None) -> list[ThreadInfo]:
     if status not in (None, *get_args(Status)):
         raise ValueError(f"status must be 'paused', 'failed', 'running' or 'done', got {quote(status)}")
-    with store.database.transaction("read") as tx:
-        rows = tables.all_threads(tx)
+    if not isinstance(older_than, timedelta | None):
+        raise TypeError(f"older_than must be a timedelta, got {quote(older_than)}")
+    rows = store.database.transact("read", tables.all_threads)
     least_age = 0 if older_than is None else older_than // timedelta(microseconds=1)
     return [
         ThreadInfo(*_summary(row))
@@ -81,13 +84,17 @@ def updated_at(row: ThreadRow) -> datetime:
 
 
 def describe_thread(store: Store, thread: bytes) -> ThreadDetails | None:
-    with store.naming(thread), store.database.transaction("read") as tx:
-        if (row := tables.find_thread(tx, thread)) is None:
-            return None
-        records = tables.latest_records(tx, [(row.number, b"")]).get(row.number, [])
-        loaded = store.load(Head(thread, row.number, row.revision, records), tx)
-        count = len(tables.addresses(tx, {"name =": thread, "namespace =": b""}, None))
-        saved = decode_checkpoint(store.codec.without_classes(), None, loaded)
+    with store.naming(thread):
+        return store.database.transact("read", partial(_describe, store, thread))
+
+
+def _describe(store: Store, thread: bytes, tx: Transaction) -> ThreadDetails | None:
+    if (row := tables.find_thread(tx, thread)) is None:
+        return None
+    records = tables.latest_records(tx, [(row.number, b"")]).get(row.number, [])
+    loaded = store.load(Head(thread, row.number, row.revision, records), tx)
+    count = len(tables.addresses(tx, {"name =": thread, "namespace =": b""}, None))
+    saved = decode_checkpoint(store.codec.without_classes(), None, loaded)
     if saved is None:
         return None
     values, unfinished = saved.checkpoint["channel_values"], _of_unfinished_tasks(saved)

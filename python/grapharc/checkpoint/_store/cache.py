@@ -2,7 +2,9 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from threading import Lock
+from threading import RLock
+
+from grapharc.checkpoint._store.reentry import is_owned
 
 Blobs = dict[bytes, bytes]
 
@@ -27,13 +29,18 @@ class BlobCache:
     def __init__(self) -> None:
         self._threads: OrderedDict[bytes, CachedThread] = OrderedDict()
         self._size = 0
-        self._lock = Lock()
+        self._lock = RLock()
+
+    def is_held_here(self) -> bool:
+        return is_owned(self._lock)
 
     def get(self, thread: bytes) -> CachedThread:
         return self._threads.get(thread, _NOTHING)
 
     def add(self, thread: bytes, blobs: Blobs, *, since: int, revision: int) -> None:
         """`blobs` are stored at `revision`, and nothing was deleted between `since` and that."""
+        if self.is_held_here():
+            return
         with self._lock:
             cached = self._threads.pop(thread, None)
             self._size -= cached.size if cached else 0

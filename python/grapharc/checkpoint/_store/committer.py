@@ -10,7 +10,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 from queue import Empty, SimpleQueue
-from threading import Lock, Thread, get_ident
+from threading import RLock, Thread, current_thread
 from time import monotonic, sleep
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from grapharc._waits import Signal, Wait, adrive, call_on
 from grapharc.checkpoint._store.cache import BlobCache
 from grapharc.checkpoint._store.database import Database
 from grapharc.checkpoint._store.operations import Operation, perform
+from grapharc.checkpoint._store.reentry import is_owned, reentry_error
 
 # A write that nobody waits for waits between once and twice this long for others to share its commit.
 LINGER_SECONDS = 0.005
@@ -52,19 +53,30 @@ class Committer:
         self._renewal_seconds = renewal_seconds
         # Each item stays until it is settled, so that one whose commit was interrupted is tried again.
         self._queue: deque[Operation | _Notice] = deque()
-        self._turn = Lock()
-        self._committing_thread: int | None = None
+        self._turn = RLock()
         self._last_commit = 0.0
         self._latest_loop: asyncio.AbstractEventLoop | None = None
         # Each says whether somebody is waiting.
         self._wakes: SimpleQueue[bool] = SimpleQueue()
         self._is_asleep, self._is_closed = True, False
+        self._thread = Thread(target=self._serve, name="grapharc-saver", daemon=True)
         # Whoever takes it starts it.
-        self._unstarted = [Thread(target=self._serve, name="grapharc-saver", daemon=True)]
+        self._unstarted = [self._thread]
 
     @property
     def is_idle(self) -> bool:
         return not self._queue
+
+    def _is_reentered(self) -> bool:
+        return is_owned(self._turn) or self._database.is_held_here() or self._cache.is_held_here()
+
+    def refuse_reentry(self) -> None:
+        if self._is_reentered():
+            raise reentry_error(self._database.name)
+
+    def may_be_waited_for(self) -> bool:
+        """Not by a finalizer that has interrupted the very work that it would wait for."""
+        return not self._is_reentered() and current_thread() is not self._thread
 
     def submit(self, operation: Operation) -> None:
         self._queue.append(operation)
@@ -92,7 +104,7 @@ class Committer:
     def commit_here(self) -> None:
         """Return once all that was submitted is committed or has failed."""
         # A finalizer that closes a stream may run in the middle of a transaction, and cannot wait for that.
-        if self._committing_thread == get_ident() or self._database.is_held_here():
+        if self._is_reentered():
             self._wakes.put(True)
         else:
             self._commit(StoreError)
@@ -168,7 +180,6 @@ class Committer:
         """An exception that is not among the `failures` is an interrupt of the caller's own."""
         with self._turn:
             try:
-                self._committing_thread = get_ident()
                 items = self._queue.copy()
                 if operations := [item for item in items if not isinstance(item, _Notice)]:
                     self._transact(operations, failures)
@@ -176,13 +187,15 @@ class Committer:
                 for _ in items:
                     self._queue.popleft()
             finally:
-                self._committing_thread, self._last_commit = None, monotonic()
+                self._last_commit = monotonic()
 
     def _transact(self, operations: list[Operation], failures: type[Exception]) -> None:
         is_synced = any(operation.must_be_synced for operation in operations)
         try:
-            with self._database.transaction("write" if is_synced else "write unsynced") as tx:
-                changes = perform(tx, operations, self._cache, self._seal)
+            changes = self._database.transact(
+                "write" if is_synced else "write unsynced",
+                lambda tx: perform(tx, operations, self._cache, self._seal),
+            )
         except failures as error:
             for operation in operations:
                 operation.settle(_own_copy(error))

@@ -1,9 +1,10 @@
 """What differs between the two databases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
+
+_T = TypeVar("_T")
 
 Row = tuple[Any, ...]
 # A write that is not synced may be lost with the power, unless a synced one follows it.
@@ -39,8 +40,11 @@ class Database(ABC):
     location: str = ""
 
     @abstractmethod
-    def transaction(self, mode: Mode) -> AbstractContextManager[Transaction]:
-        """A read sees one state throughout. Any failure of the database is a `StoreError`."""
+    def transact(self, mode: Mode, work: Callable[[Transaction], _T]) -> _T:
+        """A read sees one state throughout. Any failure of the database is a `StoreError`.
+
+        It is no context manager, since Ctrl-C can keep the `__exit__` of one from running.
+        """
 
     @abstractmethod
     def close(self) -> None: ...

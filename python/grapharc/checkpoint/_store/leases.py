@@ -1,5 +1,7 @@
 """A thread's lease, which keeps other processes off it. Its number fences its holder's writes."""
 
+import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
@@ -10,6 +12,8 @@ from grapharc.checkpoint._store.tables import ThreadRow
 
 # The holder counts this share of its time as safe, since its clock is not the database's.
 _SAFE_SHARE = 0.8
+# SQLite's clock counts whole milliseconds.
+_CLOCK_DOUBT_SECONDS = 0.001
 
 
 class Leases:
@@ -19,6 +23,7 @@ class Leases:
         self.seconds = seconds
         # A lease stays here until the database has taken note of its release.
         self.held: dict[tuple[bytes, int], StoredLease] = {}
+        self.recent_fences: deque[int] = deque(maxlen=1024)
 
     def renewals(self) -> list[Operation]:
         """And the releases that have failed so far."""
@@ -36,6 +41,8 @@ class StoredLease:
     is_released = has_ended = False
     # The thread as it was when the lease was last asked for.
     head: Head | None = None
+    # As of the same moment, the thread's last writer and the monotonic time that its write came after.
+    last_write = 0, -math.inf
     # Why it is lost, and why the latest request about it has failed.
     loss: Exception | None = None
     failure: Exception | None = None
@@ -62,6 +69,10 @@ class StoredLease:
         return ThreadLostError(
             f"this run has lost thread {quote(self.thread.decode(errors='replace'))}: {reason}"
         )
+
+    def was_overtaken(self, since: float) -> bool:
+        fence, written = self.last_write
+        return written > since and fence not in self.leases.recent_fences
 
     def extend(self, row: ThreadRow) -> None:
         row.expires = row.now + round(self.leases.seconds * 1e6)
@@ -98,6 +109,10 @@ class Acquire(_OfLease):
     def apply(self, change: Change) -> None:
         row, lease = change.row, self.lease
         change.wants_head = True
+        # A clock that was set back tells nothing.
+        if row.updated <= row.now:
+            age = (row.now - row.updated) / 1e6 + _CLOCK_DOUBT_SECONDS
+            lease.last_write = row.fence, change.began - age
         earlier = lease.leases.held.get((row.name, row.fence))
         is_free = not row.is_leased or (earlier is not None and earlier.has_ended)
         # The first commit of this may have been interrupted, and yet have been made.
@@ -114,6 +129,7 @@ class Acquire(_OfLease):
         lease = self.lease
         if self._has_succeeded:
             lease.leases.held[lease.thread, lease.fence] = lease
+            lease.leases.recent_fences.append(lease.fence)
         if isinstance(outcome, Exception):
             # The commit may have been made all the same.
             lease.failure, lease.is_released, lease.has_ended = outcome, True, True

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import NamedTuple, Protocol
 
 from grapharc.checkpoint._store import tables
@@ -31,6 +32,8 @@ class Change:
     # Those that are stored already.
     known: Blobs
     since: int
+    # On the monotonic clock. It is no later than `row.now`.
+    began: float = field(default_factory=monotonic)
     blobs: Blobs = field(default_factory=dict)
     records: dict[tuple[bytes, bytes, bytes], Record] = field(default_factory=dict)
     wants_head: bool = False
@@ -137,10 +140,12 @@ def perform(
     cache: BlobCache,
     seal: Callable[[bytes], bytes],
 ) -> dict[bytes, Change]:
-    changes = {}
+    changes, began = {}, monotonic()
     for name, row in tables.lock_threads(tx, {operation.thread for operation in operations}).items():
         cached = cache.get(name)
-        changes[name] = Change(row, cached.blobs if cached.revision == row.revision else {}, row.revision)
+        changes[name] = Change(
+            row, cached.blobs if cached.revision == row.revision else {}, row.revision, began
+        )
     for operation in dict.fromkeys(operations):
         operation.apply(changes[operation.thread])
 

@@ -1,10 +1,10 @@
 """A PostgreSQL database, through a pool of connections."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from threading import Lock
-from typing import Any
+from threading import RLock
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -12,6 +12,8 @@ from psycopg_pool import ConnectionPool
 
 from grapharc._errors import StoreError, StoreUnavailableError
 from grapharc.checkpoint._store.database import Database, Mode, Row, Transaction
+
+_T = TypeVar("_T")
 
 _WORDS = {
     "now": "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
@@ -93,7 +95,7 @@ class PostgresDatabase(Database):
         seconds = max(2, round(timeout))
         limits = {"connect_timeout": seconds, "tcp_user_timeout": seconds * 1000, "keepalives_idle": seconds}
         self._conninfo = make_conninfo(**limits | conninfo_to_dict(url))  # type: ignore[arg-type]
-        self._lock = Lock()
+        self._lock = RLock()
         self._pool: ConnectionPool[Any] | None = None
         self._is_closed = False
         # The pool would try again until its timeout, and not say what went wrong.
@@ -116,8 +118,7 @@ class PostgresDatabase(Database):
                 )
             return self._pool
 
-    @contextmanager
-    def transaction(self, mode: Mode) -> Iterator[Transaction]:
+    def transact(self, mode: Mode, work: Callable[[Transaction], _T]) -> _T:
         pool, milliseconds = self._opened_pool(), round(self._timeout * 1000)
         # A process that freezes within a transaction must not keep its threads' rows for ever.
         begin = (
@@ -134,8 +135,8 @@ class PostgresDatabase(Database):
                         if attempts_left:
                             continue
                         raise
-                    yield _Transaction(connection)
-                    return
+                    return work(_Transaction(connection))
+        raise AssertionError("the last attempt returns or raises")
 
     def close(self) -> None:
         with self._lock:
@@ -146,4 +147,4 @@ class PostgresDatabase(Database):
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             _inherited_pools.append(self._pool)
-            self._lock, self._pool = Lock(), None
+            self._lock, self._pool = RLock(), None

@@ -4,15 +4,18 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
-from threading import RLock, get_ident
-from typing import Any
+from threading import RLock
+from typing import Any, TypeVar
 
 from grapharc._errors import StoreError, StoreUnavailableError
 from grapharc.checkpoint._store.database import Database, Mode, Row, Transaction
+from grapharc.checkpoint._store.reentry import is_owned, reentry_error
+
+_T = TypeVar("_T")
 
 _OLDEST = (3, 35)
 _WORDS = {
@@ -88,23 +91,19 @@ class SqliteDatabase(Database):
         self._connection: sqlite3.Connection | None = None
         self._is_synced: bool | None = None
         self._is_closed = False
-        self._user: int | None = None
 
     def is_held_here(self) -> bool:
-        return self._user == get_ident()
+        return is_owned(self._lock)
 
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
+    def _with_connection(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+        if self.is_held_here():
+            raise reentry_error(self.name)
         try:
             with self._lock:
                 if self._is_closed:
                     raise StoreError(f"the saver on {self.name} is closed")
                 self._connection = self._connection or self._connect()
-                try:
-                    self._user = get_ident()
-                    yield self._connection
-                finally:
-                    self._user = None
+                return work(self._connection)
         except sqlite3.OperationalError as error:
             raise StoreUnavailableError(f"cannot use {self.name}: {error}") from error
         except sqlite3.Error as error:
@@ -122,9 +121,8 @@ class SqliteDatabase(Database):
         self._is_synced = None
         return connection
 
-    @contextmanager
-    def transaction(self, mode: Mode) -> Iterator[Transaction]:
-        with self._connected() as connection:
+    def transact(self, mode: Mode, work: Callable[[Transaction], _T]) -> _T:
+        def transact(connection: sqlite3.Connection) -> _T:
             # An interrupt may have kept the last one from ending.
             if connection.in_transaction:
                 connection.rollback()
@@ -134,16 +132,19 @@ class SqliteDatabase(Database):
                 self._is_synced = is_synced
             with connection:
                 connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
-                yield _Transaction(connection)
+                return work(_Transaction(connection))
+
+        return self._with_connection(transact)
 
     def prepare(self) -> None:
+        def use_log(connection: sqlite3.Connection) -> None:
+            if connection.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
+                connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
+
         give_up = time.monotonic() + self._timeout
         while True:
             try:
-                with self._connected() as connection:
-                    if connection.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
-                        connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
-                return
+                return self._with_connection(use_log)
             except StoreUnavailableError as error:
                 # SQLite does not wait here for another process that is doing the same.
                 if "locked" not in str(error) or time.monotonic() > give_up:
@@ -151,7 +152,7 @@ class SqliteDatabase(Database):
                 time.sleep(0.01)
 
     def release_space(self) -> None:
-        with self._connected() as connection:
+        def truncate_log(connection: sqlite3.Connection) -> None:
             # It would wait for other processes, whose own commits will shrink the file in time.
             connection.execute("PRAGMA busy_timeout = 0")
             try:
@@ -159,6 +160,8 @@ class SqliteDatabase(Database):
                     connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             finally:
                 connection.execute(f"PRAGMA busy_timeout = {round(self._timeout * 1000)}")
+
+        self._with_connection(truncate_log)
 
     def close(self) -> None:
         with self._lock:

@@ -4,6 +4,8 @@ import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from threading import get_ident
 from typing import NamedTuple, TypeVar
 
 from langgraph.checkpoint.serde.base import CipherProtocol
@@ -78,7 +80,8 @@ class Store:
 
     def read(self, thread: bytes, namespace: bytes, checkpoint: bytes | None) -> Loaded | None:
         """The latest checkpoint, if none is named."""
-        with self.database.transaction("read") as tx:
+
+        def read(tx: Transaction) -> Loaded | None:
             if (row := tables.find_thread(tx, thread)) is None:
                 return None
             if checkpoint is None:
@@ -88,9 +91,10 @@ class Store:
                 records = tables.records_at(tx, [address]).get(address, [])
             return self.load(Head(thread, row.number, row.revision, records), tx)
 
+        return self.database.transact("read", read)
+
     def complete(self, head: Head) -> Loaded | None:
-        with self.database.transaction("read") as tx:
-            return self.load(head, tx)
+        return self.database.transact("read", partial(self.load, head))
 
     def load(self, head: Head, tx: Transaction | None) -> Loaded | None:
         """Without `tx` it is None if the cache lacks anything."""
@@ -121,7 +125,8 @@ class Store:
 
     def change(self, lease: StoredLease, work: Callable[[Transaction, ThreadRow], _T], *others: bytes) -> _T:
         """Rewrite the lease's thread in one transaction, during which `others` stand still too."""
-        with self.naming(lease.thread), self.database.transaction("write") as tx:
+
+        def change(tx: Transaction) -> _T:
             rows = tables.lock_threads(tx, {lease.thread, *others})
             row = rows[lease.thread]
             if not lease.is_current(row):
@@ -129,6 +134,10 @@ class Store:
             result = work(tx, row)
             row.next_revision()
             tables.save_threads(tx, rows.values())
+            return result
+
+        with self.naming(lease.thread):
+            result = self.database.transact("write", change)
         self.cache.forget(lease.thread)
         return result
 
@@ -142,18 +151,19 @@ def _missing(rows: list[bytes], known: Blobs, found: Blobs) -> list[bytes]:
 
 def _open(database: Database, cipher: CipherProtocol | None, create: bool) -> bytes:
     """The store's key. Nothing is written to a database that is someone else's, or of a newer format."""
-    with database.transaction("read") as tx:
-        key = _stored_key(tx, database.name, cipher)
+
+    def set_up(tx: Transaction) -> bytes:
+        if (key := _stored_key(tx, database.name, cipher)) is None:
+            key = os.urandom(KEY_SIZE)
+            secret = encrypt(cipher, key + blob_hash(key, b""))
+            tables.create(tx, is_encrypted=cipher is not None, secret=secret)
+        return key
+
+    key = database.transact("read", lambda tx: _stored_key(tx, database.name, cipher))
     if key is None and not create:
         raise StoreError(f"{database.name} holds no store of this saver")
     database.prepare()
-    if key is None:
-        with database.transaction("write") as tx:
-            if (key := _stored_key(tx, database.name, cipher)) is None:
-                key = os.urandom(KEY_SIZE)
-                secret = encrypt(cipher, key + blob_hash(key, b""))
-                tables.create(tx, is_encrypted=cipher is not None, secret=secret)
-    return key
+    return key or database.transact("write", set_up)
 
 
 def _stored_key(tx: Transaction, name: str, cipher: CipherProtocol | None) -> bytes | None:
@@ -188,18 +198,19 @@ def _stored_key(tx: Transaction, name: str, cipher: CipherProtocol | None) -> by
 
 
 _open_stores: weakref.WeakSet[Store] = weakref.WeakSet()
-_forking: list[Store] = []
+# By the thread that forks, since two may do so at once.
+_forking: dict[int, list[Store]] = {}
 
 
 def _before_fork() -> None:
+    prepared = _forking[get_ident()] = []
     for store in list(_open_stores):
         store.database.before_fork()
-        _forking.append(store)
+        prepared.append(store)
 
 
 def _after_fork(*, in_child: bool) -> None:
-    while _forking:
-        store = _forking.pop()
+    for store in _forking.pop(get_ident(), ()):
         store.database.after_fork(in_child=in_child)
         if in_child:
             store.start_afresh()

@@ -46,7 +46,7 @@ class SessionWriter(InlineWriter):
         self._notify(reached.set, is_urgent=False)
 
         def wait(patience: Patience) -> bool:
-            if patience is not None:
+            if patience is not None and self._saver.may_be_waited_for():
                 return reached.is_set or blocking_mark(self._notify)(patience)
             if not reached.is_set:
                 self._saver.commit_here()
