@@ -1,6 +1,7 @@
 """Strict state that has been through a checkpoint."""
 
 import operator
+import threading
 from collections import deque
 from dataclasses import dataclass
 from enum import Enum
@@ -29,6 +30,7 @@ from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from grapharc import START, Command, GraphARC, GraphARCState, Send, StateTypeError, interrupt
+from grapharc.checkpoint import open_saver
 from tests.support.graphs import chain, idle
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -206,6 +208,95 @@ def test_a_payload_is_the_same_after_a_pause(driver, saver, payload, by_command)
     driver.invoke(graph, {}, thread_id="t")
     driver.invoke(graph, Command(resume="go"), thread_id="t")
     assert seen == [payload, payload]
+
+
+class Note(BaseModel, extra="allow"):
+    at: tuple[int, ...] = ()
+    unset: str | None = None
+    _secret: object = PrivateAttr(0)
+
+
+class WithNotes(GraphARCState):
+    notes: list[Note] = []
+
+
+def note(secret=5):
+    made = Note(at=(1,), more=(2,))
+    made._secret = secret
+    return made
+
+
+@pytest.fixture
+def ours():
+    with open_saver(":memory:") as saver:
+        yield saver
+
+
+@pytest.mark.parametrize("way", ["input", "node", "command", "edit", "migration", "subgraph", "payload"])
+def test_our_saver_keeps_a_nested_model_exactly(driver, ours, way):
+    def look(given):
+        seen.append(given if way == "payload" else given.notes[0])
+
+    def ask(given):
+        interrupt("?")
+        look(given)
+
+    def build(version=None):
+        if way == "payload":
+            graph = GraphARC(WithNotes, name="g", strict=True).add_node(
+                "b", ask, writes=(), input_schema=Note
+            )
+            return graph.add_fanout_edge(START, lambda state: [("b", note())])
+        write = lambda state: notes if way in ("node", "subgraph") else None  # noqa: E731
+        graph = chain(write, ask, schema=WithNotes, strict=True, version=version)
+        if way != "subgraph":
+            return graph
+        return (
+            GraphARC(WithNotes, name="p")
+            .add_subgraph("s", graph.compile(), writes={"notes"})
+            .add_edge(START, "s")
+        )
+
+    seen, notes = [], {"notes": [note()]}
+    graph = build().compile(ours)
+    driver.invoke(graph, notes if way in ("input", "migration") else {}, thread_id="t")
+    if way == "command":
+        driver.invoke(graph, Command(update=notes), thread_id="t")
+    elif way == "edit":
+        graph.update_state("t", notes, as_node="a")
+        driver.invoke(graph, None, thread_id="t")
+    elif way == "migration":
+        graph = build(version=1).compile(ours, migrate=lambda values, version: values)
+    driver.invoke(graph, Command(resume="go"), thread_id="t")
+    assert seen == [note()]
+    assert (seen[0]._secret, seen[0].model_fields_set) == (5, {"at", "more"})
+
+
+def test_what_our_saver_would_refuse_keeps_its_stored_form(ours):
+    class Local(BaseModel):
+        at: tuple[int, int]
+
+    class Mixed(GraphARCState):
+        items: list[Local | Note] = []
+
+    graph = chain(idle, schema=Mixed, strict=True).compile(ours, interrupt_before=["a"])
+    graph.invoke({"items": [Local(at=(1, 2)), note(threading.Lock()), note()]}, thread_id="t")
+    local, locked, exact = graph.invoke(None, thread_id="t")["items"]
+    assert (local, locked.at, locked._secret, exact) == (Local(at=(1, 2)), (1,), 0, note())
+
+
+def test_a_nested_model_in_our_saver_follows_its_class(ours, monkeypatch):
+    def build(model):
+        schema = create_model("Stored", notes=(tuple[model, ...], ()), __base__=GraphARCState)
+        return chain(idle, schema=schema, strict=True).compile(ours, interrupt_before=["a"])
+
+    build(Note).invoke({"notes": [note()]}, thread_id="t")
+    changed = create_model(
+        "Note", at=(list[int], []), gained=(str, "default"), __base__=Note, __module__=__name__
+    )
+    monkeypatch.setitem(globals(), "Note", changed)
+    [found] = build(changed).invoke(None, thread_id="t")["notes"]
+    assert (found.at, found.gained, found._secret) == ([1], "default", 5)
 
 
 class Before(GraphARCState):

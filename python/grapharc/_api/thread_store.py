@@ -9,6 +9,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
+from grapharc._engines.exact_saver import kept_by
+from grapharc._engines.langgraph import editing
 from grapharc._engines.outdated import gone_fields, gone_joins
 from grapharc._errors import quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
@@ -91,14 +93,25 @@ class ThreadStore:
             checkpoint_id = checkpoint_id and upgraded
         checked = yield from self.checked_update(thread_id, values, as_node, checkpoint_id)
         inner, config = self._reach(thread_id, checkpoint_id)
+        keeps = kept_by(saver)
         if is_stored:
             # The joins stay so that a resume can refuse them.
             carried = gone_fields(inner.channels, saved) | gone_joins(inner.channels, saved)
             saver = stamping(ThreadedSaver(saver), graph.spec.stamp, carried)
             if isinstance(schema := graph.spec.schema, StrictSchema):
-                saver = EncodingSaver(saver, schema.stored_form.encode_write, schema.stored_form.decode)
+                form = schema.stored_form
+                saver = EncodingSaver(saver, partial(form.encode_write, keeps=keeps), form.decode)
             config = with_saver(config, saver)
-        made: RunnableConfig = yield either(inner.update_state, inner.aupdate_state, config, checked, as_node)
+
+        def edit() -> RunnableConfig:
+            with editing(keeps):
+                return inner.update_state(config, checked, as_node)
+
+        async def aedit() -> RunnableConfig:
+            with editing(keeps):
+                return await inner.aupdate_state(config, checked, as_node)
+
+        made: RunnableConfig = yield either(edit, aedit)
         return made
 
     def checked_update(

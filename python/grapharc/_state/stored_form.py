@@ -7,7 +7,9 @@ import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 from langgraph.constants import START
@@ -26,6 +28,9 @@ _URLS = (AnyUrl, _BaseMultiHostUrl)
 # A model whose core schema has nothing else is given back by the serializer as it was.
 _PLAIN_KINDS = frozenset({"bool", "default", "dict", "float", "int", "list", "literal", "nullable", "str"})
 _PLAIN_KEYS = frozenset({"type", "schema", "metadata"})
+
+# For a saver that stores values exactly: whether it takes this one, which then needs no other form.
+Keeps = Callable[[Any], bool] | None
 
 
 class StoredForm:
@@ -51,50 +56,52 @@ class StoredForm:
             if any(_is_url(part) or _is_record(part) for part in parts_of([annotation]))
         )
 
-    def encode(self, name: str, value: Any) -> Any:
-        return self._encoded(value) if name in self._encoded_fields else value
+    def encode(self, name: str, value: Any, keeps: Keeps = None) -> Any:
+        return self._encoded(value, keeps) if name in self._encoded_fields else value
 
-    def encode_write(self, channel: str, value: Any) -> Any:
+    def encode_write(self, channel: str, value: Any, keeps: Keeps = None) -> Any:
         if channel == TASKS:
-            return _with_payloads(value, self._encoded_payload)
+            return _with_payloads(value, lambda payload: self._encoded_payload(payload, keeps))
         if channel != START or not self._encoded_fields:
-            return self.encode(channel, value)
+            return self.encode(channel, value, keeps)
         if isinstance(value, list):
             return [
-                dataclasses.replace(one, update=self.encode_write(START, one.update or {})) for one in value
+                dataclasses.replace(one, update=self.encode_write(START, one.update or {}, keeps))
+                for one in value
             ]
-        return {name: self.encode(name, given) for name, given in value.items()}
+        return {name: self.encode(name, given, keeps) for name, given in value.items()}
 
-    def _encoded_payload(self, payload: Any) -> Any:
+    def _encoded_payload(self, payload: Any, keeps: Keeps) -> Any:
         """Only a class can give a payload its types back."""
         if type(payload) is dict:
-            return {key: self._encoded_payload(item) for key, item in payload.items()}
+            return {key: self._encoded_payload(item, keeps) for key, item in payload.items()}
         if type(payload) in (list, tuple):
-            return [self._encoded_payload(item) for item in payload]
-        return self._encoded(payload) if _is_record(type(payload)) else payload
+            items = [self._encoded_payload(item, keeps) for item in payload]
+            return type(payload)(items) if keeps else items
+        return self._encoded(payload, keeps) if _is_record(type(payload)) else payload
 
-    def _encoded(self, value: Any) -> Any:
+    def _encoded(self, value: Any, keeps: Keeps) -> Any:
         if isinstance(value, _URLS):
-            return str(value)
+            return value if keeps and keeps(value) else str(value)
         if isinstance(value, Overwrite):
-            return Overwrite(self._encoded(value.value))
+            return Overwrite(self._encoded(value.value, keeps))
         if isinstance(value, dict):
             return {
-                self._encoded(key) if isinstance(key, _URLS) else key: self._encoded(item)
+                self._encoded(key, keeps) if isinstance(key, _URLS) else key: self._encoded(item, keeps)
                 for key, item in value.items()
             }
         if (kind := type(value)) in (list, tuple, set, frozenset, deque):
-            return [self._encoded(item) for item in value]
+            items = [self._encoded(item, keeps) for item in value]
+            return copy(value) if keeps and all(map(is_, items, value)) else items
+        if self._stays(kind) or (keeps and keeps(value)):
+            return value
+        return {_CLASS: _name(kind), **self._encoded(_fields_of(value) | _extras_of(value), keeps)}
+
+    def _stays(self, kind: type) -> bool:
+        """Whether every saver gets its instances as they are."""
         if kind not in self._is_plain:
             self._is_plain[kind] = not (_is_record(kind) and self._class(_name(kind))) or _is_plain(kind)
-        if self._is_plain[kind]:
-            return value
-        if isinstance(value, BaseModel):
-            fields = {name: value.__dict__[name] for name in kind.model_fields if name in value.__dict__}
-            fields |= value.model_extra or {}
-        else:
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {_CLASS: _name(kind), **self._encoded(fields)}
+        return self._is_plain[kind]
 
     def _class(self, name: str) -> type | None:
         pending = [] if name in self._classes else list(self._classes.values())
@@ -110,17 +117,24 @@ class StoredForm:
         return self._decoded(value) if name in self._encoded_fields else value
 
     def _decoded(self, value: Any) -> Any:
-        if type(value) is list:
-            return [self._decoded(item) for item in value]
+        if type(value) in (list, tuple):
+            return type(value)(map(self._decoded, value))
         if isinstance(value, Overwrite):
             return Overwrite(self._decoded(value.value))
         if type(value) is not dict:
-            return value
+            return value if self._stays(type(value)) else self._retyped(value)
         fields = {key: self._decoded(item) for key, item in value.items() if key != _CLASS}
         if _CLASS not in value or (kind := self._class(value[_CLASS])) is None:
             return fields
         fields = {key: self._typed(kind, key, item) for key, item in fields.items()}
         return _model_of(kind, fields) if issubclass(kind, BaseModel) else _dataclass_of(kind, fields)
+
+    def _retyped(self, record: Any) -> Any:
+        """One that a saver has kept exactly, whose class may have changed since."""
+        twin = copy(record)
+        for name, item in _fields_of(record).items():
+            object.__setattr__(twin, name, self._typed(type(record), name, self._decoded(item)))
+        return twin
 
     def restore(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """Stored values in their declared types, with the default of each field that was added since."""
@@ -151,6 +165,16 @@ def _with_payloads(sends: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(sends, list):
         return [_with_payloads(send, change) for send in sends]
     return Send(sends.node, change(sends.arg), timeout=sends.timeout) if isinstance(sends, Send) else sends
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    if isinstance(record, BaseModel):
+        return {name: record.__dict__[name] for name in type(record).model_fields if name in record.__dict__}
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _extras_of(record: Any) -> dict[str, Any]:
+    return (record.model_extra or {}) if isinstance(record, BaseModel) else {}
 
 
 def _model_of(model: type[BaseModel], fields: dict[str, Any]) -> BaseModel:

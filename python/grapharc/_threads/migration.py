@@ -30,7 +30,7 @@ def migrated_id(saved: CheckpointTuple) -> str:
 
 class Migration:
     def __init__(self, graph: CompiledSpec, saver: Any, saved: CheckpointTuple) -> None:
-        self._spec, self._plan = graph.spec, graph.plan
+        self._spec, self._plan = graph.spec, graph.plan.storing_in(saver)
         self._saver, self._threaded = saver, ThreadedSaver(saver)
         self._saved = saved
         self._thread_id = saved.config["configurable"]["thread_id"]

@@ -58,7 +58,9 @@ class DirectEngine:
         options: RunOptions,
         thread: StoredThread | None,
     ) -> None:
-        state = state_of(plan, thread.saved) if thread else None
+        state = None
+        if thread:
+            plan, state = plan.storing_in(thread.saver), state_of(plan, thread.saved)
         self._assembly = Assembly(plan, inherited, options, thread, state)
 
     def stored_checkpoint(self) -> Waits[CheckpointTuple | None]:

@@ -1,10 +1,12 @@
 """A graph, laid out for running."""
 
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 from langgraph.channels import BinaryOperatorAggregate
 from langgraph.constants import END, START
 
+from grapharc._engines.exact_saver import kept_by
 from grapharc._engines.runners import runner_for
 from grapharc._execution.node import NodeRunner
 from grapharc._graph.branches import Branch
@@ -12,6 +14,7 @@ from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import Write, edge_channel, join_channel, path_text, task_path
 from grapharc._langgraph.parameters import extras_for
+from grapharc._state.stored_form import Keeps
 from grapharc._state.strict import StrictSchema
 from grapharc._state.views import View
 
@@ -64,6 +67,8 @@ class PlanNode:
 
 
 class ExecutionPlan:
+    keeps: Keeps = None
+
     def __init__(self, spec: GraphSpec) -> None:
         self.schema = spec.schema
         self.channels = spec.channels
@@ -102,9 +107,18 @@ class ExecutionPlan:
                 self.nodes[source].joins.append(join)
                 self.nodes[source].edge_writes.append((channel, source))
 
+    def storing_in(self, saver: Any) -> Self:
+        if self.stored_form is None or (keeps := kept_by(saver)) is None:
+            return self
+        twin = copy(self)
+        twin.keeps = keeps
+        return twin
+
     def encode(self, channel: str, value: Any) -> Any:
         """A value or a write as it is stored."""
-        return value if self.stored_form is None else self.stored_form.encode_write(channel, value)
+        return (
+            value if self.stored_form is None else self.stored_form.encode_write(channel, value, self.keeps)
+        )
 
     def decode(self, name: str, write: Any) -> Any:
         return write if self.stored_form is None else self.stored_form.decode(name, write)

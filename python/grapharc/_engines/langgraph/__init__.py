@@ -2,5 +2,6 @@
 
 from grapharc._engines.langgraph.build import build_inner
 from grapharc._engines.langgraph.engine import LangGraphEngine, Thread
+from grapharc._engines.langgraph.strict_channels import editing
 
-__all__ = ["LangGraphEngine", "Thread", "build_inner"]
+__all__ = ["LangGraphEngine", "Thread", "build_inner", "editing"]

@@ -14,6 +14,7 @@ from langgraph.config import get_config
 
 from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import chunk_detacher, detach_event
+from grapharc._engines.exact_saver import kept_by
 from grapharc._engines.langgraph.fitting_saver import FittingSaver
 from grapharc._engines.langgraph.renamed_tasks import with_current_ids
 from grapharc._engines.langgraph.run_state import RunState
@@ -167,6 +168,7 @@ class LangGraphEngine:
             else self._thread and self._thread.saver
         )
         if isinstance(saver, BaseCheckpointSaver):
+            state.keeps = kept_by(saver)
             config = self._storing(config, saver, watch)
         try:
             with watch:
@@ -184,7 +186,7 @@ class LangGraphEngine:
             config = with_task_submit(config, TaskQueue().submit)
         if isinstance(self._schema, StrictSchema):
             form = self._schema.stored_form
-            saver = EncodingSaver(saver, form.encode_write, form.decode)
+            saver = EncodingSaver(saver, partial(form.encode_write, keeps=kept_by(saver)), form.decode)
         channels = self._inner.channels
         if self._nested:
             return with_saver(config, FittingSaver(saver, channels, self._check_of_subgraph()))

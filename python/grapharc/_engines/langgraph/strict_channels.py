@@ -17,10 +17,13 @@ from langgraph.errors import EmptyChannelError
 
 from grapharc._engines.langgraph.run_state import RunState
 from grapharc._execution.refusal import refuse_step
+from grapharc._state.stored_form import Keeps
 from grapharc._state.strict import InvalidState, StrictSchema
 
 # The run that LangGraph is advancing. Without one it is only reading or editing a thread.
 current_run: ContextVar[RunState | None] = ContextVar("grapharc_strict_run", default=None)
+# What the saver of an edit keeps exactly. A run has its own.
+_edit_keeps: ContextVar[Keeps] = ContextVar("grapharc_strict_edit", default=None)
 # LangGraph makes a state's channels one after the other, with no pause between them.
 _making = local()
 
@@ -33,6 +36,15 @@ def advancing(run: RunState | None) -> Iterator[None]:
         yield
     finally:
         current_run.set(previous)
+
+
+@contextmanager
+def editing(keeps: Keeps) -> Iterator[None]:
+    token = _edit_keeps.set(keeps)
+    try:
+        yield
+    finally:
+        _edit_keeps.reset(token)
 
 
 class Group:
@@ -137,8 +149,9 @@ class StrictChannel(BaseChannel[Any, Any, Any]):
         return was_changed
 
     def checkpoint(self) -> Any:
-        value = super().checkpoint()
-        return self._group.schema.stored_form.encode(self.key, value)
+        group, value = self._group, super().checkpoint()
+        keeps = _edit_keeps.get() if group.run is None else group.run.keeps
+        return group.schema.stored_form.encode(self.key, value, keeps)
 
     def is_available(self) -> bool:
         """Only a stored thread can lack a field: a required one that the class has gained since."""

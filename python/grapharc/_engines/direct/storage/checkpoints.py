@@ -193,7 +193,9 @@ class CheckpointBuilder:
         versions, plan = self._versions, self._plan
         values = {name: value for name, value in self._values.items() if name in versions}
         if plan.stored_form is not None:
-            values = {name: plan.stored_form.encode(name, value) for name, value in values.items()}
+            values = {
+                name: plan.stored_form.encode(name, value, plan.keeps) for name, value in values.items()
+            }
         if TASKS in versions:
             values[TASKS] = []
         checkpoint: Checkpoint = {
