@@ -6,6 +6,7 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyList, PySet, PyString, PyT
 use pyo3::{IntoPyObjectExt, PyTypeInfo, intern};
 
 use super::memo::{BlobMemo, Known};
+use super::weight::Weight;
 use super::wire::{self, Token};
 use super::{Hash, MAX_DEPTH, MAX_SHAPE_DEPTH, Object, malformed};
 use crate::copy::raw;
@@ -29,6 +30,7 @@ pub fn decode_row<'py>(
         shapes: Vec::new(),
         depth: 0,
         deepest: 0,
+        weight: Weight::unlimited(),
     };
     let mut rest = row;
     let Token::Array(2) = wire::read(&mut rest)? else {
@@ -57,6 +59,7 @@ struct Decoder<'a, 'py> {
     shapes: Vec<(Hash, Shape<'py>)>,
     depth: usize,
     deepest: usize,
+    weight: Weight,
 }
 
 /// Reads the entries of a container, through its chunks.
@@ -79,12 +82,20 @@ impl<'py> Decoder<'_, 'py> {
     #[inline(never)]
     fn referred(&mut self, hash: &Hash) -> PyResult<Object<'py>> {
         let blob = self.blob(hash)?;
-        let (mut rest, outer) = (blob.as_bytes(), self.deepest);
+        let (mut rest, outer, before) = (blob.as_bytes(), self.deepest, self.weight.total());
         self.deepest = self.depth;
         let object = self.inline(&wire::read(&mut rest)?, &mut rest)?;
         if let Some(memo) = self.memo {
             let (hash, height) = (*hash, self.deepest - self.depth);
-            memo.insert(&object, Known { hash, height });
+            let weight = self.weight.total() - before;
+            memo.insert(
+                &object,
+                Known {
+                    hash,
+                    height,
+                    weight,
+                },
+            );
         }
         self.deepest = self.deepest.max(outer);
         Ok(object)
@@ -100,6 +111,10 @@ impl<'py> Decoder<'_, 'py> {
     }
 
     fn inline(&mut self, token: &Token<'_>, rest: &mut &[u8]) -> PyResult<Object<'py>> {
+        if let Token::Text(data) | Token::Bytes(data) = token {
+            self.weight.add_bytes(data.len());
+        }
+        self.weight.add(self.py, 1)?;
         if !matches!(token, Token::Array(_) | Token::Map(_) | Token::Typed(_)) {
             return scalar(self.py, token);
         }
@@ -193,6 +208,7 @@ impl<'py> Decoder<'_, 'py> {
             memo: None,
             shapes: Vec::new(),
             depth: MAX_DEPTH - MAX_SHAPE_DEPTH,
+            weight: Weight::unlimited(),
             ..*self
         };
         let described = alone.value(&mut self.blob(&hash)?.as_bytes())?;
@@ -205,10 +221,10 @@ impl<'py> Decoder<'_, 'py> {
             blank.set_item(field, self.py.None())?;
         }
         let shape = Shape {
-            blank,
             name,
             fields,
             class,
+            blank,
         };
         self.shapes.push((hash, shape.clone()));
         Ok(shape)

@@ -7,6 +7,7 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PySet, PyStri
 use rmp::encode as pack;
 
 use super::memo::{BlobMemo, Known};
+use super::weight::Weight;
 use super::{Hash, MAX_DEPTH, MAX_SHAPE_DEPTH, Object, chunks, wire};
 
 /// A part of this size gets a blob of its own.
@@ -40,6 +41,7 @@ pub fn encode_row<'py>(
         is_in_model: false,
         depth: 0,
         deepest: 0,
+        weight: Weight::limited(),
     };
     encoder.header(Container::Array, 2)?;
     encoder.value(head)?;
@@ -72,6 +74,7 @@ struct Encoder<'a, 'py> {
     depth: usize,
     /// The greatest depth within the member that is being written.
     deepest: usize,
+    weight: Weight,
 }
 
 impl<'py> Encoder<'_, 'py> {
@@ -82,9 +85,10 @@ impl<'py> Encoder<'_, 'py> {
         }
         if let Some(known) = self.memo.and_then(|memo| memo.get(object)) {
             wire::write_reference(&mut self.out, wire::BLOB, &known.hash);
+            self.weight.add(object.py(), known.weight)?;
             return self.reach(self.depth + known.height);
         }
-        let (start, outer) = (self.out.len(), self.deepest);
+        let (start, outer, before) = (self.out.len(), self.deepest, self.weight.total());
         self.deepest = self.depth;
         let is_model = self.value(object)?;
         let least = if self.is_in_model && !is_model {
@@ -96,7 +100,15 @@ impl<'py> Encoder<'_, 'py> {
             let (hash, height) = (self.cut(start)?, self.deepest - self.depth);
             wire::write_reference(&mut self.out, wire::BLOB, &hash);
             if let Some(memo) = self.memo {
-                memo.insert(object, Known { hash, height });
+                let weight = self.weight.total() - before;
+                memo.insert(
+                    object,
+                    Known {
+                        hash,
+                        height,
+                        weight,
+                    },
+                );
             }
         }
         self.deepest = self.deepest.max(outer);
@@ -124,7 +136,9 @@ impl<'py> Encoder<'_, 'py> {
 
     /// Tells whether it was a model.
     fn value(&mut self, object: &Object<'py>) -> PyResult<bool> {
-        if self.scalar(object)? {
+        let is_scalar = self.scalar(object)?;
+        self.weight.add(object.py(), 1)?;
+        if is_scalar {
             return Ok(false);
         }
         self.depth += 1;
@@ -156,6 +170,7 @@ impl<'py> Encoder<'_, 'py> {
                 return Ok(false);
             };
             check_size(text.len())?;
+            self.weight.add_bytes(text.len());
             written(pack::write_str(out, text));
         } else if object.is_exact_instance_of::<PyInt>() {
             let Ok(number) = object.extract() else {
@@ -170,6 +185,7 @@ impl<'py> Encoder<'_, 'py> {
             written(pack::write_f64(out, number.value()));
         } else if let Ok(bytes) = object.cast_exact::<PyBytes>() {
             check_size(bytes.as_bytes().len())?;
+            self.weight.add_bytes(bytes.as_bytes().len());
             written(pack::write_bin(out, bytes.as_bytes()));
         } else {
             return Ok(false);
@@ -317,10 +333,12 @@ impl<'py> Encoder<'_, 'py> {
         if let Some((_, names)) =
             described.extract::<Option<(Object<'py>, Bound<'py, PyTuple>)>>()?
         {
-            // It stands alone, and counts for no depth.
+            // It stands alone, and counts for no depth and no weight.
             let (start, depths) = (self.out.len(), (self.depth, self.deepest));
             (self.depth, self.makes_blobs) = (MAX_DEPTH - MAX_SHAPE_DEPTH, false);
+            let weight = std::mem::replace(&mut self.weight, Weight::limited());
             self.value(&described)?;
+            self.weight = weight;
             ((self.depth, self.deepest), self.makes_blobs) = (depths, true);
             shape = Some((self.cut(start)?, names));
         }

@@ -13,6 +13,8 @@ pub struct Known {
     pub hash: Hash,
     /// How many levels it adds to whatever holds it.
     pub height: usize,
+    /// What it adds to the `Weight` of a row.
+    pub weight: u64,
 }
 
 type Entries = FxHashMap<usize, (Py<PyAny>, Known)>;

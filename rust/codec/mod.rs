@@ -12,6 +12,7 @@ mod chunks;
 mod decode;
 mod encode;
 mod memo;
+mod weight;
 mod wire;
 
 pub use decode::decode_row;

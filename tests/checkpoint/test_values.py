@@ -2,21 +2,25 @@
 
 import dataclasses
 import enum
+import signal
 import sys
 import threading
 import types
 from collections import defaultdict, deque
 from datetime import tzinfo
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Optional, TypeVar, Union
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage
-from pydantic import BaseModel, PrivateAttr, create_model
+from langchain_core.messages import AIMessage, AnyMessage
+from pydantic import BaseModel, PositiveInt, PrivateAttr, create_model
 
 from grapharc import Command, interrupt
+from grapharc._core import BlobMemo
 from grapharc.checkpoint import StoredClassError, UnstorableValueError, open_saver
+from grapharc.checkpoint._values.classes import Classes
+from grapharc.checkpoint._values.codec import KEY_SIZE, Codec
 from tests.support.graphs import chain
 from tests.support.savers import on, put, values_of
 from tests.support.stored_values import SAMPLES, Box, Frozen, Parcel, Point, anatomy
@@ -74,6 +78,38 @@ def test_generated_values_come_back_as_they_were():
             assert anatomy(values_of(saver, put(saver, value=value))["value"]) == anatomy(value)
 
         check()
+
+
+T, U = TypeVar("T"), TypeVar("U")
+
+
+class Pair(BaseModel, Generic[T, U]):
+    pass
+
+
+class Counted(Box[PositiveInt]):
+    pass
+
+
+def test_a_generic_model_keeps_its_class_however_its_arguments_are_spelled(path, opened):
+    optional, either = Optional[Point], Union[Point, int]  # noqa: UP007, UP045
+    arguments = [optional, Point | None, either, Point | int, int | Point, None, types.NoneType, list[None]]
+    classes = [
+        *(Box[argument] for argument in arguments),
+        *(Box[Box[argument]] for argument in arguments),
+        *(Pair[argument, str | None] for argument in arguments),
+        Counted,
+    ]
+    if sys.version_info < (3, 14):
+        classes.append(Box[T | None][bytes])
+    put(opened(path), models=[cls.model_construct() for cls in classes])
+    assert list(map(type, values_of(opened(path))["models"])) == classes
+
+
+@pytest.mark.parametrize("argument", [AnyMessage, PositiveInt, list[PositiveInt], tuple[()]])
+def test_a_type_argument_without_a_name_asks_for_a_subclass(path, opened, argument):
+    with pytest.raises(UnstorableValueError, match=r"Box.*subclass the generic at the top of a module"):
+        put(opened(path), box=Box[argument].model_construct())
 
 
 class Text(str):
@@ -155,6 +191,55 @@ def test_the_deepest_value_that_is_stored_loads_on_a_small_stack(path, opened, w
         threading.stack_size(previous)
     thread.join()
     assert 190 < depths[-1] < 400
+
+
+@pytest.fixture
+def codec():
+    return Codec(bytes(KEY_SIZE), Classes(), None)
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+@pytest.mark.parametrize("leaf", ["x" * 6400, b"x" * 6400, [0] * 100], ids=["text", "bytes", "list"])
+def test_a_shared_part_weighs_each_time_that_it_occurs(codec, leaf, is_loaded):
+    blobs, memo, part = {}, BlobMemo(), [leaf] * 81
+    if is_loaded:
+        [part] = codec.decode(codec.encode(None, ["v"], [part], blobs, None), blobs, memo)[1]
+    most = 2**26 // (81 * 101 + 1)
+    codec.encode(None, ["v"], [[part] * most], blobs, memo)
+    with pytest.raises(UnstorableValueError, match=rf"cannot store v\[{most}\].*67,108,864 values"):
+        codec.encode(None, ["v"], [[part] * (most + 1)], blobs, memo)
+
+
+def test_a_run_cannot_store_what_could_never_be_loaded(path, opened):
+    value = ["leaf"]
+    for _ in range(40):
+        value = [value, value]
+    graph = chain(lambda state: {"box": value}).compile(opened(path))
+    with pytest.raises(UnstorableValueError, match=r"box.*67,108,864 values"):
+        graph.invoke({}, thread_id="t")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.parametrize("direction", ["encode", "decode"])
+def test_signals_are_handled_within_a_large_value(codec, direction):
+    blobs, handled, values = {}, [], [[[0] * 2000] * 4000]
+    row = codec.encode(None, ["v"], values, blobs, BlobMemo())
+    arguments = (None, ["v"], values, blobs, None) if direction == "encode" else (row, blobs)
+
+    def stop_at_the_third(*_):
+        # Signals that are left waiting until the call returns count as one.
+        handled.append(True)
+        if len(handled) == 3:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, stop_at_the_third)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.002, 0.002)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            _kept = getattr(codec, direction)(*arguments)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 @pytest.fixture

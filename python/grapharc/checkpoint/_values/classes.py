@@ -4,6 +4,7 @@ import operator
 import sys
 import typing
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache, reduce
 from importlib import import_module
 from types import ModuleType, NoneType, UnionType
@@ -11,7 +12,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from grapharc._errors import StoredClassError, type_name
+from grapharc._errors import StoredClassError
 
 Allowed = str | ModuleType | type
 # "module:qualname", or for a generic class a list of its origin and its arguments.
@@ -20,7 +21,10 @@ Name = str | list[Any]
 _ALWAYS_ALLOWED = ("grapharc", "langchain_core.documents", "langchain_core.messages", "langgraph")
 # A generic model's arguments may be generic too. Besides models, only these get subscripted.
 _GENERIC_MODULES = ("builtins", "collections", "collections.abc", "typing")
+# To pydantic `None` is another argument than its type. It is stored as itself.
 _CONSTANTS: dict[str, Any] = {"None": NoneType, "...": ...}
+# "Union" stands for `A | B`. Before Python 3.14, `Union[A, B]` gives another generic class.
+_TYPING_UNION = "typing:Union"
 
 
 def _module_name(allowed: Allowed) -> str:
@@ -42,7 +46,9 @@ class Classes:
             raise StoredClassError(f"the stored name {shown(name)} is no class")
         return found
 
-    def _evaluate(self, name: Name) -> Any:
+    def _evaluate(self, name: Name | None) -> Any:
+        if name is None:
+            return None
         if isinstance(name, str):
             return _CONSTANTS[name] if name in _CONSTANTS else self._look_up(name)
         head, *arguments = name
@@ -51,6 +57,8 @@ class Classes:
         arguments = list(map(self._evaluate, arguments))
         if head == "Union":
             return reduce(operator.or_, arguments)
+        if head == _TYPING_UNION:
+            return Union[tuple(arguments)]  # noqa: UP007
         origin = self._evaluate(head)
         is_model = isinstance(origin, type) and issubclass(origin, BaseModel)
         if not is_model and origin.__module__ not in _GENERIC_MODULES:
@@ -86,35 +94,44 @@ _IMPORTED = Classes()
 @lru_cache(maxsize=4096)
 def name_of(cls: type) -> Name:
     """A name that leads back to this very class."""
-    name = _spelling(cls)
-    try:
-        is_found = _IMPORTED.find(name) is cls
-    except (StoredClassError, TypeError):
-        is_found = False
-    if not is_found:
-        raise TypeError(
-            f"the class {shown(name)} could not be found again by its name; define it at the top of a module"
-        )
-    return name
+    # Pydantic takes `Page[Optional[T]][int]` for `Page[int | None]`, whatever its arguments say.
+    for typing_union in (_TYPING_UNION, "Union"):
+        name = _spelling(cls, typing_union)
+        with suppress(StoredClassError, TypeError):
+            if _IMPORTED.find(name) is cls:
+                return name
+    advice = "define it" if isinstance(name, str) else "subclass the generic"
+    raise TypeError(
+        f"the class {shown(name)} could not be found again by its name; {advice} at the top of a module"
+    )
 
 
-def _spelling(annotation: Any) -> Name:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if annotation in (None, NoneType, ...):
-        return "..." if annotation is ... else "None"
-    if origin is Literal and all(type(value) in (str, bytes, int, bool, NoneType) for value in arguments):
-        return ["Literal", *arguments]
-    if origin in (Union, UnionType):
-        return ["Union", *map(_spelling, arguments)]
-    if isinstance(origin, type) and origin is not typing.Annotated:  # type: ignore[comparison-overlap]
-        is_alias = annotation.__module__ == "typing"
-        head = f"typing:{annotation.__name__}" if is_alias else _spelling(origin)
-        return [head, *map(_spelling, arguments)] if arguments else head
-    if not isinstance(annotation, type):
-        raise TypeError(f"the type argument {type_name(annotation)} has no name to be stored under")
-    if issubclass(annotation, BaseModel) and (generic := annotation.__pydantic_generic_metadata__)["origin"]:
-        return [_spelling(generic["origin"]), *map(_spelling, generic["args"])]
-    return f"{annotation.__module__}:{annotation.__qualname__}"
+def _spelling(cls: type, typing_union: str) -> Name:
+    if not (issubclass(cls, BaseModel) and (generic := cls.__pydantic_generic_metadata__["origin"])):
+        return f"{cls.__module__}:{cls.__qualname__}"
+
+    def spell(annotation: Any) -> Name | None:
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if annotation is None:
+            return None
+        if annotation in (NoneType, ...):
+            return "..." if annotation is ... else "None"
+        if origin is Literal and all(type(value) in (str, bytes, int, bool, NoneType) for value in arguments):
+            return ["Literal", *arguments]
+        if origin in (Union, UnionType):
+            return ["Union" if origin is UnionType else typing_union, *map(spell, arguments)]
+        if isinstance(origin, type) and origin is not typing.Annotated:  # type: ignore[comparison-overlap]
+            is_alias = annotation.__module__ == "typing"
+            head = f"typing:{annotation.__name__}" if is_alias else name_of(origin)
+            return [head, *map(spell, arguments)] if arguments else head
+        if origin is not None or not isinstance(annotation, type):
+            raise TypeError(
+                f"a type argument of {generic.__qualname__} has no name to be stored under; "
+                "subclass the generic at the top of a module"
+            )
+        return name_of(annotation)
+
+    return [name_of(generic), *map(spell, cls.__pydantic_generic_metadata__["args"])]
 
 
 def shown(name: Any) -> str:
