@@ -91,3 +91,41 @@ def test_a_missing_file_is_not_made(cli, tmp_path, arguments):
         {"ok": False, "command": "threads", "error": "no such file: none.db"},
     )
     assert list(tmp_path.iterdir()) == []
+
+
+def test_names_may_follow_the_options(cli, store):
+    assert cli("threads", "prune", store, "--keep", 2, "old")[1]["pruned"] == ["old"]
+    assert cli("threads", "delete", store, "--json", "old")[1]["deleted"] == ["old"]
+
+
+def test_a_repeated_status_means_any_of_them(cli, store):
+    either = "--status", "paused", "--status", "done"
+    assert len(names(cli("threads", "list", store, *either)[1])) == 2
+    assert cli("threads", "delete", store, "--status", "done", "--status", "failed")[1]["deleted"] == ["old"]
+
+
+@pytest.mark.parametrize("seconds", ["-1", "nan", "soon"])
+def test_a_bad_wait_is_refused_by_its_name(text, capsys, seconds):
+    with pytest.raises(SystemExit, match="2"):
+        text("threads", "delete", "threads.db", "--all", "--wait", seconds)
+    assert f"argument --wait: {seconds!r} is no number of seconds" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("problem", ["text", "tables", "key"])
+def test_an_import_that_cannot_start_makes_no_store(cli, tmp_path, monkeypatch, problem):
+    monkeypatch.delenv("LANGGRAPH_AES_KEY", raising=False)
+    (tmp_path / "source").write_text("no database" * (problem == "text"))
+    if problem == "key":
+        with SqliteSaver.from_conn_string("source") as stock:
+            stock.setup()
+    assert cli("threads", "import", "source", "ours.db", *["--source-encrypted"] * (problem == "key"))[0] == 2
+    assert [file.name for file in tmp_path.iterdir()] == ["source"]
+
+
+def test_show_keeps_keys_that_json_would_spell_alike(cli):
+    box = {1: "a", "1": "b", "1 (int)": "c", None: "d", "null": "e", (2,): "f", "(2,)": "g", 3: "h"}
+    with open_saver("keys.db") as saver:
+        chain(lambda state: {"box": [box]}).compile(saver).invoke({}, thread_id="t")
+    [shown] = cli("threads", "show", "keys.db", "t")[1]["values"]["box"]
+    assert list(shown.values()) == list(box.values())
+    assert (shown["1"], shown["(2,) (tuple)"], shown["3"]) == ("b", "f", "h")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -42,16 +44,24 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
         return action
 
     def add_filters(action: ArgumentParser) -> ArgumentParser:
-        action.add_argument("--status", choices=["paused", "failed", "running", "done"])
+        action.add_argument(
+            "--status",
+            action="append",
+            choices=["paused", "failed", "running", "done"],
+            help="repeat it for any of several",
+        )
         action.add_argument(
             "--older-than", type=_age, metavar="AGE", help="since the last write, as 90m or 30d"
         )
         return action
 
     def add_selection(action: ArgumentParser) -> ArgumentParser:
-        add_filters(action).add_argument("threads", nargs="*", metavar="THREAD")
+        # With "*", argparse would settle for no names as soon as an option follows the store.
+        add_filters(action).add_argument("threads", nargs="+", default=[], metavar="THREAD").required = False
         action.add_argument("--all", action="store_true", help="every thread")
-        action.add_argument("--wait", type=float, default=5.0, metavar="SECONDS", help="for a running thread")
+        action.add_argument(
+            "--wait", type=_seconds, default=5.0, metavar="SECONDS", help="for a running thread"
+        )
         return action
 
     add_filters(add("list", "list the threads, the most recently written first", _list))
@@ -70,6 +80,13 @@ def _age(text: str) -> timedelta:
     return timedelta(**{_UNITS[match[2]]: float(match[1])})
 
 
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if (seconds := float(text)) >= 0:
+            return seconds
+    raise ArgumentTypeError(f"{text!r} is no number of seconds: give 0 or more")
+
+
 def _cipher(is_wanted: bool) -> Any:
     from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
@@ -80,13 +97,29 @@ def _on_store(action: Action, arguments: Namespace) -> Answer:
     from grapharc.checkpoint import open_saver
 
     source = getattr(arguments, "source", None)
-    if source is not None and "://" not in source and not Path(source).is_file():
-        raise CommandError(f"no such file: {source}")
     try:
+        if source is not None:
+            _check_source(source, arguments.source_encrypted)
         with open_saver(arguments.store, cipher=_cipher(arguments.encrypted), create=bool(source)) as saver:
             return action(saver, arguments)
     except (StoreError, ValueError, ImportError) as error:
         raise CommandError(str(error)) from error
+
+
+def _check_source(source: str, is_encrypted: bool) -> None:
+    """Fails before a store is made for an import that cannot start."""
+    from grapharc.checkpoint._stock import open_stock
+
+    if "://" not in source and not Path(source).is_file():
+        raise CommandError(f"no such file: {source}")
+    _cipher(is_encrypted)
+    with open_stock(source) as stock:
+        stock.sizes()
+
+
+def _filtered(saver: Saver, arguments: Namespace) -> list[ThreadInfo]:
+    threads = saver.list_threads(older_than=arguments.older_than)
+    return [thread for thread in threads if not arguments.status or thread.status in arguments.status]
 
 
 def _summary(thread: ThreadInfo) -> dict[str, str]:
@@ -95,9 +128,7 @@ def _summary(thread: ThreadInfo) -> dict[str, str]:
 
 
 def _list(saver: Saver, arguments: Namespace) -> Answer:
-    threads = list(
-        map(_summary, saver.list_threads(status=arguments.status, older_than=arguments.older_than))
-    )
+    threads = list(map(_summary, _filtered(saver, arguments)))
     lines = [f"{one['updated_at']}  {one['status']:<7}  {one_line(one['thread_id'])}" for one in threads]
     return Answer(
         "\n".join(lines), {"count": len(threads), "threads": threads}, notes=["no threads"] * (not lines)
@@ -133,10 +164,25 @@ def _show(saver: Saver, arguments: Namespace) -> Answer:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return dict(zip(_distinct_keys(value), map(_plain, value.values()), strict=True))
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return hex(value) if isinstance(value, int) and value.bit_length() > _MAX_DECIMAL_BITS else value
+
+
+def _distinct_keys(mapping: dict[Any, Any]) -> Iterator[Any]:
+    """JSON's keys are text, so one that would read like another has its type added: `1 (int)`."""
+    taken = {key for key in mapping if isinstance(key, str)}
+    for key in mapping:
+        if isinstance(key, str):
+            yield key
+            continue
+        shown = _plain(key) if isinstance(key, int) else key
+        text = json.dumps(shown).strip('"') if isinstance(key, int | float | None) else repr(key)
+        while text in taken:
+            shown = text = f"{text} ({type(key).__name__})"
+        taken.add(text)
+        yield shown
 
 
 def _selected(saver: Saver, arguments: Namespace) -> list[ThreadInfo]:
@@ -145,8 +191,7 @@ def _selected(saver: Saver, arguments: Namespace) -> list[ThreadInfo]:
         raise CommandError("name the threads, or choose them with --status, --older-than or --all")
     if named and (unknown := named - {thread.thread_id for thread in saver.list_threads()}):
         raise CommandError(f"there is no thread {', '.join(map(repr, sorted(unknown)))}", exit_code=1)
-    found = saver.list_threads(status=arguments.status, older_than=arguments.older_than)
-    return [thread for thread in found if not named or thread.thread_id in named]
+    return [thread for thread in _filtered(saver, arguments) if not named or thread.thread_id in named]
 
 
 def _remove(saver: Saver, arguments: Namespace) -> Answer:
