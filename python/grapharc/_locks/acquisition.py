@@ -56,10 +56,12 @@ class Acquisition:
     ) -> None:
         self.holder = holder
         self.on_busy = on_busy
-        # Those that it has waited for, each with the number of its questions at the call and after the read.
-        self.awaited: dict[Holder, tuple[int, int]] = {}
-        # The earlier calls on this thread, each with the first of those numbers.
-        self._rivals: dict[Holder, int] = {}
+        # Those that it has waited for, and how many questions any had asked at the call and after the read.
+        self.awaited: list[Holder] = []
+        self.asked: dict[Holder, tuple[int, int]] = {}
+        # The earlier calls on this thread, and the first of those numbers for any that had begun to run.
+        self._rivals: list[Holder] = []
+        self._asked_at_call: dict[Holder, int] = {}
         self._timeout = busy_timeout
         self._started = monotonic()
         self._meter = meter
@@ -70,8 +72,9 @@ class Acquisition:
         holder = self.holder
         try:
             if earlier := queues.join(holder):
-                yield from self._find_rivals({other: len(other.asked) for other in earlier})
-                if any(self._is_part_of(other, purpose) for other in self._rivals):
+                self._asked_at_call = {other: len(other.asked) for other in earlier if other.asked}
+                yield from self._find_rivals(earlier)
+                if any(self._is_part_of(other, purpose) for other in self._rivals if other.is_running):
                     holder.leave()
                     return False
                 yield from self._outlast_rivals()
@@ -82,18 +85,16 @@ class Acquisition:
             raise
         return True
 
-    def _find_rivals(self, earlier: dict[Holder, int]) -> Waits[None]:
-        verdicts: dict[int, bool] = {}
-        for other, asked in earlier.items():
-            if (
-                verdict := verdicts.get(id(other.saver), is_same_store(self.holder.saver, other.saver))
-            ) is None:
+    def _find_rivals(self, earlier: list[Holder]) -> Waits[None]:
+        verdicts = {}
+        for key, other in {id(other.saver): other for other in earlier}.items():
+            if (verdict := is_same_store(self.holder.saver, other.saver)) is None:
                 answer, done = _pool.start(partial(self._shares_store, other)), Signal()
                 answer.add_done_callback(done.set)
                 yield from self._wait_for(done, is_patient=True)
-                verdict = verdicts[id(other.saver)] = answer.result()
-            if verdict:
-                self._rivals[other] = asked
+                verdict = answer.result()
+            verdicts[key] = verdict
+        self._rivals = [other for other in earlier if verdicts[id(other.saver)]]
 
     def _shares_store(self, other: Holder) -> bool:
         """When in doubt, two savers of one class do."""
@@ -105,7 +106,7 @@ class Acquisition:
 
     def _is_part_of(self, other: Holder, purpose: Purpose) -> bool:
         holder = self.holder
-        if purpose == "maintenance" or other.left.is_set or not other.is_running:
+        if purpose == "maintenance" or other.left.is_set:
             return False
         is_on_its_thread = holder.os_thread is other.os_thread
         if purpose == "run":
@@ -130,18 +131,27 @@ class Acquisition:
     def _is_reader_of(self, other: Holder) -> bool:
         holder = self.holder
         is_other_task = other.loop is not None and other.loop is holder.loop and other.task is not holder.task
-        return other.is_suspended and other.os_thread is holder.os_thread and not is_other_task
+        return other.os_thread is holder.os_thread and not is_other_task
 
     def _outlast_rivals(self) -> Waits[None]:
+        """Thousands may be waiting, so each must cost little."""
         rivals = [other for other in self._rivals if not other.left.is_set]
-        taken_over = list(filter(self._is_reader_of, rivals))
-        others = [other for other in rivals if other not in taken_over]
+        taken_over = [other for other in rivals if other.is_suspended and self._is_reader_of(other)]
+        others = [other for other in rivals if other not in taken_over] if taken_over else rivals
+        if others and self.on_busy == "reject":
+            raise self._busy("another run has it")
+        if any(one in others for one in enclosing_holders.get()):
+            raise self._busy("this call comes from within the run that has it")
         for other in others:
-            self._refuse_if_hopeless(other)
-        if others:
+            if self._would_block(other):
+                self._refuse_to_block(other)
+        if others and self._read:
             self.has_waited = True
-            self.seen = (yield from self._read()) if self._read else None
-            self.awaited = {other: (self._rivals[other], len(other.asked)) for other in others}
+            self.seen = yield from self._read()
+            self.awaited = others
+            self.asked = {
+                one: (self._asked_at_call.get(one, 0), len(one.asked)) for one in others if one.asked
+            }
         for other in taken_over:
             self._stop(other, "a later call from the stream's own reader has taken over")
         if self.on_busy == "cancel" and any(self.holder.repeats(other) for other in others):
@@ -150,14 +160,11 @@ class Acquisition:
         for other in others if self.on_busy == "cancel" else ():
             self._stop(other, "a later call has cancelled it")
         for other in reversed(rivals):
-            yield from self._wait_for(other.left, is_patient=other in taken_over)
+            if not other.left.is_set:
+                yield from self._wait_for(other.left, is_patient=other in taken_over)
 
-    def _refuse_if_hopeless(self, other: Holder) -> None:
-        if self.on_busy == "reject":
-            raise self._busy("another run has it")
-        if other in enclosing_holders.get():
-            raise self._busy("this call comes from within the run that has it")
-        if self._would_block(other) and not (self.on_busy == "cancel" and other.is_suspended):
+    def _refuse_to_block(self, other: Holder) -> None:
+        if not (self.on_busy == "cancel" and other.is_suspended):
             raise self._busy(
                 "waiting would block the event loop or the thread that its run is on; "
                 "on an event loop, use the async form of this call"

@@ -51,7 +51,7 @@ def bound_to_its_pause(
 def _asked_by_rivals(wait: Acquisition) -> tuple[set[str], set[str]]:
     """What they had asked by the time of the call, and what was new after that but before the read."""
     shown, too_late = set(), set()
-    for rival, (at_call, at_read) in wait.awaited.items():
+    for rival, (at_call, at_read) in wait.asked.items():
         shown.update(rival.asked[:at_call])
         too_late |= set(rival.asked[at_call:at_read]) - _questions(rival.start, False).keys()
     return shown, too_late - shown
