@@ -343,6 +343,19 @@ def test_a_dropped_stream_and_a_refused_input_free_the_thread(saver):
         ]
 
 
+@pytest.mark.parametrize("entry", ["astream", "astream_events"])
+def test_a_stream_that_is_dropped_as_its_loop_ends_closes_quietly(saver, entry, caplog):
+    async def main():
+        async for _ in getattr(graph, entry)({}, thread_id="t"):
+            break
+
+    graph = three_steps(saver)
+    asyncio.run(main())
+    gc.collect()
+    assert "ignored GeneratorExit" not in caplog.text
+    assert graph.invoke({}, thread_id="t", on_busy="reject")
+
+
 def test_a_saver_for_each_request_loses_no_turn(tmp_path):
     def request(n):
         with closing(sqlite3.connect(tmp_path / "threads.db", 30, check_same_thread=False)) as connection:

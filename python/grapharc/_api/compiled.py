@@ -1,5 +1,6 @@
 """The entry points of a graph that is ready to run."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import aclosing
 from copy import copy
@@ -157,7 +158,11 @@ class CompiledGraphARC:
         with run:
             async with aclosing(engine.astream(run, checked)) as chunks:
                 async for chunk in chunks:
-                    yield chunk
+                    try:
+                        yield chunk
+                    except asyncio.CancelledError:
+                        await _let_a_pending_close_in()
+                        raise
 
     async def astream_events(
         self,
@@ -180,7 +185,11 @@ class CompiledGraphARC:
         with run:
             async with aclosing(engine.astream_events(run, checked)) as events:
                 async for event in events:
-                    yield event
+                    try:
+                        yield event
+                    except asyncio.CancelledError:
+                        await _let_a_pending_close_in()
+                        raise
 
     def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
         """The graph for drawing, as in `get_graph().draw_mermaid()`."""
@@ -248,3 +257,8 @@ class CompiledGraphARC:
     def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
         """The checks of `update_state` alone. Code written for 0.1.7 calls this."""
         return drive(self._threads.checked_update(None, values, as_node))
+
+
+async def _let_a_pending_close_in() -> None:
+    """Before 3.13, a cancelled `aclose()` throws again at the next await, which would break the clean-up."""
+    await asyncio.sleep(0)
