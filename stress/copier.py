@@ -21,7 +21,7 @@ class Fault(Exception):
     """The copier did something that `copy.deepcopy` would not."""
 
 
-def reference(value: Any, spares: list[Any] | None = None) -> Any:
+def reference(value: Any, spares: list[Any] | None = None, is_private: bool = False) -> Any:
     return copy.deepcopy(value)
 
 
@@ -46,6 +46,15 @@ def from_a_spare(scene: Scene) -> list[Any]:
     if watched and _overlap(watched, editable_parts(twin), but=[original, kept]):
         raise Fault("the copy contains an object to which a weak reference was kept")
     return [original, twin, kept]
+
+
+def in_private(scene: Scene) -> list[Any]:
+    """Hooks stay within their own objects here, and may run in any order."""
+    scene.keep_hooks_quiet()
+    original = scene.graph() + scene.graph()
+    spares = [scene.copy(original, is_private=True) if scene.below(5) else scene.graph()]
+    kept, _ = _tamper(scene, [original, spares[0]])
+    return [original, scene.copy(original, spares=scene.choose([spares, None]), is_private=True), kept]
 
 
 def _overlap(parts: list[Any], others: list[Any], but: Any = None) -> set[int]:
@@ -77,7 +86,11 @@ def count_unshared(scene: Scene) -> int:
     return sum(verdicts)
 
 
-_TRIALS: list[Callable[[Scene], list[Any]]] = [*[fresh] * 4, *[from_a_spare] * 2, after_a_class_edit]
+_TRIALS: list[Callable[[Scene], list[Any]]] = [
+    *[fresh] * 4,
+    *[from_a_spare, in_private] * 2,
+    after_a_class_edit,
+]
 
 
 def check(seed: int, other_thread: Executor, plain: list[Maker], copier: Copy) -> collections.Counter[str]:

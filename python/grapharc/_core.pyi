@@ -43,6 +43,7 @@ def deepcopy(
     *,
     keep_sentinels: bool = False,
     spares: list[Any] | None = None,
+    is_private: bool = False,
 ) -> _T:
     """Return what `copy.deepcopy` returns, except that immutable values such as dates are shared.
 
@@ -51,6 +52,9 @@ def deepcopy(
 
     The last item of `spares`, if there is one, is popped. It should be an earlier copy of a similar
     value: the parts of it that nothing else refers to are reused. The result is the same either way.
+
+    `is_private` promises that no copy hook can reach `value` other than through its own object. Objects
+    with hooks are then copied after the rest, which stays fast. A hook may run twice, and `path` stay empty.
     """
 
 def unshared_items(items: list[Any], /) -> list[bool]:

@@ -3,12 +3,12 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyTuple, PyType};
+use pyo3::types::{PyByteArray, PyDict, PyFrozenSet, PyList, PySet, PyTuple, PyType};
 use pyo3::{PyTypeInfo, intern};
 use rustc_hash::FxHashMap;
 
 use super::slot::Slot;
-use super::stock::Stock;
+use super::stock::{COUNTER_METHODS, Stock};
 use super::{Object, raw};
 
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub enum Kind {
     Tuple,
     /// A `set` or a `frozenset`.
     Set,
+    ByteArray,
+    Collection(Collection),
     Method,
     /// A pydantic model that has pydantic's own `__deepcopy__`.
     Model(ModelSlots),
@@ -29,6 +31,14 @@ pub enum Kind {
     Record(Arc<Layout>),
     /// Only its hooks can tell.
     Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Collection {
+    Deque,
+    OrderedDict,
+    DefaultDict,
+    Counter,
 }
 
 impl Kind {
@@ -171,11 +181,32 @@ impl Classifier {
             Verdict::Sentinel
         } else if is(PySet::type_object(py)) || is(PyFrozenSet::type_object(py)) {
             Verdict::UnlessRegistered(Kind::Set)
+        } else if is(PyByteArray::type_object(py)) {
+            Verdict::UnlessRegistered(Kind::ByteArray)
+        } else if let Some(collection) = self.collection(class, &members) {
+            Verdict::UnlessRegistered(Kind::Collection(collection))
         } else if let Some(layout) = self.record_layout(class, &members) {
             Verdict::UnlessRegistered(Kind::Record(Arc::new(layout)))
         } else {
             Verdict::Always(Kind::Other)
         }
+    }
+
+    fn collection(self, class: &Bound<'_, PyType>, members: &Members<'_>) -> Option<Collection> {
+        let stock = self.stock;
+        let (_, kind) = stock
+            .collections
+            .iter()
+            .find(|(known, _)| class.is(known))?;
+        // The others are native classes, which cannot be edited.
+        let is_stock = |name: &&str| {
+            let method = members.get(name);
+            method.is_some_and(|method| is_among(&method, &stock.counter_methods))
+        };
+        let is_unedited = *kind != Collection::Counter
+            || (COUNTER_METHODS.iter().all(is_stock)
+                && members.are_default(&["__reduce_ex__", "__del__"]));
+        is_unedited.then_some(*kind)
     }
 
     fn judge_hook(

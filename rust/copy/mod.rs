@@ -3,11 +3,14 @@
 //! Most state is plain: copying it calls no hook, so nothing can watch the copy being made or edit
 //! the original meanwhile. `plain` tries that case first, with shortcuts that only hold then. At the
 //! first object that is not plain it drops its work, and `protocol` copies by the standard rules.
-//! Given an earlier copy, `reuse` makes the plain attempt out of that copy's objects.
+//! Given an earlier copy, `reuse` makes the plain attempt out of that copy's objects. In a private
+//! graph the attempt goes on past such an object, and `deferred` copies those alone.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
+mod collections;
+mod deferred;
 mod entries;
 mod kind;
 mod memo;
@@ -27,37 +30,46 @@ pub use unshared::unshared_items;
 type Object<'py> = Bound<'py, PyAny>;
 
 #[pyfunction]
-#[pyo3(signature = (value, /, path=None, *, keep_sentinels=false, spares=None))]
+#[pyo3(signature = (value, /, path=None, *, keep_sentinels=false, spares=None, is_private=false))]
 pub fn deepcopy<'py>(
     value: &Object<'py>,
     path: Option<&Bound<'py, PyList>>,
     keep_sentinels: bool,
     spares: Option<&Bound<'py, PyList>>,
+    is_private: bool,
 ) -> PyResult<Object<'py>> {
     let spare = spares.map(pop).transpose()?.flatten();
     if scalar::is_scalar(value) {
         return Ok(value.clone());
     }
     let classifier = kind::Classifier::new(value.py(), keep_sentinels)?;
-    match copy_plainly(value, spare, classifier) {
-        Ok(copy) => Ok(copy),
-        Err(plain::NotPlain) => protocol::copy(value, classifier, path),
+    let mut copier = plain::Copier::new(classifier);
+    copier.deferred = is_private.then(deferred::Deferred::default);
+    if let Ok(copy) = copy_plainly(&mut copier, value, spare) {
+        let deferred = copier.deferred.take().unwrap_or_default();
+        if deferred.complete(classifier)? {
+            return Ok(copy);
+        }
     }
+    drop(copier);
+    protocol::copy(value, classifier, path)
 }
 
 fn copy_plainly<'py>(
+    copier: &mut plain::Copier<'py>,
     value: &Object<'py>,
     spare: Option<Object<'py>>,
-    classifier: kind::Classifier,
 ) -> plain::Plain<Object<'py>> {
     // This and the spare are dropped last, when finalizers can do no harm.
     let mut displaced = Vec::new();
     #[cfg(not(Py_3_12))]
     let _pause = raw::CollectorPause::new(value.py());
-    match &spare {
-        Some(spare) => reuse::copy(value, spare, classifier, &mut displaced),
-        None => plain::copy(value, classifier),
-    }
+    let copy = match &spare {
+        Some(spare) => reuse::begin(copier, value, spare, &mut displaced)?,
+        None => copier.begin(value, plain::HELD_BY_CALLER)?,
+    };
+    copier.finish()?;
+    Ok(copy)
 }
 
 fn pop<'py>(list: &Bound<'py, PyList>) -> PyResult<Option<Object<'py>>> {

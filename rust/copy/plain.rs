@@ -4,14 +4,16 @@
 //! clone's mutable members are replaced later, from a work list. So the depth of the graph costs no
 //! stack. An object that only its container refers to cannot come up again, and skips the memo.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyTuple};
+use pyo3::types::{PyByteArray, PyDict, PyFrozenSet, PyList, PySet, PyTuple};
 
-use super::kind::{Classifier, Kind, Layout, ModelSlots};
+use super::deferred::{Deferred, Place};
+use super::kind::{Classifier, Collection, Kind, Layout, ModelSlots};
 use super::memo::Memo;
 use super::scalar::{is_plain_key, is_scalar};
 use super::slot::Slot;
-use super::{Object, entries, parts, raw};
+use super::{Object, collections, entries, parts, raw};
 
 /// The graph needs the standard protocol. Errors end here too: it will meet and report them.
 pub struct NotPlain;
@@ -39,11 +41,15 @@ enum Unfinished<'py> {
     Items(Bound<'py, PyList>, usize),
     Entry(Bound<'py, PyDict>, (Object<'py>, Object<'py>)),
     Slot(Object<'py>, Slot),
+    /// An original, and its clone, which is still empty.
+    Members(Object<'py>, Object<'py>, Collection),
 }
 
 pub struct Copier<'py> {
     pub classifier: Classifier,
     pub memo: Memo<'py>,
+    /// The members that need the standard protocol. Without this list, the first one ends the attempt.
+    pub deferred: Option<Deferred<'py>>,
     unfinished: Vec<Unfinished<'py>>,
     /// The mutable entries of the dict in hand. It is a field to keep its allocation.
     mutable_entries: Vec<(Object<'py>, Object<'py>)>,
@@ -52,19 +58,13 @@ pub struct Copier<'py> {
     tuple_nesting: usize,
 }
 
-pub fn copy<'py>(root: &Object<'py>, classifier: Classifier) -> Plain<Object<'py>> {
-    let mut copier = Copier::new(classifier);
-    let copy = copier.begin(root, HELD_BY_CALLER)?;
-    copier.finish()?;
-    Ok(copy)
-}
-
 impl<'py> Copier<'py> {
     #[inline]
     pub fn new(classifier: Classifier) -> Self {
         Self {
             classifier,
             memo: Memo::default(),
+            deferred: None,
             unfinished: Vec::new(),
             mutable_entries: Vec::new(),
             recent_models: [None; 4],
@@ -89,17 +89,50 @@ impl<'py> Copier<'py> {
         Ok(copy)
     }
 
+    /// Like `begin`, but a member that can be deferred holds its own place for now.
+    #[inline]
+    pub fn begin_at(
+        &mut self,
+        original: &Object<'py>,
+        known: isize,
+        place: impl FnOnce() -> Plain<Place<'py>>,
+    ) -> Plain<Object<'py>> {
+        self.begin(original, known)
+            .or_else(|NotPlain| self.defer(original, place()?))
+    }
+
+    #[cold]
+    pub fn defer(&mut self, original: &Object<'py>, place: Place<'py>) -> Plain<Object<'py>> {
+        // Something may already refer to a copy that is in the memo, and that will never be finished.
+        require(self.memo.get(original).is_none())?;
+        let deferred = self.deferred.as_mut().ok_or(NotPlain)?;
+        deferred.members.push((original.clone(), place));
+        self.mutable_entries.clear();
+        self.tuple_nesting = 0;
+        Ok(original.clone())
+    }
+
+    /// For when Python code may have run.
+    pub fn forget_classes(&mut self) {
+        self.recent_models = [None; 4];
+    }
+
     /// Completes every copy that has been begun.
     pub fn finish(&mut self) -> Plain<()> {
         while let Some(place) = self.unfinished.pop() {
             match place {
                 Unfinished::Items(list, start) => self.next_item(&list, start)?,
                 Unfinished::Entry(dict, (key, value)) => {
-                    dict.set_item(key, self.begin(&value, HELD_BY_CLONE)?)?;
+                    let place = || Ok(Place::Item(dict.clone().into_any(), key.clone()));
+                    dict.set_item(&key, self.begin_at(&value, HELD_BY_CLONE, place)?)?;
                 }
                 Unfinished::Slot(record, slot) => {
                     let value = slot.get(&record).ok_or(NotPlain)?;
-                    slot.set(&record, self.begin(&value, HELD_BY_CLONE)?);
+                    let place = || Ok(Place::Slot(record.clone(), slot));
+                    slot.set(&record, self.begin_at(&value, HELD_BY_CLONE, place)?);
+                }
+                Unfinished::Members(original, clone, kind) => {
+                    collections::fill(self, &original, &clone, kind)?;
                 }
             }
         }
@@ -124,16 +157,29 @@ impl<'py> Copier<'py> {
     }
 
     fn clone_shallowly(&mut self, original: &Object<'py>) -> Plain<Object<'py>> {
-        match self.kind(original) {
-            Kind::Shared => Ok(original.clone()),
+        let clone = match self.kind(original) {
+            Kind::Shared => return Ok(original.clone()),
             Kind::Dict => self.dict(original.cast_exact()?),
             Kind::List => Ok(self.list(original.cast_exact()?)),
             Kind::Tuple => self.tuple(original.cast_exact()?),
             Kind::Set => set(original),
+            Kind::ByteArray => Ok(PyByteArray::from(original)?.into_any()),
+            Kind::Collection(kind) => self.collection(original, kind),
             Kind::Model(slots) => self.model(original, &slots),
             Kind::RootModel(given) => self.model_fields(original, given),
             Kind::Record(layout) => self.record(original, &layout),
             Kind::Method | Kind::Other => Err(NotPlain),
+        }?;
+        if !clone.is(original) {
+            self.note_copied(original);
+        }
+        Ok(clone)
+    }
+
+    #[inline]
+    pub fn note_copied(&mut self, original: &Object<'py>) {
+        if let Some(deferred) = &mut self.deferred {
+            deferred.copied.push(original.as_ptr() as usize);
         }
     }
 
@@ -144,7 +190,8 @@ impl<'py> Copier<'py> {
             if !is_scalar(&item) {
                 self.unfinished
                     .push(Unfinished::Items(list.clone(), index + 1));
-                return Ok(list.set_item(index, self.begin(&item, HELD_BY_CLONE)?)?);
+                let copy = self.begin_at(&item, HELD_BY_CLONE, || item_of(list, index))?;
+                return Ok(list.set_item(index, copy)?);
             }
         }
         Ok(())
@@ -171,6 +218,13 @@ impl<'py> Copier<'py> {
                 .push(Unfinished::Entry(clone.clone(), entry));
         }
         Ok(clone.into_any())
+    }
+
+    fn collection(&mut self, original: &Object<'py>, kind: Collection) -> Plain<Object<'py>> {
+        let clone = collections::empty_like(self, original, kind)?;
+        self.unfinished
+            .push(Unfinished::Members(original.clone(), clone.clone(), kind));
+        Ok(clone)
     }
 
     fn tuple(&mut self, original: &Bound<'py, PyTuple>) -> Plain<Object<'py>> {
@@ -231,6 +285,11 @@ fn set<'py>(original: &Object<'py>) -> Plain<Object<'py>> {
     } else {
         Ok(PyFrozenSet::new(original.py(), members)?.into_any())
     }
+}
+
+pub fn item_of<'py>(list: &Bound<'py, PyList>, index: usize) -> Plain<Place<'py>> {
+    let index = index.into_bound_py_any(list.py())?;
+    Ok(Place::Item(list.clone().into_any(), index))
 }
 
 pub fn require(condition: bool) -> Plain<()> {

@@ -43,14 +43,8 @@ pub fn copy<'py>(
     classifier: Classifier,
     path: Option<&Bound<'py, PyList>>,
 ) -> PyResult<Object<'py>> {
-    let copier = Copier {
-        classifier,
-        memo: PyDict::new(root.py()),
-        asked: Cell::new(None),
-        answer: Cell::new(None),
-    };
     let mut places = Vec::new();
-    let outcome = copier.drive(root, &mut places);
+    let outcome = Copier::new(root.py(), classifier).copy_of(root, &mut places);
     if let (Err(_), Some(path)) = (&outcome, path) {
         for place in places {
             match place {
@@ -64,7 +58,24 @@ pub fn copy<'py>(
 }
 
 impl<'py> Copier<'py> {
-    fn drive(&self, root: &Object<'py>, places: &mut Vec<Place<'py>>) -> PyResult<Object<'py>> {
+    pub fn new(py: Python<'py>, classifier: Classifier) -> Self {
+        Self {
+            classifier,
+            memo: PyDict::new(py),
+            asked: Cell::new(None),
+            answer: Cell::new(None),
+        }
+    }
+
+    /// On failure, `places` leads to the object at fault.
+    pub fn copy_of(
+        &self,
+        root: &Object<'py>,
+        places: &mut Vec<Place<'py>>,
+    ) -> PyResult<Object<'py>> {
+        if let Some(copy) = self.recall(root)? {
+            return Ok(copy);
+        }
         let mut context = Context::from_waker(Waker::noop());
         let mut waiting: Vec<Frame<'_, 'py>> = Vec::new();
         let mut running = self.frame(root.clone());

@@ -9,9 +9,10 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
+use super::deferred::Place;
 use super::entries::SideBySide;
-use super::kind::{Classifier, Kind, Layout, ModelSlots};
-use super::plain::{Copier, HELD_BY_CALLER, HELD_BY_ORIGINAL, NotPlain, Plain, require};
+use super::kind::{Kind, Layout, ModelSlots};
+use super::plain::{Copier, HELD_BY_CALLER, HELD_BY_ORIGINAL, NotPlain, Plain, item_of, require};
 use super::scalar::is_plain_key;
 use super::slot::Slot;
 use super::{Object, parts, raw};
@@ -22,46 +23,52 @@ const MAX_DEPTH: usize = 48;
 const SMALL_DICT: usize = 16;
 
 struct Renewer<'a, 'py> {
-    copier: Copier<'py>,
+    copier: &'a mut Copier<'py>,
     displaced: &'a mut Vec<Object<'py>>,
     depth: usize,
 }
 
-/// `displaced` receives what is taken out of the spare, since dropping that can run any code.
-pub fn copy<'py>(
+/// Begins the copy of `root`. `displaced` receives what is taken out of the spare, since dropping
+/// that can run any code.
+pub fn begin<'py>(
+    copier: &mut Copier<'py>,
     root: &Object<'py>,
     spare: &Object<'py>,
-    classifier: Classifier,
     displaced: &mut Vec<Object<'py>>,
 ) -> Plain<Object<'py>> {
     let mut renewer = Renewer {
-        copier: Copier::new(classifier),
+        copier,
         displaced,
         depth: 0,
     };
     let spare = spare.clone();
-    let copy = if renewer.adopt(root, &spare, HELD_BY_CALLER)? {
-        spare
-    } else {
-        renewer.copier.begin(root, HELD_BY_CALLER)?
-    };
-    renewer.copier.finish()?;
-    Ok(copy)
+    if renewer.adopt(root, &spare, HELD_BY_CALLER)? {
+        return Ok(spare);
+    }
+    renewer.copier.begin(root, HELD_BY_CALLER)
 }
 
 impl<'py> Renewer<'_, 'py> {
     /// What must take the place of `spare`, unless that can serve as the copy of `original`.
     #[inline]
-    fn renew(&mut self, original: &Object<'py>, spare: Object<'py>) -> Plain<Option<Object<'py>>> {
-        if self.adopt(original, &spare, HELD_BY_ORIGINAL)? {
-            return Ok(None);
-        }
-        let copy = self.copier.begin(original, HELD_BY_ORIGINAL)?;
-        if copy.is(&spare) {
+    fn renew(
+        &mut self,
+        original: &Object<'py>,
+        spare: Object<'py>,
+        place: impl FnOnce() -> Plain<Place<'py>>,
+    ) -> Plain<Option<Object<'py>>> {
+        let begun = match self.adopt(original, &spare, HELD_BY_ORIGINAL) {
+            Ok(true) => return Ok(None),
+            Ok(false) => self.copier.begin(original, HELD_BY_ORIGINAL),
+            Err(not_plain) => Err(not_plain),
+        };
+        if begun.as_ref().is_ok_and(|copy| copy.is(&spare)) {
             return Ok(None);
         }
         self.displaced.push(spare);
-        Ok(Some(copy))
+        begun
+            .or_else(|NotPlain| self.copier.defer(original, place()?))
+            .map(Some)
     }
 
     /// Turns `spare` into the copy of `original`, if it can be. `known` is as in `Copier::begin`.
@@ -71,10 +78,12 @@ impl<'py> Renewer<'_, 'py> {
             return Ok(false);
         }
         let is_shared = raw::reference_count(original) > known;
-        if !is_shared && is_empty_container(original) && is_empty_container(spare) {
-            return Ok(true);
+        let are_empty = !is_shared && is_empty_container(original) && is_empty_container(spare);
+        let is_adopted = are_empty || self.adopt_with_members(original, spare, is_shared)?;
+        if is_adopted {
+            self.copier.note_copied(original);
         }
-        self.adopt_with_members(original, spare, is_shared)
+        Ok(is_adopted)
     }
 
     fn adopt_with_members(
@@ -91,17 +100,26 @@ impl<'py> Renewer<'_, 'py> {
             return Ok(false);
         }
         if is_shared {
+            // Once it is in the memo, it is too late to defer it.
+            if let Ok(dict) = original.cast_exact::<PyDict>() {
+                require(dict.iter().take(1).all(|(key, _)| is_plain_key(&key)))?;
+            }
             self.copier.memo.insert(original, spare);
         }
         self.depth += 1;
-        match &kind {
-            Kind::Model(slots) => self.model(original, spare, slots)?,
-            Kind::Record(layout) => self.record(original, spare, layout)?,
-            Kind::Dict => self.dict(original.cast_exact()?, spare.cast_exact()?)?,
-            _ => self.list(original.cast_exact()?, spare.cast_exact()?)?,
-        }
+        let renewed = self.members(&kind, original, spare);
         self.depth -= 1;
-        Ok(true)
+        renewed.map(|()| true)
+    }
+
+    #[inline]
+    fn members(&mut self, kind: &Kind, original: &Object<'py>, spare: &Object<'py>) -> Plain<()> {
+        match kind {
+            Kind::Model(slots) => self.model(original, spare, slots),
+            Kind::Record(layout) => self.record(original, spare, layout),
+            Kind::Dict => self.dict(original.cast_exact()?, spare.cast_exact()?),
+            _ => self.list(original.cast_exact()?, spare.cast_exact()?),
+        }
     }
 
     fn list(&mut self, original: &Bound<'py, PyList>, spare: &Bound<'py, PyList>) -> Plain<()> {
@@ -112,9 +130,10 @@ impl<'py> Renewer<'_, 'py> {
             spare.del_slice(length, spare_length)?;
         }
         for (index, item) in original.iter().enumerate() {
+            let place = || item_of(spare, index);
             if index >= spare_length {
-                spare.append(self.copier.begin(&item, HELD_BY_ORIGINAL)?)?;
-            } else if let Some(copy) = self.renew(&item, spare.get_item(index)?)? {
+                spare.append(self.copier.begin_at(&item, HELD_BY_ORIGINAL, place)?)?;
+            } else if let Some(copy) = self.renew(&item, spare.get_item(index)?, place)? {
                 spare.set_item(index, copy)?;
             }
         }
@@ -124,9 +143,10 @@ impl<'py> Renewer<'_, 'py> {
     fn dict(&mut self, original: &Bound<'py, PyDict>, spare: &Bound<'py, PyDict>) -> Plain<()> {
         // A write could call the `__eq__` of a foreign key, so writes wait until those are gone.
         let mut writes = Vec::new();
+        let place = |key: &Object<'py>| Ok(Place::Item(spare.clone().into_any(), key.clone()));
         let mut entries = SideBySide::new(original, spare);
         for [key, value, spare_value] in &mut entries {
-            if let Some(copy) = self.renew(&value, spare_value)? {
+            if let Some(copy) = self.renew(&value, spare_value, || place(&key))? {
                 writes.push((key, copy));
             }
         }
@@ -139,7 +159,10 @@ impl<'py> Renewer<'_, 'py> {
         if entries.matched < original.len() {
             for (key, value) in original.iter().skip(entries.matched) {
                 require(is_plain_key(&key))?;
-                spare.set_item(key, self.copier.begin(&value, HELD_BY_ORIGINAL)?)?;
+                let copy = self
+                    .copier
+                    .begin_at(&value, HELD_BY_ORIGINAL, || place(&key))?;
+                spare.set_item(key, copy)?;
             }
         }
         Ok(())
@@ -194,7 +217,7 @@ impl<'py> Renewer<'_, 'py> {
     }
 
     fn instance_dict(&mut self, original: &Object<'py>, holder: &Object<'py>) -> Plain<()> {
-        if let Some(copy) = self.renew(original, raw::instance_dict(holder)?)? {
+        if let Some(copy) = self.renew(original, raw::instance_dict(holder)?, || Err(NotPlain))? {
             raw::set_instance_dict(holder, &copy)?;
         }
         Ok(())
@@ -202,10 +225,11 @@ impl<'py> Renewer<'_, 'py> {
 
     #[inline]
     fn slot(&mut self, original: &Object<'py>, holder: &Object<'py>, slot: Slot) -> Plain<()> {
+        let place = || Ok(Place::Slot(holder.clone(), slot));
         let copy = match slot.get(holder) {
             Some(spare) if spare.is_none() && original.is_none() => None,
-            Some(spare) => self.renew(original, spare)?,
-            None => Some(self.copier.begin(original, HELD_BY_ORIGINAL)?),
+            Some(spare) => self.renew(original, spare, place)?,
+            None => Some(self.copier.begin_at(original, HELD_BY_ORIGINAL, place)?),
         };
         if let Some(copy) = copy {
             slot.set(holder, copy);

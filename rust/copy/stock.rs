@@ -6,6 +6,10 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 
 use super::Object;
+use super::kind::Collection;
+
+/// What the standard protocol calls to copy a `Counter`.
+pub const COUNTER_METHODS: [&str; 3] = ["__reduce__", "__init__", "update"];
 
 pub struct Stock {
     /// Classes that `copy.deepcopy` hands back untouched, besides scalars and classes themselves.
@@ -21,6 +25,8 @@ pub struct Stock {
     pub root_model_hook: Option<Py<PyAny>>,
     /// `__getstate__` and `__setstate__` of a frozen dataclass with slots.
     pub frozen_dataclass_hooks: Vec<Py<PyAny>>,
+    pub collections: [(Py<PyAny>, Collection); 4],
+    pub counter_methods: Vec<Py<PyAny>>,
     pub method: Py<PyAny>,
     pub dict_descriptor: Py<PyAny>,
     pub undefined: Py<PyAny>,
@@ -83,6 +89,18 @@ impl Stock {
                 "dataclasses:_dataclass_getstate",
                 "dataclasses:_dataclass_setstate",
             ])?,
+            collections: [
+                (one("_collections:deque")?, Collection::Deque),
+                (one("_collections:OrderedDict")?, Collection::OrderedDict),
+                (one("_collections:defaultdict")?, Collection::DefaultDict),
+                (one("collections:Counter")?, Collection::Counter),
+            ],
+            counter_methods: COUNTER_METHODS
+                .iter()
+                .filter_map(|name| {
+                    unpatched(py, "collections", &format!("Counter.{name}")).transpose()
+                })
+                .collect::<PyResult<_>>()?,
             method: one("types:MethodType")?,
             dict_descriptor: one("types:GetSetDescriptorType")?,
             undefined: one("pydantic_core:PydanticUndefined")?,

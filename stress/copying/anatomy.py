@@ -56,6 +56,8 @@ def _readers(kind: type) -> list[Reader]:
         readers.append(_entries)
     elif issubclass(kind, list | tuple | set | frozenset | collections.deque | bytearray):
         readers.append(iter)
+    if kind is collections.deque:
+        readers.append(lambda queue: (queue.maxlen,))
     members = [member for base in kind.__mro__ for member in vars(base).values()]
     if slots := [member for member in members if type(member) is types.MemberDescriptorType]:
         readers.append(_slot_reader(slots))

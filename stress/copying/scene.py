@@ -75,6 +75,7 @@ class Scene(ExitStack):
         self._home = threading.get_ident()
         self._holders: list[Any] = []
         self._acts_left = 0
+        self._acts_per_copy = _MAX_ACTS
         # One odd object ends the plain attempt, so half of the graphs have none.
         self._makers = self.choose([plain, plain, plain + ODD, plain + [self._hooked] * len(plain)])
 
@@ -105,13 +106,16 @@ class Scene(ExitStack):
 
     def copy(self, value: Any, **options: Any) -> Any:
         """The copy, or the class of the error. Hooks only misbehave in here."""
-        self._acts_left = _MAX_ACTS
+        self._acts_left = self._acts_per_copy
         try:
             return self._deepcopy(value, **options)
         except (Exception, KeyboardInterrupt) as error:
             return type(error)
         finally:
             self._acts_left = 0
+
+    def keep_hooks_quiet(self) -> None:
+        self._acts_per_copy = 0
 
     def edit(self, victim: Any, member: Any) -> None:
         # An earlier edit may have left the victim without the part that this one needs.

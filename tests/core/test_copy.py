@@ -295,3 +295,23 @@ def test_the_attributes_of_a_copy_are_those_in_its_dict(make):
         assert twin.first is vars(twin)["first"]
         object.__setattr__(twin, "first", 2)
         assert vars(twin)["first"] == 2
+
+
+def test_an_ordered_dict_keeps_its_own_order():
+    original = collections.OrderedDict(a=[1], b=[2])
+    original.move_to_end("a")
+    assert list(deepcopy(original).items()) == [("b", [2]), ("a", [1])]
+
+
+def test_an_ordered_dict_whose_table_was_edited_behind_its_back():
+    def make():
+        broken = collections.OrderedDict({Record(): [], "a": []})
+        dict.__delitem__(broken, next(iter(broken)))
+        return [Model(), broken, Model()]
+
+    assert outcome(deepcopy, make) == outcome(copy.deepcopy, make)
+
+
+def test_the_standard_containers_nest_without_a_stack():
+    deep = nested(lambda core: collections.deque([collections.OrderedDict(a=core)]), 1500)
+    assert on_a_small_stack(lambda: len(deepcopy(deep))) == "1"

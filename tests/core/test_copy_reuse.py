@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import copy
 import weakref
@@ -45,10 +46,16 @@ def assert_is_fresh(original, twin):
     assert shape(original, twin) == shape(original, copy.deepcopy(original))
 
 
-@pytest.mark.parametrize("makers", [PLAIN, PLAIN + ODD[:1]], ids=["plain", "with hooks"])
+@pytest.mark.parametrize(
+    ("makers", "is_private"),
+    [(PLAIN, False), (PLAIN + ODD[:1], False), (PLAIN + [ODD[0], ODD[2], ODD[-1]] * 3, True)],
+    ids=["plain", "with hooks", "private"],
+)
 @settings(max_examples=400)
 @given(graph=st.tuples(steps, links), damage=edits, changes=edits, strongly=picks, weakly=picks)
-def test_a_copy_from_a_spare_is_like_a_fresh_one(makers, graph, damage, changes, strongly, weakly):
+def test_a_copy_from_a_spare_is_like_a_fresh_one(
+    makers, is_private, graph, damage, changes, strongly, weakly
+):
     original = build(makers, *graph)
     spares = [deepcopy(original)]
     vandalize(spares[0], damage)
@@ -57,7 +64,7 @@ def test_a_copy_from_a_spare_is_like_a_fresh_one(makers, graph, damage, changes,
     vandalize(original, changes)
     original_before = shape(None, original)
 
-    twin = deepcopy(original, spares=spares)
+    twin = deepcopy(original, spares=spares, is_private=is_private)
 
     assert spares == []
     assert_is_fresh(original, twin)
@@ -171,3 +178,25 @@ def test_a_deep_spare_fits_a_small_stack(wrap):
     spares = [deepcopy(original)]
     assert on_a_small_stack(lambda: copies.append(deepcopy(original, spares=spares))) == "None"
     assert shape(original, copies[0]) == shape(original, deepcopy(original))
+
+
+def renews_its_rows(odd, **options):
+    original = {"before": [{"id": 1}], "odd": odd, "after": [{"id": 2}]}
+    spares = [deepcopy(original)]
+    marks = [id(spares[0][name][0]) for name in ("before", "after")]
+    twin = deepcopy(original, spares=spares, **options)
+    assert_is_fresh(original, twin)
+    return [id(twin[name][0]) for name in ("before", "after")] == marks
+
+
+@pytest.mark.parametrize("make", ODD)
+def test_in_a_private_graph_an_odd_object_leaves_the_rest_plain(make):
+    assert renews_its_rows(make([], []), is_private=True)
+    assert renews_its_rows([Slotted(make([], [])), ([], make([], []))], is_private=True)
+
+
+@pytest.mark.parametrize(
+    "kind", [collections.deque, collections.OrderedDict, collections.Counter, collections.defaultdict]
+)
+def test_the_standard_containers_are_plain(kind):
+    assert renews_its_rows(kind(None, {"a": 1}) if kind is collections.defaultdict else kind({"a": 1}))

@@ -11,11 +11,11 @@ def test_generated_graphs_are_copied_as_by_the_standard_library():
     assert min(figures["hook calls"], figures["failed alike"], figures["unshared items"]) > 20
 
 
-def hands_back_its_spare(value, spares=None):
+def hands_back_its_spare(value, spares=None, is_private=False):
     return spares.pop() if spares else copy.deepcopy(value)
 
 
-def forgets_sharing(value, spares=None):
+def forgets_sharing(value, spares=None, is_private=False):
     return [copy.deepcopy(item) for item in value] if type(value) is list else copy.deepcopy(value)
 
 

@@ -118,6 +118,11 @@ def message(first, _second):
     return AIMessage("hello", id="greeting", additional_kwargs={"first": first})
 
 
+def _with_attribute(holder: Any, member: Any) -> Any:
+    holder.second = member
+    return holder
+
+
 # Each takes two earlier objects. Copying these runs no hook.
 PLAIN = [
     lambda a, b: [a, b],
@@ -135,6 +140,11 @@ PLAIN = [
     Slotted,
     FrozenSlotted,
     Mixed,
+    lambda a, b: collections.OrderedDict(first=a, third=b),
+    lambda a, b: collections.defaultdict(list, first=a),
+    lambda a, b: collections.deque([a, b], maxlen=9),
+    lambda a, b: collections.Counter("abca"),
+    lambda a, b: bytearray(b"ab"),
 ]
 ODD = [
     lambda a, b: Hooked(a),
@@ -143,9 +153,10 @@ ODD = [
     lambda a, b: Reduced(a),
     lambda a, b: Registered(a),
     lambda a, b: ListSubclass([a, b]),
-    lambda a, b: collections.OrderedDict(first=a),
-    lambda a, b: collections.defaultdict(list, first=a),
-    lambda a, b: collections.deque([a, b], maxlen=9),
+    lambda a, b: collections.OrderedDict({Colour.RED: a}),
+    lambda a, b: collections.defaultdict(Mixed(a).method, first=b),
+    lambda a, b: collections.Counter(first=a),
+    lambda a, b: _with_attribute(collections.OrderedDict(first=a), b),
     lambda a, b: {Record(a): b, Colour.RED: a},
     lambda a, b: {Record(a)},
     lambda a, b: Mixed(a).method,
@@ -173,12 +184,16 @@ def build(makers: list[Any], steps: list[Any], links: list[Any]) -> list[Any]:
 def link(holder: Any, member: Any) -> None:
     if isinstance(holder, list | collections.deque):
         holder.append(member)
-    elif isinstance(holder, dict):
+    # The standard library cannot copy a cycle through a counter.
+    elif isinstance(holder, dict) and not isinstance(holder, collections.Counter):
         holder["second"] = member
     elif isinstance(holder, Model):
         holder._private = member
     elif isinstance(holder, Record | Slotted | FrozenSlotted):
         object.__setattr__(holder, "second", member)
+
+
+_SETTINGS = {collections.deque: ["maxlen"], collections.defaultdict: ["default_factory"]}
 
 
 def _parts(value):
@@ -189,6 +204,7 @@ def _parts(value):
         parts += value
     elif isinstance(value, types.MethodType):
         return [value.__func__, value.__self__]
+    parts += [getattr(value, name) for name in _SETTINGS.get(type(value), ())]
     if isinstance(value, BaseModel):
         parts += [value.__pydantic_extra__, value.__pydantic_private__, value.__pydantic_fields_set__]
     if isinstance(value, Slotted | FrozenSlotted):
@@ -229,6 +245,8 @@ def edit(victim: Any, method: int, member: Any) -> None:
             lambda: victim.append(member),
             lambda: victim.insert(0, member),
         ]
+    elif isinstance(victim, collections.Counter):
+        edits = [victim.clear, lambda: victim.update("new")]
     elif isinstance(victim, dict):
         key = next(iter(victim), "first")
         edits = [
