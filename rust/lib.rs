@@ -7,6 +7,7 @@ mod copy;
 mod guard;
 mod keys;
 mod merge;
+mod prefix;
 mod stamp;
 mod tally;
 mod trace;
@@ -24,6 +25,8 @@ mod _core {
     use crate::keys::unknown_keys;
     #[pymodule_export]
     use crate::merge::{append_messages, fold};
+    #[pymodule_export]
+    use crate::prefix::common_prefix;
     #[pymodule_export]
     use crate::stamp::{new_checkpoint_id, timestamp};
     #[pymodule_export]

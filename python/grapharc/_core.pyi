@@ -17,6 +17,7 @@ __all__ = [
     "append_messages",
     "blob_hash",
     "close_trace_files",
+    "common_prefix",
     "decode_row",
     "deepcopy",
     "encode_event",
@@ -71,6 +72,9 @@ def append_messages(
     left: list[Any], right: list[Any], is_finished_message: Callable[[type], bool], /
 ) -> list[Any] | None:
     """Return `left + right`, or None unless each has an id that no message of `right` shares."""
+
+def common_prefix(left: object, right: object, /) -> int:
+    """How many items or entries at the start of two lists or two dicts are the very same objects, or 0."""
 
 def unknown_keys(values: dict[Any, Any], allowed: frozenset[str], /) -> list[Any]:
     """Return the keys of `values` that are not in `allowed`, in order."""

@@ -3,13 +3,15 @@ import operator
 from functools import reduce
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk, HumanMessage, RemoveMessage
-from langgraph.graph.message import add_messages
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
-from grapharc._core import fold
+from grapharc._core import common_prefix, fold
+from grapharc._state import reducers
 from grapharc._state.reducers import merge
+from tests.support.copying import outcome
 
 small = st.integers(0, 5) | st.booleans()
 OPERANDS = [
@@ -72,3 +74,38 @@ def test_messages_merge_as_in_langgraph_and_stored_ones_are_not_edited(stored, w
     expected = outcome(lambda: reduce(add_messages, others[1], others[0]))
     assert outcome(lambda: merge(add_messages, stored, writes)) == expected
     assert stored == before
+
+
+ids = st.sampled_from("abcd")
+message_forms = st.one_of(
+    ids.map(lambda name: RemoveMessage(id=name)),
+    st.just(RemoveMessage(id=REMOVE_ALL_MESSAGES)),
+    st.builds(HumanMessage, st.sampled_from("xyz"), id=ids),
+    st.builds(AIMessageChunk, st.just("part"), id=ids),
+    ids.map(lambda name: {"role": "user", "content": "as a dict", "id": name}),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(message_forms | st.lists(message_forms, max_size=3), max_size=6))
+def test_a_steps_messages_merge_as_they_would_one_write_at_a_time(writes):
+    start = [HumanMessage("old", id=name) for name in "abc"]
+    expected = outcome(lambda _: reduce(add_messages, writes, start), list)
+    assert outcome(lambda _: merge(add_messages, start, writes), list) == expected
+
+
+def test_add_messages_is_not_called_for_each_write_of_a_fan_out(monkeypatch):
+    counts = []
+    monkeypatch.setattr(reducers, "fold", lambda *call: counts.append(len(call[2])) or fold(*call))
+    start = [HumanMessage("old", id=str(number)) for number in range(20)]
+    writes = [[RemoveMessage(id=str(number)), ("user", "new")] for number in range(20)]
+    assert [message.content for message in merge(add_messages, start, writes)] == ["new"] * 20
+    assert counts == [1]
+
+
+def test_the_common_prefix_goes_by_identity():
+    one, two = [], []
+    assert common_prefix([one, two, one], [one, two]) == 2
+    assert common_prefix([one, one], [one, two]) == 1
+    assert common_prefix({"a": one, "b": one}, {"a": one, "b": two}) == 1
+    assert common_prefix({"a": one}, {"b": one}) == common_prefix([one], (one,)) == 0

@@ -44,6 +44,11 @@ class Heavy:
         return Heavy()
 
 
+def look(state):
+    assert state.box
+    assert state.log
+
+
 def parts(seen):
     found = {name: getattr(seen, name) for name in ("copying", "merging", "scheduling", "bodies")}
     assert sum(found.values()) == pytest.approx(seen.seconds)
@@ -59,7 +64,7 @@ def test_the_run_is_a_real_one():
 
 
 def test_copies_are_charged_to_their_field():
-    seen = profile(chain(idle, idle).compile(), {"box": Heavy(), "log": ["x"]})
+    seen = profile(chain(look, look).compile(), {"box": Heavy(), "log": ["x"]})
     assert parts(seen)["copying"] >= 3 * LAP
     assert next(iter(seen.fields)) == "box"
     assert seen.fields["box"] > 0.9 * seen.copying

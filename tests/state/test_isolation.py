@@ -1,14 +1,22 @@
 """Stored state changes through declared writes, and in no other way."""
 
+import dataclasses
 import operator
 import threading
 from typing import Annotated, Any
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from pydantic import create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
-from grapharc import GraphARCState
+from grapharc import START, GraphARC, GraphARCState
 from grapharc.runtime.graph import END, StateTypeError
 from tests.support.graphs import chain, endings, fan_out, idle
 
@@ -150,12 +158,148 @@ def test_what_cannot_be_copied_can_be_stored_routed_on_and_streamed(driver):
 def test_a_node_is_refused_what_cannot_be_copied(driver, trace):
     with pytest.raises(StateTypeError, match=r"node 'a' .* box\.pool\.1:") as caught:
         driver.invoke(
-            chain(driver.node(idle), trace=trace).compile(), {"box": {"pool": [0, threading.Lock()]}}
+            chain(driver.node(lambda state: {"n": len(state.box)}), trace=trace).compile(),
+            {"box": {"pool": [0, threading.Lock()]}},
         )
     assert isinstance(caught.value.__cause__, TypeError)
     assert [event.error for event in endings(trace)] == [str(caught.value)]
     with pytest.raises(StateTypeError, match=r"node 'w' .*its input"):
         driver.invoke(fan_out(idle, [threading.Lock()]).compile(), {})
+
+
+def test_a_routers_edit_stays_its_own_beside_what_cannot_be_copied(driver):
+    class Job(GraphARCState):
+        todo: list[str] = []
+        handle: Any = None
+
+    def route(job):
+        job.todo[0] = repr(job)
+
+    seen, todo = [], [str(number) for number in range(40)]
+    graph = chain(lambda job: {"handle": threading.Lock()}, lambda job: seen.extend(job.todo), schema=Job)
+    driver.invoke(graph.add_conditional_edge("a", route, {None: END}).compile(), {"todo": todo})
+    assert seen == todo
+
+
+def marked(value):
+    """Edits whatever a validator is handed."""
+    lines = value["lines"] if isinstance(value, dict) else getattr(value, "lines", value)
+    lines[0]["marks"].append("validated")
+    return value
+
+
+Lines = list[dict[str, Any]]
+
+
+class ByModelValidator(GraphARCState):
+    lines: Lines = []
+    mark = model_validator(mode="after")(marked)
+
+
+class ByEarlyModelValidator(GraphARCState):
+    lines: Lines = []
+    mark = model_validator(mode="before")(marked)
+
+
+class ByPostInit(GraphARCState):
+    lines: Lines = []
+
+    def model_post_init(self, context):
+        marked(self)
+
+
+class ByInit(GraphARCState):
+    lines: Lines = []
+
+    def __init__(self, **values):
+        super().__init__(**marked(values))
+
+
+class ByFieldValidator(GraphARCState):
+    lines: Annotated[Lines, BeforeValidator(marked)] = []
+
+
+class ByItemValidator(GraphARCState):
+    lines: list[Annotated[dict[str, Any], AfterValidator(lambda line: marked([line])[0])]] = []
+
+
+class ByAnotherFieldsValidator(GraphARCState):
+    lines: Lines = []
+    n: int = 0
+
+    @field_validator("n")
+    @classmethod
+    def mark(cls, n, info):
+        marked(info.data)
+        return n
+
+
+class MarkedLine(BaseModel):
+    marks: Any
+
+    def model_post_init(self, context):
+        self.marks.append("validated")
+
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+
+class ByNestedModel(GraphARCState):
+    lines: list[MarkedLine] = []
+
+
+@dataclasses.dataclass
+class ByDataclass:
+    lines: Lines
+
+    def __post_init__(self):
+        marked(self)
+
+
+class Unmarked(GraphARCState):
+    lines: Lines = []
+
+
+@pytest.mark.parametrize("length", [1, 20])
+@pytest.mark.parametrize(
+    "view",
+    [
+        *(ByModelValidator, ByEarlyModelValidator, ByPostInit, ByInit, ByFieldValidator),
+        *(ByItemValidator, ByAnotherFieldsValidator, ByNestedModel, ByDataclass),
+    ],
+)
+def test_the_code_of_a_class_runs_on_copies(view, length):
+    class Stored(Unmarked):
+        n: int = 0
+
+    def by_field(state):
+        seen.append(state.lines[0]["marks"])
+
+    seen, graph = [], GraphARC(Stored, name="g").add_edge(START, "a").add_edge("a", "b").add_edge("b", "c")
+    for name, node in zip("abc", (by_field, lambda state: by_field(state), idle), strict=True):
+        graph.add_node(name, node, writes=(), input_schema=view).add_conditional_edge(
+            name, by_field, {None: END}
+        )
+    given = {"lines": [{"marks": []} for _ in range(length)], "n": 1}
+    assert graph.compile().invoke(given)["lines"] == [{"marks": []}] * length
+    assert seen == [["validated"]] * 5
+
+
+def test_strict_states_post_init_runs_on_copies():
+    def stored_after(*nodes):
+        return chain(*nodes, schema=ByPostInit, strict=True).compile().invoke({"lines": [{"marks": []}]})
+
+    assert stored_after(idle, idle, idle) == stored_after(idle)
+
+
+def test_what_a_validator_hands_out_is_copied_too():
+    usual = ["search"]
+
+    class Agent(GraphARCState):
+        tools: Annotated[list[str], AfterValidator(lambda tools: tools or usual)] = []
+
+    chain(lambda agent: agent.tools.append("edit"), schema=Agent).compile().invoke({"tools": []})
+    assert usual == ["search"]
 
 
 def test_deep_input_runs():

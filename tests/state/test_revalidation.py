@@ -1,18 +1,34 @@
+"""A reader that remembers what has passed gives what the class itself would, and repeats no work."""
+
 import operator
-from typing import Annotated
+from collections import deque
+from typing import Annotated, Any
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langchain_core.messages import AnyMessage
 from langgraph.graph.message import add_messages
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    OnErrorOmit,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from grapharc import GraphARCState
-from grapharc._state.revalidation import _independent_lists
-from tests.support.graphs import chain, idle
+from grapharc import END, GraphARCState
+from grapharc._state.revalidation import StateReader
+from grapharc._state.views import Reads, View
+from tests.support.graphs import chain, fan_out, idle
 
 
 class Item(BaseModel):
-    size: int = 0
+    size: int = Field(0, alias="Size")
+    model_config = ConfigDict(validate_by_name=True)
 
 
 class Watched(BaseModel):
@@ -25,12 +41,13 @@ class Lists(GraphARCState):
     items: Annotated[list[Item], operator.add] = []
     messages: Annotated[list[AnyMessage], add_messages] = []
     numbers: list[int] = []
-    capped: list[int] = Field([], max_length=99)
-    checked: list[Annotated[int, AfterValidator(abs)]] = []
+    recent: deque[int] = Field(default_factory=deque)
+    capped: list[int] = Field([], max_length=20)
+    checked: list[Annotated[int, AfterValidator(lambda number: abs(number))]] = []
     watched: list[Watched] = []
 
 
-def test_only_lists_that_no_validator_watches_are_validated_by_their_ends():
+def test_only_the_users_own_code_counts_as_watching():
     class Whole(Lists):
         @model_validator(mode="after")
         def look(self):
@@ -42,8 +59,74 @@ def test_only_lists_that_no_validator_watches_are_validated_by_their_ends():
         def look(cls, value, info):
             return value
 
-    assert list(_independent_lists(Lists)) == ["items", "messages", "numbers"]
-    assert _independent_lists(Whole) == _independent_lists(Sideways) == {}
+    assert [name for name, rule in View(Lists).rules.items() if rule.runs_user_code] == ["checked", "watched"]
+    assert View(Whole).rules is View(Sideways).rules is None
+
+
+class Varied(Lists):
+    model_config = ConfigDict(str_strip_whitespace=True, extra="allow")
+    required: int = Field(alias="Required")
+    words: list[str] | None = None
+    sifted: list[OnErrorOmit[int]] = []
+    table: dict[Any, int] = {}
+    anything: Any = None
+    _private: int = 7
+
+
+LISTS = ["items", "numbers", "capped", "checked", "words", "sifted", "anything"]
+members = st.sampled_from([1, -2, "3", " 4 ", "x", {"size": "5"}, Item(), None])
+edits = st.tuples(
+    st.sampled_from([*LISTS, "table", "required"]),
+    st.sampled_from(["append", "append", "prepend", "cut", "drop", "replace"]),
+    members,
+    st.none() | st.frozensets(st.sampled_from(list(Varied.model_fields))),
+)
+
+
+def edited(value, method, member):
+    if isinstance(value, dict) and method != "replace":
+        return value | {0 if method == "cut" else len(value): member}
+    if not isinstance(value, list) or method == "replace":
+        return member
+    return {"append": [*value, member], "prepend": [member, *value]}.get(method, value[:-2])
+
+
+def outcome(read, *arguments):
+    try:
+        state = read(*arguments)
+    except ValidationError as error:
+        return str(error)
+    return (
+        state
+        if isinstance(state, dict)
+        else (repr(state), state.model_fields_set, state.model_extra, state._private)
+    )
+
+
+@settings(max_examples=300)
+@given(st.lists(edits, max_size=8))
+def test_a_reader_agrees_with_the_class(steps):
+    def by_class(values, names):
+        state = Varied.model_validate(values, by_name=True)
+        return state if names is None else {name: getattr(state, name) for name in names}
+
+    def by_reader(values, names):
+        snapshot = reader.snapshot(values, None if names is None else Reads(Varied, names))
+        return snapshot.whole() if names is None else snapshot.fields
+
+    reader = StateReader(VARIED)
+    values = {name: [{"size": 1} if name == "items" else "1"] * 19 for name in LISTS}
+    values |= {"required": 1, "table": {0: 0}}
+    for name, method, member, names in steps:
+        changed = values | {name: edited(values.get(name), method, member)}
+        if method == "drop":
+            del changed[name]
+        expected = outcome(by_class, changed, names)
+        assert outcome(by_reader, changed, names) == expected
+        values = values if isinstance(expected, str) else changed
+
+
+VARIED = View(Varied)
 
 
 def test_a_long_list_is_still_converted_and_checked_at_every_step():
@@ -64,3 +147,40 @@ def test_a_long_list_is_still_converted_and_checked_at_every_step():
         chain(lambda state: {"numbers": []}, idle, schema=Spoiled).compile(engine="direct").invoke(
             {"numbers": [1] * 20}
         )
+
+
+@pytest.mark.parametrize(
+    ("kind", "reducer", "write"),
+    [
+        (list, operator.add, lambda n: [n]),
+        (list, lambda old, new: [*old, *new], lambda n: [n]),
+        (dict, operator.or_, lambda n: {n: n}),
+    ],
+)
+def test_an_unread_member_is_validated_a_fixed_number_of_times(kind, reducer, write):
+    member = Annotated[int, AfterValidator(lambda number: seen.append(number) or number)]
+
+    class Log(GraphARCState):
+        log: Annotated[list[member] if kind is list else dict[int, member], reducer] = kind()
+        n: int = 1
+
+    seen, graph = [], chain(lambda state: {"n": state.n + 1, "log": write(state.n)}, schema=Log)
+    graph.add_conditional_edge("a", lambda state: state.n < 30, {True: "a", False: END})
+    assert len(graph.compile(engine="direct").invoke({})["log"]) == 29
+    assert seen.count(1) == seen.count(29) == 2
+
+
+def test_a_workers_router_merges_only_what_it_reads():
+    def reducer(old, new):
+        merges.append(new)
+        return old + new
+
+    class Batch(GraphARCState):
+        rows: Annotated[list[int], reducer] = []
+        last: Annotated[list[int], operator.add] = []
+
+    merges, seen = [], []
+    graph = fan_out(lambda n: {"rows": [n], "last": [n]}, range(5), schema=Batch)
+    graph.add_conditional_edge("w", lambda batch: seen.append(batch.last), {None: END})
+    assert graph.compile(engine="direct").invoke({})["rows"] == [0, 1, 2, 3, 4]
+    assert (len(merges), sorted(seen)) == (5, [[0], [1], [2], [3], [4]])

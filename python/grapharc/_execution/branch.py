@@ -1,6 +1,6 @@
 """One call of a router or a dispatcher: it reads a copy of the state, under the run's deadline."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from grapharc._errors import StateTypeError
@@ -10,18 +10,18 @@ from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._limits.deadline import Deadline, TaskDeadline, ThreadDeadline
 from grapharc._state.isolation import detach_fields
+from grapharc._state.revalidation import StateReader
+from grapharc._state.views import Reads
 from grapharc._stopwatch import timed
 
-# Makes the state that a branch asked for from the stored values.
-Build = Callable[[dict[str, Any]], Any]
+# The reader of the class that a branch asked for, the values that it sees, and which of them it reads.
+BranchInput = tuple[StateReader, dict[str, Any], Reads | None]
 
 
-def call_branch(
-    branch: Branch, run: Run, build: Build, values: dict[str, Any], extras: Mapping[str, Any]
-) -> list[Route]:
+def call_branch(branch: Branch, run: Run, given: BranchInput, extras: Mapping[str, Any]) -> list[Route]:
     span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
     try:
-        state = _own_state(branch, run, build, values)
+        state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
         if not run.timed:
             return branch.routes(run.destinations, fn(state, **extras))
@@ -38,11 +38,11 @@ def call_branch(
 
 
 async def acall_branch(
-    branch: Branch, run: Run, build: Build, values: dict[str, Any], extras: Mapping[str, Any]
+    branch: Branch, run: Run, given: BranchInput, extras: Mapping[str, Any]
 ) -> list[Route]:
     span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
     try:
-        state = _own_state(branch, run, build, values)
+        state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
         if run.task_deadlines is None:
             return branch.routes(run.destinations, await fn(state, **extras))
@@ -57,12 +57,14 @@ async def acall_branch(
             span.leave()
 
 
-def _own_state(branch: Branch, run: Run, build: Build, values: dict[str, Any]) -> Any:
+def _own_state(branch: Branch, run: Run, given: BranchInput) -> Any:
+    reader, values, reads = given
+    snapshot = reader.snapshot(values, reads)
     try:
-        own = run.copies.lend(branch.who, build(values))
+        own = run.copies.lend(branch.who, snapshot, reads)
     except StateTypeError:
         # Unlike a node, a branch gets a field that cannot be copied by reference.
-        return build(detach_fields(values))
+        return reader.view.build(detach_fields(values))
     if branch.gives_its_copy_back:
         # Early, but nothing is reused while the branch still refers to it.
         run.copies.take_back(own)

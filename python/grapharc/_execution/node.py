@@ -66,6 +66,7 @@ class Node:
         self._is_subgraph = body.is_subgraph
         self._is_runnable = body.is_runnable
         self._takes_context = body.takes_context
+        self._reads = None if handler else node.reads
         self._timeout = None if handler else node.timeout
         self._costs_an_iteration = handler is None
         self._schema = schema
@@ -124,7 +125,7 @@ class Node:
             raise TaskSkipped
         step = run.ctx.next_step()
         try:
-            own = given if unshared else run.copies.lend(self.who, given)
+            own = given if unshared else run.copies.lend(self.who, given, self._reads)
         except StateTypeError as error:
             run.trace_error(self.name, str(error), step)
             raise

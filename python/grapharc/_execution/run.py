@@ -11,7 +11,7 @@ from grapharc._limits.cancellation import CancelScope
 from grapharc._limits.deadline import Deadline, TaskDeadlines
 from grapharc._limits.metering import MeterCallbackHandler, current_handler
 from grapharc._locks.holder import Holder, enclosing_holders
-from grapharc._state.isolation import Copies
+from grapharc._state.copies import Copies
 from grapharc._stopwatch import current_stopwatch
 
 # What a subgraph shares with the run whose node it is: its cancel scope, semaphores and holder.

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import cached_property
 from typing import Any, get_args, get_origin
 
 from langgraph.types import Command, RetryPolicy
 
 from grapharc._callables import is_async, return_annotation
 from grapharc._graph.bodies import Body
-from grapharc._state.views import View
+from grapharc._state.views import Reads, View
 
 Retry = RetryPolicy | Sequence[RetryPolicy] | None
 ErrorHandler = Callable[[Any, Exception], Any]
@@ -62,6 +63,12 @@ class GraphNode:
                 f"the executor of {self.who} must be a concurrent.futures.Executor, such as a Dask "
                 f"client's get_executor(); got {type(self.executor).__name__}"
             )
+
+    @cached_property
+    def reads(self) -> Reads | None:
+        """None if it needs every field. A remote body is sent a whole instance."""
+        has_two_forms = self.body.call is not None and self.body.acall is not None
+        return None if self.executor or has_two_forms else self.view.reads_of(self.body.function)
 
     @property
     def has_policies(self) -> bool:

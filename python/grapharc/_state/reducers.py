@@ -7,11 +7,12 @@ from functools import lru_cache, partial
 from typing import Any, Final
 from uuid import uuid4
 
-from langchain_core.messages import BaseMessage, BaseMessageChunk, RemoveMessage
+from langchain_core.messages import BaseMessage, BaseMessageChunk, RemoveMessage, convert_to_messages
 from langgraph.errors import ErrorCode, InvalidUpdateError, create_error_message
-from langgraph.graph.message import add_messages
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.types import Overwrite
 
+from grapharc._bytecode import only_combines
 from grapharc._core import append_messages, fold
 from grapharc._state.isolation import detach
 from grapharc._stopwatch import timed
@@ -73,6 +74,8 @@ def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
                 return fold(pure, current, writes)
     if is_add_messages(reducer):
         return _merge_messages(reducer, current, writes, are_lists=kinds == {list})
+    if kinds <= _BUILT_IN and only_combines(reducer):
+        return fold(reducer, current, writes)
     # Any other reducer may work in place, and a router or a saver may be reading these values.
     return fold(reducer, _expendable(current), [_expendable(write) for write in writes])
 
@@ -85,7 +88,26 @@ def _merge_messages(reducer: Reducer, current: Any, writes: Sequence[Any], *, ar
     if type(current) is list:
         # It gives an id to a stored message that has none, in place.
         current = [copy(one) if isinstance(one, BaseMessage) and one.id is None else one for one in current]
-    return fold(reducer, current, writes)
+    return fold(reducer, current, _in_batches(writes) if reducer is add_messages else writes)
+
+
+def _in_batches(writes: Sequence[Any]) -> Sequence[Any]:
+    """Fewer writes with the same effect, since each call of `add_messages` goes through the whole list."""
+    if len(writes) < 2:
+        return writes
+    batches: list[list[Any]] = [[]]
+    removed: set[str | None] = set()
+    for write in writes:
+        messages = convert_to_messages(write if isinstance(write, list) else [write])
+        removing = {message.id for message in messages if isinstance(message, RemoveMessage)}
+        # A removal takes effect only at the end of its call, and that of all messages cuts the call short.
+        clears = REMOVE_ALL_MESSAGES in removed or REMOVE_ALL_MESSAGES in removing
+        if clears or any(message.id in removed for message in messages):
+            batches.append([])
+            removed = set()
+        batches[-1] += messages
+        removed |= removing
+    return batches
 
 
 @lru_cache(maxsize=256)

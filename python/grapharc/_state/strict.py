@@ -45,7 +45,7 @@ class StrictSchema(StateSchema):
 
     def __init__(self, model: type[BaseModel]) -> None:
         super().__init__(model)
-        self.view.build = lambda values: model.model_construct(**values)
+        self.view.is_validated = False
         self._has_model_validators = bool(model.__pydantic_decorators__.model_validators)
         # A validator of a subclass runs around all of the class's own, and so can pass them by.
         skip = field_validator("*", mode="wrap", check_fields=False)(_around_field)

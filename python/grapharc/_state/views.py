@@ -1,13 +1,24 @@
 """How stored state is presented to a node or a router."""
 
 import dataclasses
+import inspect
 import typing
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from langgraph.graph import StateGraph
 from pydantic import BaseModel
+
+from grapharc._bytecode import attributes_read
+from grapharc._state.field_rules import FieldRule, field_rules, has_own_post_init
+from grapharc._state.isolation import detach_fields
+
+Values = dict[str, Any]
+
+# A class that defines one of these has a say in what its fields, or their copies, are.
+_ACCESS_HOOKS = ("__new__", "__getattribute__", "__deepcopy__")
+_set = object.__setattr__
 
 
 def has_fields(schema: object) -> bool:
@@ -15,8 +26,18 @@ def has_fields(schema: object) -> bool:
     return isinstance(schema, type) and (issubclass(schema, BaseModel) or bool(typing.get_type_hints(schema)))
 
 
+class Reads(NamedTuple):
+    """The fields that a function loads from an instance of `model`, with which it does nothing else."""
+
+    model: type[BaseModel]
+    names: frozenset[str]
+
+
 class View:
     """The fields that `schema` names, as an instance of it. A `TypedDict` gets a plain dict."""
+
+    # Strict state is valid as it is stored.
+    is_validated = True
 
     def __init__(self, schema: type[Any]) -> None:
         self.schema = schema
@@ -24,16 +45,88 @@ class View:
         graph = StateGraph(schema)
         self.channels = graph.channels
         self.managed = graph.managed
-        self.build: Callable[[dict[str, Any]], Any] = self._builder()
 
-    def _builder(self) -> Callable[[dict[str, Any]], Any]:
+    @cached_property
+    def rules(self) -> dict[str, FieldRule] | None:
+        """By field, if each can be validated and copied without the others."""
         schema = self.schema
+        if not issubclass(schema, BaseModel) or any(
+            inspect.getattr_static(schema, hook) is not inspect.getattr_static(BaseModel, hook)
+            for hook in _ACCESS_HOOKS
+        ):
+            return None
+        return field_rules(schema)
+
+    def reads_of(self, fn: object) -> Reads | None:
+        """None if `fn` may read any field."""
+        names, schema = attributes_read(fn), self.schema
+        if names is None or self.rules is None or not names <= self.rules.keys():
+            return None
+        # A deprecated field has a descriptor, which warns.
+        has_descriptor = any(name in vars(base) for base in schema.__mro__ for name in names)
+        return None if has_descriptor else Reads(schema, names)
+
+    def build(self, values: Values) -> Any:
+        """An instance that may share objects with `values`. None of the user's code has seen those."""
+        return self._build(values)
+
+    @cached_property
+    def _build(self) -> Callable[[Values], Any]:
+        schema = self.schema
+        if not self.is_validated:
+            return self._on_copies(self.construct) if has_own_post_init(schema) else self.construct
         if issubclass(schema, BaseModel):
-            if any(field.validation_alias for field in schema.model_fields.values()):
-                return partial(schema.model_validate, by_name=True)
-            if schema.__pydantic_complete__ and not schema.__pydantic_decorators__.model_validators:
-                # What `schema(**values)` comes to, a custom `__init__` included.
-                return schema.__pydantic_validator__.validate_python
-        if issubclass(schema, BaseModel) or dataclasses.is_dataclass(schema):
-            return lambda values: schema(**values)
-        return dict
+            return self._guarding(self._model_builder())
+        if not dataclasses.is_dataclass(schema):
+            return dict
+
+        def build(values: Values) -> Any:
+            return schema(**values)
+
+        return build if _only_assigns(schema) else self._on_copies(build)
+
+    def _model_builder(self) -> Callable[[Values], Any]:
+        schema = self.schema
+        if any(field.validation_alias for field in schema.model_fields.values()):
+            return partial(schema.model_validate, by_name=True)
+        if schema.__pydantic_complete__ and not schema.__pydantic_decorators__.model_validators:
+            # What `schema(**values)` comes to, a custom `__init__` included.
+            return typing.cast(Callable[[Values], Any], schema.__pydantic_validator__.validate_python)
+        return lambda values: schema(**values)
+
+    def _guarding(self, build: Callable[[Values], Any]) -> Callable[[Values], Any]:
+        if self.rules is None:
+            return self._on_copies(build)
+        if not (exposed := {name: rule for name, rule in self.rules.items() if rule.runs_user_code}):
+            return build
+        return lambda values: build(
+            values | {name: rule.guarded(values[name]) for name, rule in exposed.items() if name in values}
+        )
+
+    @staticmethod
+    def _on_copies(build: Callable[[Values], Any]) -> Callable[[Values], Any]:
+        return lambda values: build(detach_fields(values))
+
+    def construct(self, fields: Values, given: set[str] | None = None) -> Any:
+        """An instance of valid `fields`. `model_construct` is slow, and takes no field named `cls`."""
+        model, own = self.schema, {}
+        for name, info in model.__pydantic_fields__.items():
+            if name in fields:
+                own[name] = fields[name]
+            elif not info.is_required():
+                own[name] = info.get_default(call_default_factory=True, validated_data=own)
+        state = object.__new__(model)
+        _set(state, "__dict__", own)
+        _set(state, "__pydantic_fields_set__", own.keys() & fields if given is None else given)
+        _set(state, "__pydantic_extra__", {} if model.model_config.get("extra") == "allow" else None)
+        _set(state, "__pydantic_private__", None)
+        if model.__pydantic_post_init__:
+            state.model_post_init(None)
+        return state
+
+
+def _only_assigns(dataclass: Any) -> bool:
+    is_generated = dataclass.__init__.__code__.co_filename.startswith("<string")
+    has_hooks = hasattr(dataclass, "__post_init__") or hasattr(dataclass, "__pydantic_validator__")
+    sets_plainly = dataclass.__dataclass_params__.frozen or dataclass.__setattr__ is object.__setattr__
+    return is_generated and sets_plainly and not has_hooks

@@ -19,6 +19,7 @@ from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.storage.pending import SavedTask, split_writes
 from grapharc._engines.direct.stream import Emitter
 from grapharc._engines.direct.task import Task
+from grapharc._state.revalidation import whole_of
 
 MODES = frozenset({"checkpoints", "debug", "tasks"})
 
@@ -93,7 +94,7 @@ class DebugStream(Listener):
         named = {"id": self._scheduler.id_of(task), "name": task.node.name}
         return {
             **named,
-            "input": task.given,
+            "input": whole_of(task.given),
             "triggers": task.triggers,
             **({"metadata": self._metadata} if self._metadata else {}),
         }

@@ -16,7 +16,7 @@ from grapharc._langgraph.checkpoints import Write, edge_channel, join_channel, p
 from grapharc._langgraph.parameters import extras_for
 from grapharc._state.stored_form import Keeps
 from grapharc._state.strict import StrictSchema
-from grapharc._state.views import View
+from grapharc._state.views import Reads, View
 
 
 class Join(NamedTuple):
@@ -32,6 +32,9 @@ class PlanBranch(NamedTuple):
     extras: list[str]
     # Among its node's branches.
     place: int
+    reads: Reads | None
+    # The reduced fields that it does not read, and that no write can make invalid but by its own items.
+    unmerged: frozenset[str]
 
 
 class PlanNode:
@@ -91,10 +94,19 @@ class ExecutionPlan:
                 self._add_edge(sources, target)
         for branch in spec.branches.values():
             source = self.nodes[branch.source]
-            source.branches.append(
-                PlanBranch(branch, spec.view_for(branch), extras_for(branch.fn), len(source.branches))
-            )
+            source.branches.append(self._plan_branch(branch, spec.view_for(branch), len(source.branches)))
             source.is_sync &= not branch.is_async
+
+    def _plan_branch(self, branch: Branch, view: View, place: int) -> PlanBranch:
+        reads = view.reads_of(branch.fn)
+        rules = view.rules or {}
+        unread = self.reducers.keys() - reads.names if reads else ()
+        unmerged = (
+            name
+            for name in unread
+            if name not in rules or (rules[name].is_itemwise and not rules[name].is_watched)
+        )
+        return PlanBranch(branch, view, extras_for(branch.fn), place, reads, frozenset(unmerged))
 
     def _add_edge(self, sources: str | list[str], target: str) -> None:
         if isinstance(sources, str):

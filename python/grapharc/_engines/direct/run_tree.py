@@ -21,6 +21,7 @@ from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._langgraph.streams import output_taps
 from grapharc._state.isolation import detach, detach_fields
+from grapharc._state.revalidation import whole_of
 from grapharc._waits import Wait, Waits
 
 GRAPH_NAME = "LangGraph"
@@ -114,7 +115,11 @@ class RunTree(TaskListener):
         tags = [f"graph:step:{scheduler.state.step}", *self._inherited_tags(task)]
         metadata = self._manager.inheritable_metadata | self._inherited.metadata_for(task, scheduler)
         return self._start(
-            task, tags, metadata, node.name, self._start_input() if node.name == START else task.given
+            task,
+            tags,
+            metadata,
+            node.name,
+            self._start_input() if node.name == START else whole_of(task.given),
         )
 
     def _start_input(self) -> Any:

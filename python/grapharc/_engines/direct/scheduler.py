@@ -9,13 +9,14 @@ from langgraph.constants import END, START
 from langgraph.types import Send
 
 from grapharc._core import new_checkpoint_id, unshared_items
-from grapharc._engines.direct.plan import ExecutionPlan, Join
+from grapharc._engines.direct.plan import ExecutionPlan, Join, PlanBranch
 from grapharc._engines.direct.task import Task
+from grapharc._execution.branch import BranchInput
 from grapharc._execution.node import Outcome
 from grapharc._langgraph.checkpoints import task_id, task_path
 from grapharc._state.reducers import EMPTY, merge, only_write
-from grapharc._state.revalidation import Revalidator
-from grapharc._state.views import View
+from grapharc._state.revalidation import Snapshot, StateReader
+from grapharc._state.views import Reads, View
 from grapharc._stopwatch import timed
 
 Writes = dict[str, list[Any]]
@@ -55,7 +56,7 @@ class Scheduler:
         self.tasks: list[Task] = []
         # A thread's latest checkpoint is that with the highest id, whichever machine's clock made it.
         self.latest_id: str | None = None
-        self._revalidator = Revalidator()
+        self._readers: dict[View, StateReader] = {}
 
     def stored(self) -> dict[str, Any]:
         return self.state.values
@@ -64,12 +65,18 @@ class Scheduler:
         values = self.state.values if values is None else values
         return {name: values[name] for name in names if name in values}
 
-    def state_for(self, view: View, values: dict[str, Any]) -> Any:
-        """What a node or a branch is to get a copy of."""
-        is_whole = view is self.plan.whole_view
-        return self._revalidator.build(
-            view, values.copy() if is_whole else self.select(view.channels, values)
-        )
+    def _reading(self, view: View, values: dict[str, Any]) -> tuple[StateReader, dict[str, Any]]:
+        reader = self._readers.get(view) or self._readers.setdefault(view, StateReader(view))
+        return reader, values if view is self.plan.whole_view else self.select(view.channels, values)
+
+    def branch_input(self, task: Task, branch: PlanBranch) -> BranchInput:
+        if task.preview is None and branch.unmerged and len(self.tasks) > 1:
+            # Each worker of a fan-out would merge its write into the whole field, for nobody to read.
+            values = self.merged((task.without(branch.unmerged.intersection(self.state.values)),))
+        else:
+            values = self.preview(task)
+        reader, values = self._reading(branch.view, values)
+        return reader, values, branch.reads
 
     def checkpoint_id(self) -> str:
         state = self.state
@@ -138,19 +145,20 @@ class Scheduler:
         return task
 
     def _named_tasks(self, names: set[str]) -> list[Task]:
-        states: dict[View, Any] = {}
+        snapshots: dict[View | Reads, Snapshot] = {}
         tasks = []
         for name in sorted(names) if len(names) > 1 else names:
             node = self.plan.nodes[name]
             assert node.spec is not None
-            view = node.spec.view
-            if view not in states:
+            view, reads = node.spec.view, node.spec.reads
+            if (snapshot := snapshots.get(reads or view)) is None:
+                reader, values = self._reading(view, self.state.values)
                 try:
-                    states[view] = self.state_for(view, self.state.values)
+                    snapshot = snapshots[reads or view] = reader.snapshot(values, reads)
                 except Exception as error:
                     error.add_note(f"Before task with name '{name}' and path '{task_path(name, None)}'")
                     raise
-            tasks.append(Task(node, states[view], None))
+            tasks.append(Task(node, snapshot, None))
         return tasks
 
     def preview(self, task: Task) -> dict[str, Any]:

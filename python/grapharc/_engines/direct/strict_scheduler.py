@@ -9,7 +9,6 @@ from grapharc._engines.direct.task import Task
 from grapharc._execution.refusal import refuse_step
 from grapharc._execution.run import Run
 from grapharc._state.strict import InvalidState, StrictSchema
-from grapharc._state.views import View
 
 
 class StrictScheduler(Scheduler):
@@ -27,9 +26,6 @@ class StrictScheduler(Scheduler):
         self._run = run
         self._trusted = trusted
         self._valid_preview: dict[str, Any] | None = None
-
-    def state_for(self, view: View, values: dict[str, Any]) -> Any:
-        return view.build(values) if view is self._schema.view else super().state_for(view, values)
 
     def merged(self, tasks: Sequence[Task]) -> dict[str, Any]:
         writes = writes_of(tasks)

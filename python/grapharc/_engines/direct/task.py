@@ -1,6 +1,6 @@
 """One node's turn in one step."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from grapharc._engines.direct.plan import PlanNode
@@ -81,3 +81,11 @@ class Task:
 
     def writes(self) -> list[tuple[str, Any]]:
         return [*self.pushed, *(self.update or {}).items()]
+
+    def without(self, fields: Collection[str]) -> "Task":
+        """A stand-in that has made only the writes to other fields."""
+        rest = Task(self.node, None, self.position)
+        rest.update = self.update and {name: one for name, one in self.update.items() if name not in fields}
+        if self.pushed:
+            rest.pushed = [write for write in self.pushed if write[0] not in fields]
+        return rest

@@ -128,12 +128,11 @@ class TaskRunner:
         """The branch's routes, or for an async branch a coroutine that gives them."""
         if self.cancel_scope.halted:
             raise asyncio.CancelledError
-        branch, view, extras, _ = planned
-        config, scheduler = self._configure(task), self._scheduler
+        branch, extras, config = planned.spec, planned.extras, self._configure(task)
         task.busy = branch.who
         call = acall_branch if branch.is_async else call_branch
         picked = pick_extras(extras, config) if extras else {}
-        return call(branch, self.run, partial(scheduler.state_for, view), scheduler.preview(task), picked)
+        return call(branch, self.run, self._scheduler.branch_input(task, planned), picked)
 
     def follow(self, task: Task, routes: list[Route]) -> None:
         task.routes = [*task.routes, *routes] if task.routes else routes

@@ -31,6 +31,7 @@ from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.metering import current_handler
 from grapharc._savers.proxy import as_lent
 from grapharc._state.fields import Stored
+from grapharc._state.revalidation import Snapshot, StateReader
 from grapharc._state.views import View
 from grapharc.observe.trace import TraceRecorder
 
@@ -82,13 +83,15 @@ class Tasks:
             with _MeteringRestored():
                 state, stored = enter(config, is_async=False)
                 with state.gate, state.gate.nodes_at_work:
-                    return as_result(state, config, runner.call(state.run, given, stored))
+                    return as_result(state, config, runner.call(state.run, _as_input(given, config), stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 state, stored = enter(config, is_async=True)
                 with state.gate, state.gate.nodes_at_work:
-                    outcome = await state.gate.tracking(runner.acall(state.run, given, stored))
+                    outcome = await state.gate.tracking(
+                        runner.acall(state.run, _as_input(given, config), stored)
+                    )
                     return as_result(state, config, outcome)
 
         if node.can_await and not node.is_async:
@@ -96,7 +99,7 @@ class Tasks:
         return acall if node.is_async else call
 
     def for_branch(self, branch: Branch, view: View) -> Callable[..., Any]:
-        extras = extras_for(branch.fn)
+        extras, reads = extras_for(branch.fn), view.reads_of(branch.fn)
 
         def as_choices(state: RunState, routes: list[Route]) -> Any:
             _announce(state, routes)
@@ -105,15 +108,15 @@ class Tasks:
         def call(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
             with state.gate:
-                routes = call_branch(branch, state.run, view.build, values, pick_extras(extras, config))
+                given = StateReader(view), values, reads
+                routes = call_branch(branch, state.run, given, pick_extras(extras, config))
                 return as_choices(state, routes)
 
         async def acall(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
             with state.gate:
-                routes = await acall_branch(
-                    branch, state.run, view.build, values, pick_extras(extras, config)
-                )
+                given = StateReader(view), values, reads
+                routes = await acall_branch(branch, state.run, given, pick_extras(extras, config))
                 return as_choices(state, routes)
 
         return acall if branch.is_async else call
@@ -145,6 +148,10 @@ class _MeteringRestored:
     def __exit__(self, *exception: object) -> None:
         current_handler.set(self._before[0])
         current_scope.set(self._before[1])
+
+
+def _as_input(given: Any, config: RunnableConfig) -> Any:
+    return given if is_worker(config) else Snapshot(given)
 
 
 def _announce(state: RunState, routes: Sequence[Route]) -> None:
