@@ -76,12 +76,16 @@ COPIERS = (CORE, DEEPCOPY, COPIUM)
 EXECUTORS = (PROCESSES, DASK, THREADS)
 TRACERS = (CORE, BASELINE)
 
-FAN_OUT = with_targets(rows.FAN_OUT, Target(15, 30), copy_probes=15, max_copy_share=MAX_COPY_SHARE)
+FAN_OUT = with_targets(rows.FAN_OUT, Target(25, 50), copy_probes=15, max_copy_share=MAX_COPY_SHARE)
 # Plain LangGraph has no trace and no deadline for a run.
 TRACED = replace(
-    FAN_OUT, workload="fan_out_traced", title="200 workers, trace and max_seconds", contenders=GOVERNED
+    FAN_OUT,
+    workload="fan_out_traced",
+    title="200 workers, trace and max_seconds",
+    contenders=GOVERNED,
+    targets=(Target(15, 30),),
 )
-MODELS = with_targets(rows.MODELS, Target(8, 15))
+MODELS = with_targets(rows.MODELS, Target(12, 30))
 NARROW = Row("fan_out_1k", "1,000 workers", GRAPHS, rounds=3, tasks=1000)
 # LangGraph's scheduler needs many seconds for one run, so there is one round, and the copy probe does as the
 # warm-up. The direct engine's run is too short to even out noise by itself, so it is repeated.
@@ -95,6 +99,15 @@ WIDE = Row(
     repeats=7,
     tasks=10_000,
 )
+ROUTED = replace(
+    WIDE,
+    workload="fan_out_routed",
+    title="5,000 workers with a router each",
+    contenders=(DIRECT, BASELINE, PLAIN_LANGGRAPH),
+    targets=(Target(30, 100),),
+    tasks=None,
+    copy_probes=0,
+)
 CONCURRENT = Row(
     "concurrent_runs",
     "500 concurrent 5-node runs",
@@ -107,17 +120,19 @@ MODEL_WAIT = Row("model_wait", "5 waits of 50 ms for a model", GRAPHS, rounds=3)
 
 SPEED_ROWS = [
     FAN_OUT,
-    *on_each_loop(FAN_OUT, PYDANTIC_GRAPH),
+    *on_each_loop(replace(FAN_OUT, targets=(Target(20, 50),)), PYDANTIC_GRAPH),
     TRACED,
     *on_each_loop(TRACED),
     MODELS,
     *on_each_loop(MODELS),
     *on_each_loop(NARROW),
     *on_each_loop(WIDE),
+    ROUTED,
     with_targets(rows.TINY_LOOP, Target(12, 25), contenders=(*GRAPHS, PYDANTIC_GRAPH)),
-    with_targets(rows.CHAT_LOOP, Target(6, 20), Target(3, ours=ON_LANGGRAPH)),
+    with_targets(rows.CHAT_LOOP, Target(30, 60), Target(3, ours=ON_LANGGRAPH)),
+    Row("chat_loop_deque", "The same with a deque in the state", GOVERNED, targets=(Target(20, 60),)),
     Row("fan_out_200_strict", "200 workers, small dicts, strict", GOVERNED),
-    Row("tiny_loop_strict", "1,000 steps, tiny state, strict", GOVERNED, rounds=3),
+    Row("tiny_loop_strict", "1,000 steps, tiny state, strict", GOVERNED, targets=(Target(15, 30),)),
     Row("chat_loop_strict", "50 steps over 1,000 messages, strict", GOVERNED, rounds=3),
     *on_each_loop(CONCURRENT),
     *on_each_loop(MODEL_WAIT),

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 import operator
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from typing import Annotated, Any
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 from langgraph.graph import END, START
 from langgraph.graph.message import add_messages
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from grapharc import Budget, GraphARC, GraphARCState
 from grapharc.bench.storage import RunAsync, Storage, Thread, in_sqlite
@@ -94,6 +94,10 @@ class Chat(Turns):
     messages: Annotated[list[AnyMessage], add_messages] = []
 
 
+class ChatWithDeque(Chat):
+    recent: deque[int] = Field(default_factory=deque)
+
+
 def nested_dict(number: int) -> dict[str, Any]:
     return {
         "id": number,
@@ -163,12 +167,16 @@ def _fan_out(
     payload: Node,
     work: Node,
     stored: Stored | None = None,
+    router: Node | None = None,
 ) -> Job:
     graph.add_node("plan", as_node(setting, lambda state: None), writes=set())
     graph.add_node("work", as_node(setting, work), writes={"results"}, input_schema=schema)
     graph.add_edge(START, "plan")
     graph.add_fanout_edge("plan", lambda state: [("work", payload(item)) for item in state.items])
-    graph.add_edge("work", END)
+    if router is None:
+        graph.add_edge("work", END)
+    else:
+        graph.add_conditional_edge("work", router, {"done": END})
     expected = list(range(len(items)))
     # The input, the start, the plan and the workers have a checkpoint each.
     return _stored_job(
@@ -176,7 +184,9 @@ def _fan_out(
     )
 
 
-def dict_fan_out(setting: Setting, workers: int, stored: Stored | None = None, **options: Any) -> Job:
+def dict_fan_out(
+    setting: Setting, workers: int, stored: Stored | None = None, router: Node | None = None, **options: Any
+) -> Job:
     return _fan_out(
         setting,
         setting.builder(Records, name="fan-out", **options),
@@ -185,7 +195,15 @@ def dict_fan_out(setting: Setting, workers: int, stored: Stored | None = None, *
         payload=lambda item: Record(fields=item),
         work=lambda record: {"results": [record.fields["id"]]},
         stored=stored,
+        router=router,
     )
+
+
+def routed_fan_out(setting: Setting, workers: int) -> Job:
+    def route(state: Records) -> str:
+        return "done" if state.results else "no result"
+
+    return dict_fan_out(setting, workers, router=route)
 
 
 def traced_fan_out(setting: Setting, workers: int) -> Job:
@@ -249,6 +267,22 @@ def chat_loop(
 
     loop = _loop(setting, Chat, as_node(setting, _reply, wait), turns)
     return _stored_job(setting, loop, {"messages": messages(history)}, check, stored, turns + 2)
+
+
+def chat_loop_with_deque(setting: Setting, turns: int, history: int) -> Job:
+    """The node reads both fields, so both are copied for it."""
+
+    def reply(state: Any) -> dict[str, Any]:
+        state.recent.append(state.turns)
+        answer = AIMessage(f"reply to {len(state.messages)}")
+        return {"turns": state.turns + 1, "messages": [answer], "recent": state.recent}
+
+    def check(result: Any) -> bool:
+        is_answered = result["messages"][-1].content == f"reply to {history + turns - 1}"
+        return is_answered and list(result["recent"]) == list(range(turns))[-5:]
+
+    graph = _loop(setting, ChatWithDeque, as_node(setting, reply), turns).compile()
+    return _job(setting, graph, {"messages": messages(history), "recent": deque(maxlen=5)}, check)
 
 
 def concurrent_runs(setting: Setting) -> Job:
@@ -315,8 +349,10 @@ WORKLOADS: dict[str, Callable[[Setting], Job]] = {
     "fan_out_models": partial(model_fan_out, workers=200),
     "fan_out_1k": partial(dict_fan_out, workers=1000),
     "fan_out_10k": partial(dict_fan_out, workers=10_000),
+    "fan_out_routed": partial(routed_fan_out, workers=5000),
     "tiny_loop": partial(tiny_loop, turns=1000),
     "chat_loop": partial(chat_loop, turns=50, history=1000),
+    "chat_loop_deque": partial(chat_loop_with_deque, turns=50, history=1000),
     "concurrent_runs": concurrent_runs,
     "model_wait": partial(chat_loop, turns=5, history=20, wait=0.05),
     "chat_loop_sqlite": partial(chat_loop, turns=50, history=1000, stored=Setting.database),
