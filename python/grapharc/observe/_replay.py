@@ -14,7 +14,7 @@ from grapharc import _core
 from grapharc._errors import GraphARCError
 from grapharc._names import public_module
 from grapharc.observe._pairing import ENDING_PHASES, Visit, pair_events, split_runs
-from grapharc.observe._values import known_total, termination_reason, unix_nanos
+from grapharc.observe._values import OVERWRITE_KEY, SERIES_KEY, known_total, termination_reason, unix_nanos
 from grapharc.observe.trace import TraceEvent, TraceRecorder, load_events
 
 Source = TraceRecorder | str | os.PathLike[str]
@@ -138,8 +138,17 @@ class ReplayedRun(BaseModel):
         for execution in _outermost(self.executions[:upto]):
             if execution.ok:
                 for key, value in execution.state_delta.items():
-                    writes[key].append(value)
+                    if _is_marked(value, OVERWRITE_KEY):
+                        writes[key] = [value[OVERWRITE_KEY]]
+                    elif _is_marked(value, SERIES_KEY) and isinstance(value[SERIES_KEY], list):
+                        writes[key] += value[SERIES_KEY] or [value]
+                    else:
+                        writes[key].append(value)
         return {key: _fold(values, (reducers or {}).get(key)) for key, values in writes.items()}
+
+
+def _is_marked(value: object, key: str) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and key in value
 
 
 def _outermost(executions: list[NodeExecution]) -> list[NodeExecution]:

@@ -4,6 +4,10 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+# In a delta, the only key of a value that stands for several writes, and of one that bypasses the reducer.
+SERIES_KEY = "__writes__"
+OVERWRITE_KEY = "__overwrite__"
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
