@@ -21,6 +21,7 @@ from grapharc._errors import (
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import ABANDONED
 from grapharc._execution.spans import NodeSpan
+from grapharc._execution.write_series import CheckedWrite, WriteSeries
 from grapharc._graph.bodies import Body
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
@@ -51,6 +52,8 @@ class NodeRunner(Protocol):
 
 def check_pushed(node: GraphNode, schema: StateSchema, stored: Stored, name: str, value: Any) -> Any:
     """A write that the body makes through LangGraph's config, as `push_message` does."""
+    if type(value) is CheckedWrite:
+        return value.value
     return schema.storable(schema.checked({name: value}, node.who, node.writes, stored))[name]
 
 
@@ -175,12 +178,16 @@ class Node:
             raise BudgetExceeded(reason)
         if span:
             span.end("end", update, left)
+        if type(returned) is WriteSeries:
+            return returned.send(self._schema), routes
         return self._schema.storable(update) if update and self._must_copy_writes else update, routes
 
     def _check_command(self, run: Run, returned: object, stored: Stored) -> Outcome:
         who = self.who
         if returned is None:
             return None, ()
+        if type(returned) is WriteSeries:
+            return returned.check(self._schema, who, self.writes, stored), ()
         if not isinstance(returned, Command):
             if isinstance(returned, list) and self._is_from_tools(returned):
                 return self._check_tool_results(run, returned, stored)
