@@ -67,6 +67,7 @@ def test_only_declared_fields_come_back_and_an_output_is_checked(child_of):
         hosting(child, writes=["log"], output=lambda result: {"n": result["n"]}).compile().invoke({})
 
 
+@pytest.mark.parametrize("child_of", ["langgraph"], indirect=True)
 def test_a_change_that_no_write_explains_asks_for_an_output(child_of):
     with pytest.raises(StateTypeError, match=r"'log' .*output="):
         hosting(child_of(lambda state: {"log": Overwrite(["z"])})).compile().invoke({"log": ["a", "b"]})

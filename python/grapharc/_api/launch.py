@@ -5,6 +5,7 @@ from os import urandom
 from typing import Any, NamedTuple, Protocol
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.config import get_config
 from langgraph.types import Command
 
 from grapharc._api.keywords import with_context, with_keywords
@@ -12,6 +13,7 @@ from grapharc._api.thread_store import ThreadStore, checked_thread_id
 from grapharc._engines.base import Engine, RunOptions
 from grapharc._engines.choice import EngineChoice
 from grapharc._engines.compiled_spec import CompiledSpec
+from grapharc._engines.langgraph import with_journal
 from grapharc._engines.locked import LockedEngine
 from grapharc._errors import AsyncNodeError, listing, unknown_checkpoint
 from grapharc._execution import enclosure
@@ -21,10 +23,11 @@ from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace, SubgraphTrace
 from grapharc._execution.spans import NodeSpan
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.config import callers_checkpoint, chosen_thread
+from grapharc._langgraph.config import callers_checkpoint, chosen_thread, lent_saver
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
 from grapharc._state.strict import StrictSchema
+from grapharc._subgraphs.journal import Journal
 from grapharc._subgraphs.subgraph import OurGraph
 from grapharc._threads.access import Request
 from grapharc._threads.versions import Found
@@ -190,23 +193,31 @@ class Launcher(OurGraph):
         if rivals and (yield on_thread(enclosure.shares_storage, saver, rivals, thread)):
             enclosure.new_stand_in(self._graph, saver, thread)
 
-    def invoke_within(self, parent: RunContext, node: str, given: Any) -> Any:
-        engine, run, checked = drive(self._opening_within(parent, node, given))
+    def inner_with_journal(self) -> Any:
+        return with_journal(self.inner, partial(Journal, self.spec.schema))
+
+    def saver_within(self) -> Any:
+        return self._graph.lent(lent_saver(get_config()))
+
+    def invoke_within(self, parent: RunContext, node: str, given: Any, journal: Journal | None) -> Any:
+        engine, run, checked = drive(self._opening_within(parent, node, given, journal))
         with run:
             return engine.invoke(run, checked)
 
-    async def ainvoke_within(self, parent: RunContext, node: str, given: Any) -> Any:
-        engine, run, checked = await adrive(self._opening_within(parent, node, given))
+    async def ainvoke_within(self, parent: RunContext, node: str, given: Any, journal: Journal | None) -> Any:
+        engine, run, checked = await adrive(self._opening_within(parent, node, given, journal))
         with run:
             return await engine.ainvoke(run, checked)
 
-    def _opening_within(self, parent: RunContext, node: str, given: Any) -> Waits[Opened]:
+    def _opening_within(
+        self, parent: RunContext, node: str, given: Any, journal: Journal | None
+    ) -> Waits[Opened]:
         """Open a run as the subgraph `node` of the run `parent`, from inside that node."""
         check = InputCheck(self.spec.schema, f"the input of subgraph {node!r}", None, checkpointed=False)
         checked = check.run_input(given, self.spec.destinations)
         budget = self.arc.budget
         meter = NestedMeter(_usable(budget), parent.meter) if budget else parent.meter
-        engine = yield from self.engines.for_subgraph(parent, meter)
+        engine = yield from self.engines.for_subgraph(parent, meter, journal)
         if isinstance(schema := self.spec.schema, StrictSchema) and (
             stored := (yield from engine.stored_values(_unread))
         ):

@@ -12,6 +12,7 @@ from grapharc._execution.inputs import Input, ReadThread
 from grapharc._execution.run import Run
 from grapharc._limits.budget import Budget
 from grapharc._locks.acquisition import OnBusy
+from grapharc._subgraphs.journal import Journal
 from grapharc._waits import Waits
 
 Pauses = All | Sequence[str] | None
@@ -37,6 +38,8 @@ class RunOptions(NamedTuple):
     interrupt_after: Pauses = None
     on_busy: OnBusy | None = None
     busy_timeout: float | None = None
+    # For a subgraph whose writes are handed on.
+    journal: Journal | None = None
 
     @property
     def is_async(self) -> bool:

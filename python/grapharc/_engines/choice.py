@@ -20,7 +20,7 @@ from grapharc._engines.direct import (
     obstacle_in,
     obstacle_in_call,
 )
-from grapharc._engines.langgraph import LangGraphEngine, Thread
+from grapharc._engines.langgraph import LangGraphEngine, Thread, with_journal
 from grapharc._engines.outdated import check_due_nodes, warn_of_gone_fields
 from grapharc._execution.context import RunContext
 from grapharc._graph.spec import GraphSpec
@@ -29,6 +29,7 @@ from grapharc._langgraph.config import at_checkpoint, callers_part, inherited_co
 from grapharc._langgraph.tasks import with_subgraph_number
 from grapharc._limits.budget import BudgetMeter
 from grapharc._savers.reading import is_on_savers_loop
+from grapharc._subgraphs.journal import Journal
 from grapharc._waits import Waits
 
 EngineName = Literal["auto", "direct", "langgraph"]
@@ -87,13 +88,16 @@ class EngineChoice:
             graph.inner_for(thread_id), graph.spec, config, options, str(obstacle), thread=stored
         )
 
-    def for_subgraph(self, parent: RunContext, meter: BudgetMeter) -> Waits[Engine]:
+    def for_subgraph(self, parent: RunContext, meter: BudgetMeter, journal: Journal | None) -> Waits[Engine]:
         """From inside the parent's node."""
         graph, options = (
             self._graph,
-            self._with_compiled_pauses(RunOptions("invoke", context=inherited_context(None))),
+            self._with_compiled_pauses(
+                RunOptions("invoke", context=inherited_context(None), journal=journal)
+            ),
         )
-        config: RunnableConfig | None = None
+        # Under a "sync" that it inherits, LangGraph would wait for a save that never began.
+        configurable: dict[str, Any] = {keys.DURABILITY: "async"} if graph.checkpointer is False else {}
         if parent.engine != "direct":
             # Its saver, streams and callbacks reach the child only through LangGraph.
             obstacle: str | None = "its parent runs on LangGraph"
@@ -118,8 +122,10 @@ class EngineChoice:
                         check_due_nodes(graph.spec, thread.saved, task["thread_id"], nesting.namespace)
             if not obstacle:
                 return DirectEngine(graph.plan, inherited, options, thread)
-            config = {"configurable": {keys.SCRATCHPAD: with_subgraph_number(nesting.scratchpad, number)}}
-        return LangGraphEngine(graph.inner, graph.spec, config, options, str(obstacle), nested=True)
+            configurable[keys.SCRATCHPAD] = with_subgraph_number(nesting.scratchpad, number)
+        config: RunnableConfig = {"configurable": configurable}
+        inner = graph.inner if journal is None else with_journal(graph.inner, lambda: journal)
+        return LangGraphEngine(inner, graph.spec, config, options, str(obstacle), nested=True)
 
     def _with_compiled_pauses(self, options: RunOptions) -> RunOptions:
         compiled = self._graph.options

@@ -22,6 +22,14 @@ RESUME = "__resume__"
 RETURN = "__return__"
 TASKS = "__pregel_tasks"
 
+# Channels of our own, for what a subgraph's nodes wrote. A head has all of that since the input,
+# and a tail what came after the checkpoint before.
+JOURNAL_HEAD = "__grapharc_journal_head"
+JOURNAL_TAIL = "__grapharc_journal_tail"
+
+# The only key of an `Overwrite` in the form of a dict.
+OVERWRITE = "__overwrite__"
+
 # The writer of a caller's `Command`, by id and by name.
 NULL_TASK_ID = "00000000-0000-0000-0000-000000000000"
 INPUT = "__input__"

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from langgraph.channels import BaseChannel, BinaryOperatorAggregate
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
@@ -13,11 +12,12 @@ from grapharc._errors import StateTypeError, quote
 from grapharc._execution.context import RunContext
 from grapharc._graph.bodies import Body
 from grapharc._graph.spec import GraphSpec
-from grapharc._state.fields import ReducedField
-from grapharc._state.reducers import EMPTY
 from grapharc._state.schema import StateSchema
-from grapharc._subgraphs.difference import is_same, write_between
+from grapharc._subgraphs.handover import Handover
+from grapharc._subgraphs.history import History
 from grapharc._subgraphs.isolated import Isolated
+from grapharc._subgraphs.journal import Journal, Record
+from grapharc._waits import Waits, adrive, drive, either
 
 
 class OurGraph(ABC):
@@ -35,10 +35,20 @@ class OurGraph(ABC):
     def inner(self) -> Any: ...
 
     @abstractmethod
-    def invoke_within(self, parent: RunContext, node: str, given: Any) -> Any: ...
+    def inner_with_journal(self) -> Any:
+        """`inner`, but an edit that is made through it is recorded as a write."""
 
     @abstractmethod
-    async def ainvoke_within(self, parent: RunContext, node: str, given: Any) -> Any: ...
+    def saver_within(self) -> Any:
+        """From inside the parent's node: what it is stored in."""
+
+    @abstractmethod
+    def invoke_within(self, parent: RunContext, node: str, given: Any, journal: Journal | None) -> Any: ...
+
+    @abstractmethod
+    async def ainvoke_within(
+        self, parent: RunContext, node: str, given: Any, journal: Journal | None
+    ) -> Any: ...
 
 
 Child = OurGraph | Pregel[Any, Any, Any, Any] | Isolated
@@ -55,14 +65,14 @@ class Subgraph:
         to_input: Mapper | None,
         to_update: Mapper | None,
     ) -> None:
-        self._channels: Mapping[str, Any]
+        channels: Mapping[str, Any]
         graph = child.runnable if isinstance(child, Isolated) else child
         if isinstance(graph, OurGraph):
-            self._channels = graph.spec.schema.view.channels
+            channels = graph.spec.schema.view.channels
             self._input_names: Collection[str] = graph.spec.schema.fields
             saver = graph.checkpointer
         elif isinstance(graph, Pregel):
-            self._channels = graph.channels
+            channels = graph.channels
             builder = getattr(graph, "builder", None)
             self._input_names = builder.schemas[builder.input_schema] if builder else ()
             saver = graph.checkpointer if graph is child else False
@@ -78,7 +88,7 @@ class Subgraph:
         self._name = name
         self._child = child
         self._schema = schema
-        self._writes = [field for field in schema.fields if field in writes]
+        self._handover = Handover(self._who, schema, writes, channels)
         self._to_input = to_input or self._shared_fields
         self._to_update = to_update
 
@@ -89,27 +99,47 @@ class Subgraph:
 
     def inner(self) -> Any:
         """The child as LangGraph knows it, so that `get_state(subgraphs=True)` can look inside."""
-        return self._child.inner if isinstance(self._child, OurGraph) else self._child
+        if not isinstance(child := self._child, OurGraph):
+            return child
+        return child.inner if self._to_update else child.inner_with_journal()
 
     def _call(self, own: Any, ctx: RunContext) -> Any:
-        child, (given, before) = self._child, self._input(own)
-        if not isinstance(child, OurGraph):
-            return self._update(before, child.invoke(given))
-        return self._update(before, child.invoke_within(ctx, self._name, given))
+        return drive(self._running(own, ctx))
 
     async def _acall(self, own: Any, ctx: RunContext) -> Any:
-        child, (given, before) = self._child, self._input(own)
-        if not isinstance(child, OurGraph):
-            return self._update(before, await child.ainvoke(given))
-        return self._update(before, await child.ainvoke_within(ctx, self._name, given))
+        return await adrive(self._running(own, ctx))
 
-    def _input(self, own: Any) -> tuple[Any, dict[str, Any]]:
-        """The child's input, and a copy of the part that its result will be compared with."""
-        given = self._to_input(own)
+    def _running(self, own: Any, ctx: RunContext) -> Waits[Any]:
+        child, handover, given = self._child, self._handover, self._to_input(own)
         if self._to_update is not None:
-            return given, {}
+            result = yield from self._result(ctx, given, None)
+            return self._to_update({} if result is None else result)
         fields = _fields_of(given) or {}
-        return given, self._schema.storable({name: fields[name] for name in self._writes if name in fields})
+        before = {name: fields[name] for name in handover.names if name in fields}
+        if not isinstance(child, OurGraph):
+            # Its nodes may edit what they are given.
+            before = self._schema.storable(before)
+            after = _fields_of((yield from self._result(ctx, given, None))) or {}
+            return handover.update(handover.inferred(before, after), before, after)
+
+        def infer(earlier: Mapping[str, Any] | None, later: Mapping[str, Any]) -> Record:
+            return handover.inferred(before if earlier is None else earlier, later)
+
+        journal = Journal(child.spec.schema, handover.passed_in())
+        after = (yield from self._result(ctx, given, journal)) or {}
+        record = journal.record
+        if not journal.has_input:
+            record = yield from History(journal, child.saver_within(), ctx.meter, infer).whole_record(after)
+        return handover.update(record, before, after)
+
+    def _result(self, ctx: RunContext, given: Any, journal: Journal | None) -> Waits[Any]:
+        if isinstance(child := self._child, OurGraph):
+            result = yield either(child.invoke_within, child.ainvoke_within, ctx, self._name, given, journal)
+        else:
+            result = yield either(child.invoke, child.ainvoke, given)
+        if isinstance(result, dict) and "__interrupt__" in result:
+            raise GraphInterrupt(tuple(result["__interrupt__"]))
+        return result
 
     def _shared_fields(self, own: Any) -> dict[str, Any]:
         if (fields := _fields_of(own)) is None:
@@ -124,28 +154,6 @@ class Subgraph:
             if name in self._input_names and (value is not None or name in given)
         }
 
-    def _update(self, before: dict[str, Any], result: Any) -> Any:
-        if isinstance(result, dict) and "__interrupt__" in result:
-            raise GraphInterrupt(tuple(result["__interrupt__"]))
-        if self._to_update is not None:
-            return self._to_update({} if result is None else result)
-        after = _fields_of(result) or {}
-        written = {name: self._written(name, before, after[name]) for name in self._writes if name in after}
-        return {name: value for name, value in written.items() if value is not EMPTY}
-
-    def _written(self, name: str, before: dict[str, Any], after: Any) -> Any:
-        if is_same(before[name] if name in before else _start_of(self._channels.get(name)), after):
-            return EMPTY
-        field = self._schema.fields[name]
-        if before.get(name) is None or not isinstance(field, ReducedField):
-            return after
-        if (write := write_between(field.reducer, before[name], after)) is EMPTY:
-            raise StateTypeError(
-                f"{self._who} changed {name!r} in a way that no write to its reducer is known to give; "
-                "give add_subgraph an output="
-            )
-        return write
-
 
 def _fields_of(value: Any) -> Mapping[str, Any] | None:
     if isinstance(value, Mapping):
@@ -154,7 +162,3 @@ def _fields_of(value: Any) -> Mapping[str, Any] | None:
     if names is None and not isinstance(value, BaseModel):
         return None
     return {name: getattr(value, name) for name in names or ()}
-
-
-def _start_of(channel: BaseChannel[Any, Any, Any] | None) -> Any:
-    return channel.get() if isinstance(channel, BinaryOperatorAggregate) and channel.is_available() else EMPTY

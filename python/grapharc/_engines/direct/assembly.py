@@ -17,6 +17,7 @@ from grapharc._engines.direct import debug_stream
 from grapharc._engines.direct.async_driver import AsyncDriver
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.inherited_config import InheritedConfig
+from grapharc._engines.direct.journal_listener import JournalListener
 from grapharc._engines.direct.listener import Listener, ProgressListener
 from grapharc._engines.direct.loop import Bounds, StepLoop
 from grapharc._engines.direct.plan import ExecutionPlan
@@ -38,6 +39,7 @@ from grapharc._engines.saver_watch import SaverWatch
 from grapharc._execution.inputs import Input, trusted_part
 from grapharc._execution.run import Run
 from grapharc._langgraph.streams import Chunk, SharedStream, stream_handlers
+from grapharc._subgraphs.journal import Journal
 
 Driver = ThreadDriver | AsyncDriver
 
@@ -75,9 +77,12 @@ class Assembly:
         last_step = scheduler.state.step + limit + (thread is not None)
 
         listeners: list[Listener] = [ProgressListener(Progress(run.ctx.graph))] if options.progress else []
+        if (journal := options.journal) is not None:
+            listeners.append(JournalListener(scheduler, journal))
         checkpointer = tree = None
         if thread is not None and watch is not None:
-            listeners.append(checkpointer := _start_storing(scheduler, thread, run, given, watch, is_async))
+            checkpointer = _start_storing(scheduler, thread, run, given, watch, journal, is_async)
+            listeners.append(checkpointer)
         if (shared := inherited.nesting.stream) is not None:
             listeners += self._streams(
                 scheduler, Emitter(shared.modes, shared.put, scheduler.namespace, None), checkpointer
@@ -169,13 +174,21 @@ def _write_custom(deliver: Callable[[Chunk], None] | None, payload: Any) -> None
 
 
 def _start_storing(
-    scheduler: Scheduler, thread: StoredThread, run: Run, given: Input, watch: SaverWatch, is_async: bool
+    scheduler: Scheduler,
+    thread: StoredThread,
+    run: Run,
+    given: Input,
+    watch: SaverWatch,
+    journal: Journal | None,
+    is_async: bool,
 ) -> Checkpointer:
     if thread.failure is not None:
         with watch.calling("get_tuple"):
             raise thread.failure
     scheduler.latest_id = thread.latest_id
-    builder = CheckpointBuilder(scheduler.plan, thread.saver, thread.saved, scheduler.state)
+    if journal is not None:
+        journal.note_loaded(thread.saved)
+    builder = CheckpointBuilder(scheduler.plan, thread.saver, thread.saved, scheduler.state, journal)
     checkpointer = Checkpointer(
         scheduler, thread, builder, Saves(thread, builder, run, watch, is_async=is_async)
     )

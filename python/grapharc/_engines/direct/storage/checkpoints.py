@@ -24,6 +24,7 @@ from grapharc._langgraph.checkpoints import (
     is_reference,
     join_parts,
 )
+from grapharc._subgraphs.journal import Journal, with_entries_seen
 
 
 def obstacle_in(plan: ExecutionPlan, checkpoint: Checkpoint) -> str | None:
@@ -81,8 +82,14 @@ class CheckpointBuilder:
     """Keeps the version that LangGraph would have for each channel, which the state itself lacks."""
 
     def __init__(
-        self, plan: ExecutionPlan, saver: Any, saved: CheckpointTuple | None, state: SchedulerState
+        self,
+        plan: ExecutionPlan,
+        saver: Any,
+        saved: CheckpointTuple | None,
+        state: SchedulerState,
+        journal: Journal | None = None,
     ) -> None:
+        self._journal = journal
         self._plan = plan
         self._next_version = saver.get_next_version
         self._versions: ChannelVersions = dict(saved.checkpoint["channel_versions"]) if saved else {}
@@ -148,6 +155,8 @@ class CheckpointBuilder:
         written = self._changed(state, fields)
         if self._added:
             written, self._added = list({*written, *self._added}), []
+        if self._journal is not None:
+            written.append(self._journal.channel)
         self._advance(state, written, due, reached)
 
     def _changed(self, state: SchedulerState, written: Iterable[str]) -> list[str]:
@@ -198,6 +207,8 @@ class CheckpointBuilder:
             }
         if TASKS in versions:
             values[TASKS] = []
+        if (journal := self._journal) is not None and (channel := journal.channel) in versions:
+            values[channel] = journal.take_entry(plan.keeps)
         checkpoint: Checkpoint = {
             "v": FORMAT_VERSION,
             "ts": timestamp(),
@@ -208,4 +219,4 @@ class CheckpointBuilder:
             "updated_channels": None if self._updated is None else sorted(self._updated),
         }
         unsaved, self._unsaved = self._unsaved, {}
-        return checkpoint, unsaved
+        return checkpoint if journal is None else with_entries_seen(checkpoint), unsaved
