@@ -16,6 +16,7 @@ from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import chunk_detacher, detach_event
 from grapharc._engines.exact_saver import kept_by
 from grapharc._engines.langgraph.fitting_saver import FittingSaver
+from grapharc._engines.langgraph.journal_saver import JournalSaver
 from grapharc._engines.langgraph.renamed_tasks import with_current_ids
 from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.strict_channels import advancing
@@ -189,6 +190,8 @@ class LangGraphEngine:
             saver = EncodingSaver(saver, partial(form.encode_write, keeps=kept_by(saver)), form.decode)
         channels = self._inner.channels
         if self._nested:
+            if (journal := self._options.journal) is not None:
+                saver = JournalSaver(saver, journal)
             return with_saver(config, FittingSaver(saver, channels, self._check_of_subgraph()))
         if self._saved and self._saved.checkpoint["channel_versions"].keys() - channels.keys():
             saver = FittingSaver(saver, channels)
