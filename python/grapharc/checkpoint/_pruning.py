@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from grapharc._langgraph.checkpoints import DELTA_COUNTERS
+from grapharc._langgraph.checkpoints import DELTA_COUNTERS, JOURNAL_HEAD, JOURNAL_TAIL
 from grapharc.checkpoint._records import Outline, as_key
 from grapharc.checkpoint._store import tables
 from grapharc.checkpoint._store.database import Transaction
@@ -44,7 +44,7 @@ def keep_only(store: Store, choose: Choice, tx: Transaction, thread: ThreadRow) 
     # A subgraph's namespace is longer than its parent's, so the parent is settled first.
     for namespace, outlines in sorted(namespaces.items(), key=lambda item: len(item[0])):
         is_orphan = _belongs_to_deleted_task(namespace, outlines, namespaces, kept)
-        kept[namespace] = set() if is_orphan else _with_delta_history(outlines, choose(outlines))
+        kept[namespace] = set() if is_orphan else _with_history(outlines, choose(outlines))
 
     newest = {namespace: max(outlines) for namespace, outlines in namespaces.items()}
     # Writes beyond the newest checkpoint are those of a run that has yet to store theirs.
@@ -80,16 +80,24 @@ def _belongs_to_deleted_task(
     return not is_kept and (checkpoint in namespaces[parent] or checkpoint < max(namespaces[parent]))
 
 
-def _with_delta_history(outlines: Outlines, chosen: Collection[bytes]) -> set[bytes]:
-    """A `DeltaChannel` is rebuilt from its writes since the nearest ancestor that has its value."""
+def _with_history(outlines: Outlines, chosen: Collection[bytes]) -> set[bytes]:
+    """A `DeltaChannel` is rebuilt from its writes since the nearest ancestor that has its value.
+
+    So is a subgraph's journal, from its entries since the nearest head.
+    """
     deltas = {name for outline in outlines.values() for name in outline.metadata.get(DELTA_COUNTERS, ())}
     kept = set(chosen)
-    for key in reversed(outlines) if deltas else ():
+    for key in reversed(outlines):
         outline = outlines[key]
         if (
             key in kept
             and outline.parent in outlines
-            and deltas.intersection(outline.versioned) - outline.valued
+            and (deltas.intersection(outline.versioned) - outline.valued or _continues_journal(outline))
         ):
             kept.add(outline.parent)
     return kept
+
+
+def _continues_journal(outline: Outline) -> bool:
+    has_journal = not {JOURNAL_HEAD, JOURNAL_TAIL}.isdisjoint(outline.versioned)
+    return has_journal and JOURNAL_HEAD not in outline.valued
