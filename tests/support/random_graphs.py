@@ -16,7 +16,7 @@ from langgraph.types import Command, Overwrite, Send, interrupt
 from grapharc import Budget, GraphARC, GraphARCState
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc.observe.trace import TraceRecorder
-from grapharc.runtime.graph import END, START
+from grapharc.runtime.graph import END, START, CompiledGraphARC
 
 NAMES = ["a", "B", "n10", "n2", "z"]
 
@@ -192,7 +192,9 @@ def build(spec, trace=None, in_nodes={}, in_routers={}, subgraphs={}):  # noqa: 
     graph = GraphARC(State, name="g", strict=spec.strict, budget=spec.budget, trace=trace)
     for name, node in spec.nodes.items():
         if name in subgraphs:
-            graph.add_subgraph(name, subgraphs[name], writes={"log"}, input=lambda _: {}, output=_last_word)
+            # Any other child keeps a journal, if it is ours.
+            output = _last_word if _remembers(subgraphs[name]) else None
+            graph.add_subgraph(name, subgraphs[name], writes={"log"}, input=lambda _: {}, output=output)
         elif name != START:
             graph.add_node(name, _body(name, node, in_nodes.get(name)), writes=State.model_fields)
     everywhere = {name: name for name in [*spec.nodes, END] if name != START}
@@ -208,6 +210,10 @@ def build(spec, trace=None, in_nodes={}, in_routers={}, subgraphs={}):  # noqa: 
     for sources, target in spec.joins:
         graph.add_edge(sources, target)
     return graph
+
+
+def _remembers(child):
+    return (child._launcher if isinstance(child, CompiledGraphARC) else child).checkpointer is True
 
 
 def _last_word(result):

@@ -30,12 +30,12 @@ class Handover:
         self._who = who
         self._parent = parent
         self._channels = channels
-        self.names = [name for name in parent.fields if name in writes and name in channels]
+        self.names = [name for name in parent.fields if name in writes]
         self._reducers = {
             name: reducer for name in self.names if (reducer := reducer_of(parent.view.channels.get(name)))
         }
         self._child_reducers = {
-            name: reducer for name in self._reducers if (reducer := reducer_of(channels[name]))
+            name: reducer for name in self._reducers if (reducer := reducer_of(channels.get(name)))
         }
 
     def passed_in(self) -> list[str]:
@@ -47,7 +47,7 @@ class Handover:
         """The last resort, where no record was kept."""
         record = Record()
         for name in self.names:
-            old = before[name] if name in before else start_of(self._channels[name])
+            old = before[name] if name in before else start_of(self._channels.get(name))
             if name not in after or is_same(old, after[name]):
                 continue
             if name not in self._child_reducers:

@@ -10,13 +10,16 @@ from pydantic import BaseModel
 
 from grapharc._errors import StateTypeError, quote
 from grapharc._execution.context import RunContext
+from grapharc._execution.write_series import WriteSeries
 from grapharc._graph.bodies import Body
 from grapharc._graph.spec import GraphSpec
+from grapharc._langgraph.checkpoints import with_message_ids
 from grapharc._state.schema import StateSchema
 from grapharc._subgraphs.handover import Handover
 from grapharc._subgraphs.history import History
 from grapharc._subgraphs.isolated import Isolated
 from grapharc._subgraphs.journal import Journal, Record
+from grapharc._subgraphs.stored_input import StoredInput
 from grapharc._waits import Waits, adrive, drive, either
 
 
@@ -65,14 +68,14 @@ class Subgraph:
         to_input: Mapper | None,
         to_update: Mapper | None,
     ) -> None:
-        channels: Mapping[str, Any]
+        self._channels: Mapping[str, Any]
         graph = child.runnable if isinstance(child, Isolated) else child
         if isinstance(graph, OurGraph):
-            channels = graph.spec.schema.view.channels
+            self._channels = graph.spec.schema.view.channels
             self._input_names: Collection[str] = graph.spec.schema.fields
             saver = graph.checkpointer
         elif isinstance(graph, Pregel):
-            channels = graph.channels
+            self._channels = graph.channels
             builder = getattr(graph, "builder", None)
             self._input_names = builder.schemas[builder.input_schema] if builder else ()
             saver = graph.checkpointer if graph is child else False
@@ -88,7 +91,7 @@ class Subgraph:
         self._name = name
         self._child = child
         self._schema = schema
-        self._handover = Handover(self._who, schema, writes, channels)
+        self._handover = Handover(self._who, schema, writes, self._channels)
         self._to_input = to_input or self._shared_fields
         self._to_update = to_update
 
@@ -110,17 +113,16 @@ class Subgraph:
         return await adrive(self._running(own, ctx))
 
     def _running(self, own: Any, ctx: RunContext) -> Waits[Any]:
-        child, handover, given = self._child, self._handover, self._to_input(own)
+        given = self._to_input(own)
         if self._to_update is not None:
             result = yield from self._result(ctx, given, None)
             return self._to_update({} if result is None else result)
-        fields = _fields_of(given) or {}
-        before = {name: fields[name] for name in handover.names if name in fields}
-        if not isinstance(child, OurGraph):
-            # Its nodes may edit what they are given.
-            before = self._schema.storable(before)
-            after = _fields_of((yield from self._result(ctx, given, None))) or {}
-            return handover.update(handover.inferred(before, after), before, after)
+        if isinstance(self._child, OurGraph):
+            return (yield from self._recorded_update(self._child, ctx, given))
+        return (yield from self._inferred_update(ctx, given))
+
+    def _recorded_update(self, child: OurGraph, ctx: RunContext, given: Any) -> Waits[WriteSeries]:
+        handover, before = self._handover, self._handed_back(given)
 
         def infer(earlier: Mapping[str, Any] | None, later: Mapping[str, Any]) -> Record:
             return handover.inferred(before if earlier is None else earlier, later)
@@ -131,6 +133,24 @@ class Subgraph:
         if not journal.has_input:
             record = yield from History(journal, child.saver_within(), ctx.meter, infer).whole_record(after)
         return handover.update(record, before, after)
+
+    def _inferred_update(self, ctx: RunContext, given: Any) -> Waits[WriteSeries]:
+        if type(given) is dict:
+            # Messages are told apart by their ids.
+            given = dict(with_message_ids(self._channels, given.items()))
+        # Its nodes may edit what they are given.
+        before = self._schema.storable(self._handed_back(given))
+        stored = StoredInput(ctx.meter)
+        began_with = (yield from stored.read()) if self.is_stored else None
+        after = _fields_of((yield from self._result(ctx, given, None))) or {}
+        if began_with is not None and (yield from stored.led_to_the_end()):
+            before = self._handed_back(began_with)
+        return self._handover.update(self._handover.inferred(before, after), before, after)
+
+    def _handed_back(self, given: Any) -> dict[str, Any]:
+        """The fields of an input that the node may write."""
+        fields = _fields_of(given) or {}
+        return {name: fields[name] for name in self._handover.names if name in fields}
 
     def _result(self, ctx: RunContext, given: Any, journal: Journal | None) -> Waits[Any]:
         if isinstance(child := self._child, OurGraph):
