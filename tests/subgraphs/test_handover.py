@@ -229,6 +229,12 @@ def test_strict_validators_see_a_write_once_in_each_graph():
     assert host(child, schema=Marked, graph={"strict": True}).invoke({})["text"] == "a!!"
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_generator_is_not_used_up_in_the_child(strict):
+    child = ours(lambda state: {"log": (letter for letter in "ab")}, strict=strict)
+    assert host(child).invoke(given())["log"] == ["in", "a", "b"]
+
+
 def test_a_write_is_checked_against_the_state_after_the_earlier_ones():
     def edit(old, write):
         if isinstance(write, list):

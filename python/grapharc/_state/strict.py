@@ -1,6 +1,6 @@
 """Strict state: the stored values are at all times those of a valid instance of the state class."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
@@ -68,7 +68,7 @@ class StrictSchema(StateSchema):
 
     def accept_all(self, update: Values, who: str, stored: Stored) -> Values:
         """A write is validated with the rest of its step, and only then, so that it is transformed once."""
-        return {self.fields[name].name: value for name, value in update.items()}
+        return {self.fields[name].name: _reusable(self.fields[name], value) for name, value in update.items()}
 
     def unvalidated(self, values: Values, writes: Writes) -> Values:
         """What a router sees if its node's writes are invalid alone. A sibling's may yet make them valid."""
@@ -188,6 +188,11 @@ class StrictSchema(StateSchema):
 
 def _around_field(value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
     return _field_hook.get()(info.field_name or "", value, validate)
+
+
+def _reusable(field: Field, write: Any) -> Any:
+    """Merging would use up an iterator, which a subgraph has yet to hand on."""
+    return list(write) if isinstance(field, ReducedField) and isinstance(write, Iterator) else write
 
 
 def _converted(field: Field, write: Any) -> Any:
