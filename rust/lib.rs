@@ -8,6 +8,7 @@ mod guard;
 mod keys;
 mod merge;
 mod prefix;
+mod shape;
 mod stamp;
 mod tally;
 mod trace;
@@ -27,6 +28,8 @@ mod _core {
     use crate::merge::{append_messages, fold};
     #[pymodule_export]
     use crate::prefix::common_prefix;
+    #[pymodule_export]
+    use crate::shape::{validate_shape, validate_writes};
     #[pymodule_export]
     use crate::stamp::{new_checkpoint_id, timestamp};
     #[pymodule_export]

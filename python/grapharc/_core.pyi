@@ -30,6 +30,8 @@ __all__ = [
     "timestamp",
     "unknown_keys",
     "unshared_items",
+    "validate_shape",
+    "validate_writes",
 ]
 
 _T = TypeVar("_T")
@@ -75,6 +77,12 @@ def append_messages(
 
 def common_prefix(left: object, right: object, /) -> int:
     """How many items or entries at the start of two lists or two dicts are the very same objects, or 0."""
+
+def validate_shape(shape: object, otherwise: Callable[[Any], Any], value: object, /) -> Any:
+    """What pydantic would make of `value` if it has `shape` exactly, and else `otherwise(value)`."""
+
+def validate_writes(update: object, shapes: dict[str, Any], /) -> dict[str, Any] | None:
+    """The validated update, if it is a dict and each value has the shape that `shapes` gives for its key."""
 
 def unknown_keys(values: dict[Any, Any], allowed: frozenset[str], /) -> list[Any]:
     """Return the keys of `values` that are not in `allowed`, in order."""

@@ -1,5 +1,6 @@
 """The copies that nodes and routers get."""
 
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -67,6 +68,9 @@ class Copies(dict[type[Any], list[Any]]):
             if reads is None or type(whole) is not reads.model:
                 return self._copy(who, whole, self[type(whole)], is_stored)
             fields = {name: value for name, value in vars(whole).items() if name in reads.names}
+        if not self._spent_fields.keys() >= reads.names and (wholes := self.get(reads.model)):
+            with suppress(IndexError):
+                self._spent_fields |= vars(wholes.pop())
         spent = self._spent_fields.pop
         own = Excerpt()
         own.__dict__ = self._copy(who, fields, [{name: spent(name, None) for name in fields}], is_stored)

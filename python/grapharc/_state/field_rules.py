@@ -8,6 +8,7 @@ from pydantic import BaseModel, PydanticUserError
 from pydantic_core import SchemaValidator
 
 from grapharc._state.isolation import detach
+from grapharc._state.shapes import shape_of, with_shortcut
 
 Schema = dict[str, Any]
 
@@ -57,7 +58,8 @@ class FieldRule:
         validate: Callable[..., Any] = self._validator.validate_python
         validate = partial(validate, by_name=True) if self._by_name else validate
         guarded = self.guarded
-        return (lambda value: validate(guarded(value))) if self.runs_user_code else validate
+        in_full = (lambda value: validate(guarded(value))) if self.runs_user_code else validate
+        return with_shortcut(in_full, shape_of(self._schema, self._config, self._definitions))
 
     def guarded(self, value: Any) -> Any:
         """A stored value, or a copy of it if the user's code would get to see it."""
