@@ -14,7 +14,7 @@ from grapharc._errors import WritePermissionError, quote
 from grapharc._graph.routes import Destinations
 from grapharc._savers.outages import explaining_outage
 from grapharc._state.fields import ReducedField
-from grapharc._state.isolation import detach, detach_fields
+from grapharc._state.isolation import detach
 from grapharc._state.schema import StateSchema
 from grapharc._state.strict import InvalidState, StrictSchema
 from grapharc._waits import Waits
@@ -30,7 +30,10 @@ class Validated(dict[str, Any]):
 
 
 def trusted_part(given: Input) -> dict[str, Any] | None:
-    return given if isinstance(given, Validated) else None
+    """It holds for the step that applies the input, and for no later write of the same values."""
+    first = given[0] if isinstance(given, list) else given
+    values = first.update if isinstance(first, Command) else first
+    return values if isinstance(values, Validated) else None
 
 
 class ThreadNeeded(BaseException):
@@ -142,17 +145,24 @@ class InputCheck:
             self._thread()
         who = entry if as_node is None else f"{entry}(as_node={as_node!r})"
         allowed = schema.names if writes is None else writes
-        checked = schema.storable(schema.checked(schema.known(values, entry), who, allowed, self.stored))
+        # A validator may edit what it is given, which must not be the caller's.
+        own = schema.storable(schema.known(values, entry))
+        checked = schema.storable(schema.checked(own, who, allowed, self.stored))
         if isinstance(schema, StrictSchema):
             self._settle(schema, checked, as_validation_error=False)
+            return checked
+        for name, value in checked.items():
+            try:
+                schema.fields[name].check_beside(value, self._stored or {})
+            except ValidationError as error:
+                raise schema.fields[name].refusal(who, value, error) from error
         return checked
 
     def _settle(self, schema: StrictSchema, values: dict[str, Any], *, as_validation_error: bool) -> None:
-        """Try `values` on the stored thread. The run applies them again, so a validator gets copies."""
-        stored, trial = self._thread(), detach_fields(values)
-        writes = {name: [value] for name, value in trial.items()}
+        """Try `values` on the stored thread. The run applies them again."""
+        stored, writes = self._thread(), {name: [value] for name, value in values.items()}
         try:
-            schema.settle(stored or {}, writes, trial if isinstance(values, Validated) else None)
+            schema.settle(stored or {}, writes, trusted_part(values))
         except InvalidState as invalid:
             cause = invalid.__cause__
             if as_validation_error and isinstance(cause, ValidationError):
@@ -174,12 +184,14 @@ class InputCheck:
             return values
         failures: dict[str, ValidationError] = {}
         for name, value in values.items():
+            field = schema.fields[name]
             try:
-                converted = schema.fields[name].accept(value, self.stored)
+                converted = field.accept(field.expendable(value), self.stored)
+                field.check_beside(converted, self._stored or {})
             except ValidationError as error:
                 failures[name] = error
             else:
-                if not schema.fields[name].keeps_as_given(value, converted):
+                if not field.keeps_as_given(value, converted):
                     values[name] = converted
         if failures:
             self._refuse(values, failures)

@@ -11,6 +11,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt, InvalidUpdateError, ParentCommand
 from langgraph.types import Command
 
+from grapharc._core import validate_writes
 from grapharc._errors import (
     BudgetExceeded,
     StateTypeError,
@@ -73,6 +74,7 @@ class Node:
         self._timeout = None if handler else node.timeout
         self._costs_an_iteration = handler is None
         self._schema = schema
+        self._shapes = schema.shapes_of(node.writes)
         self._must_copy_writes = schema.must_copy(node.writes)
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
@@ -164,8 +166,10 @@ class Node:
         left = perf_counter() if span else 0
         routes: Sequence[Route] = ()
         try:
-            if isinstance(returned, dict):
-                update: dict[str, Any] | None = self._schema.checked(returned, self.who, self.writes, stored)
+            if (update := validate_writes(returned, self._shapes)) is not None:
+                pass
+            elif isinstance(returned, dict):
+                update = self._schema.checked(returned, self.who, self.writes, stored)
             else:
                 update, routes = self._check_command(run, returned, stored)
         except BaseException as error:

@@ -12,8 +12,14 @@ from typing_extensions import TypedDict, is_typeddict
 from grapharc._state.validators import annotations_of
 
 
-def converter(annotation: Any, *, use_enum_values: bool) -> Callable[[Any], Any]:
-    config = ConfigDict(arbitrary_types_allowed=True, use_enum_values=use_enum_values, extra="allow")
+def converter(annotation: Any, owner: ConfigDict) -> Callable[[Any], Any]:
+    """`owner` is the config of the class whose field has this `annotation`."""
+    config = ConfigDict(
+        arbitrary_types_allowed=True,
+        extra="allow",
+        use_enum_values=owner.get("use_enum_values", False),
+        regex_engine=owner.get("regex_engine", "rust-regex"),
+    )
     bare: Any = _bare(annotation, ())
     try:
         # In a tuple, because a model, a dataclass or a TypedDict refuses a config.

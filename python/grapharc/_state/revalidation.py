@@ -58,7 +58,9 @@ class StateReader:
         if view.is_validated and view.rules is not None:
             for value in values.values():
                 if type(value) is list and len(value) >= _WORTHWHILE_LENGTH:
-                    return view.construct(self._fields(values, view.rules), values.keys() & view.rules)
+                    state = view.construct(self._fields(values, view.rules))
+                    state.__pydantic_fields_set__.intersection_update(values)
+                    return state
         return view.build(values)
 
     def _fields(self, values: Values, names: Collection[str]) -> Values:

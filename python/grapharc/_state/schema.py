@@ -1,20 +1,21 @@
 """A graph's state class, and the checks on every update to it."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langgraph.channels import BinaryOperatorAggregate
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from pydantic import AliasChoices, BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from grapharc._callables import looks_like_reducer
 from grapharc._core import unknown_keys
 from grapharc._errors import WritePermissionError, listing
-from grapharc._state.fields import Field, MessagesField, ReducedField, Stored
+from grapharc._state.fields import DeltaField, Field, MessagesField, ReducedField, Stored
 from grapharc._state.isolation import detach_fields
-from grapharc._state.reducers import is_add_messages, name_messages
+from grapharc._state.reducers import Reducer, is_add_messages, merge, name_messages
 from grapharc._state.views import View
 
 
@@ -31,7 +32,7 @@ class StateSchema:
         self._names_by_alias = {
             alias: name
             for name, info in model.model_fields.items()
-            for alias in _aliases(info)
+            for alias in aliases_of(info)
             if alias not in self.names
         }
         self._message_fields = [
@@ -39,12 +40,20 @@ class StateSchema:
         ]
 
     def _field(self, name: str, info: FieldInfo) -> Field:
-        arbitrary_types = self.model.model_config.get("arbitrary_types_allowed", False)
-        channel = self.view.channels.get(name)
+        config, channel = self.model.model_config, self.view.channels.get(name)
+        if isinstance(channel, DeltaChannel):
+            return DeltaField(name, info, channel, config)
         if isinstance(channel, BinaryOperatorAggregate):
             kind = MessagesField if is_add_messages(channel.operator) else ReducedField
-            return kind(name, info, channel.operator, arbitrary_types=arbitrary_types)
-        return Field(name, info, arbitrary_types=arbitrary_types)
+            return kind(name, info, channel.operator, config)
+        return Field(name, info, config)
+
+    def merger(self, name: str, reducer: Reducer) -> Callable[[Any, Sequence[Any]], Any]:
+        """What makes a reduced channel's value from its current one and a step's writes."""
+        field = self.fields.get(name)
+        if isinstance(field, ReducedField) and field.has_custom_reducer:
+            return field.merge_checked
+        return partial(merge, reducer)
 
     def start_values(self) -> dict[str, Any]:
         """The state of a new thread: each reduced field whose type has an empty value."""
@@ -84,6 +93,11 @@ class StateSchema:
                 raise field.refusal(who, value, error) from error
         return accepted
 
+    def shapes_of(self, names: Iterable[str]) -> dict[str, Any]:
+        """For `validate_writes`, which then gives what `checked` would."""
+        fields = () if self.is_strict else (self.fields[name] for name in names)
+        return {field.name: field.shape for field in fields if field.accepts_its_shape}
+
     def must_copy(self, names: Iterable[str]) -> bool:
         """Whether a checked update of these fields may still share something with its writer."""
         return self.is_strict or not all(self.fields[name].is_flat for name in names)
@@ -109,6 +123,8 @@ class StateSchema:
         starts = self.start_values()
         for name, info in self.model.model_fields.items():
             field = f"{self.model.__name__}.{name}"
+            if isinstance(self.fields[name], DeltaField):
+                continue
             if isinstance(self.fields[name], ReducedField):
                 if _default_differs(info, starts.get(name)):
                     start = (
@@ -123,7 +139,7 @@ class StateSchema:
                 )
 
 
-def _aliases(info: FieldInfo) -> Iterator[str]:
+def aliases_of(info: FieldInfo) -> Iterator[str]:
     alias = info.validation_alias
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     return (choice for choice in choices if isinstance(choice, str))

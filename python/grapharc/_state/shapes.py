@@ -41,9 +41,12 @@ def with_shortcut(validate: Callable[[Any], Any], shape: Any) -> Callable[[Any],
 def _shape(schema: Any, definitions: Mapping[str, Any]) -> Any:
     kind = schema["type"]
     if kind in ("model", "definition-ref"):
-        return _model_class(schema, definitions)
+        if (model := _model_class(schema, definitions)) is None:
+            raise LookupError("an instance is not taken as it is")
+        return model
     if kind == "tagged-union" and _name_of(schema["discriminator"]) == _MESSAGE_DISCRIMINATOR:
-        return {_model_class(choice, definitions): tag for tag, choice in schema["choices"].items()}
+        classes = {tag: _model_class(choice, definitions) for tag, choice in schema["choices"].items()}
+        return {model: tag for tag, model in classes.items() if model is not None}
     container, members = (None, ["schema"]) if kind == "nullable" else _MEMBERS.get(kind, (None, []))
     if schema.keys() - _BESIDE_THE_POINT - {*members}:
         raise LookupError("it has a constraint")
@@ -55,9 +58,8 @@ def _shape(schema: Any, definitions: Mapping[str, Any]) -> Any:
 def _model_class(schema: Any, definitions: Mapping[str, Any]) -> Any:
     schema = definitions.get(schema.get("schema_ref"), schema)
     settings = schema.get("config", {}) | schema
-    if schema["type"] != "model" or settings.get("revalidate_instances", "never") != "never":
-        raise LookupError("an instance is not taken as it is")
-    return schema["cls"]
+    is_kept = schema["type"] == "model" and settings.get("revalidate_instances", "never") == "never"
+    return schema["cls"] if is_kept else None
 
 
 def _name_of(function: object) -> tuple[object, object]:

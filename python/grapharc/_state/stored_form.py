@@ -14,10 +14,11 @@ from typing import Any
 
 from langgraph.constants import START
 from langgraph.types import Overwrite, Send
-from pydantic import AnyUrl, BaseModel
+from pydantic import AnyUrl, BaseModel, ConfigDict
 from pydantic.networks import _BaseMultiHostUrl
 
 from grapharc._langgraph.checkpoints import TASKS
+from grapharc._state.construction import constructed, default_of
 from grapharc._state.conversion import converter
 from grapharc._state.isolation import detach_fields
 from grapharc._state.validators import annotations_of, parts_of
@@ -143,7 +144,7 @@ class StoredForm:
             if name in stored:
                 values[name] = self._typed(model, name, self.decode(name, stored[name]))
             elif not info.is_required():
-                values[name] = info.get_default(call_default_factory=True, validated_data=values)
+                values[name] = default_of(model, name, values)
         return values
 
     def _typed(self, kind: type, name: str, value: Any) -> Any:
@@ -155,9 +156,8 @@ class StoredForm:
     def convert(self, kind: type, name: str, value: Any) -> Any:
         """By the field's type alone: no validator runs, and no constraint holds."""
         if (kind, name) not in self._converters:
-            keeps_values = getattr(kind, "model_config", {}).get("use_enum_values", False)
             annotation = annotations_of(kind).get(name, Any)
-            self._converters[kind, name] = converter(annotation, use_enum_values=keeps_values)
+            self._converters[kind, name] = converter(annotation, getattr(kind, "model_config", ConfigDict()))
         return self._converters[kind, name](value)
 
 
@@ -178,11 +178,9 @@ def _extras_of(record: Any) -> dict[str, Any]:
 
 
 def _model_of(model: type[BaseModel], fields: dict[str, Any]) -> BaseModel:
-    if not model.__pydantic_post_init__:
-        instance = model.model_construct(**fields)
-    else:
+    instance = constructed(model, fields)
+    if model.__pydantic_post_init__:
         # `model_post_init` and validators set the private attributes. Their edits to fields are undone.
-        instance = model.model_construct(**detach_fields(fields))
         with suppress(Exception):
             model.model_validate(instance)
     instance.__dict__.update({name: fields[name] for name in model.model_fields.keys() & fields.keys()})

@@ -1,28 +1,32 @@
 """Strict state: the stored values are at all times those of a valid instance of the state class."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
 from pydantic import BaseModel, ValidationError, ValidationInfo, create_model, field_validator
 
 from grapharc._callables import looks_like_reducer
 from grapharc._errors import BudgetExceeded, StateTypeError, listing, safe_repr
+from grapharc._state.construction import default_of
+from grapharc._state.field_copies import FieldCopies
 from grapharc._state.fields import Field, MessagesField, ReducedField, Stored
+from grapharc._state.instances import Validate, same
 from grapharc._state.isolation import detach, detach_fields
-from grapharc._state.reducers import EMPTY, merge, only_write, overwritten
-from grapharc._state.schema import StateSchema
+from grapharc._state.reducers import EMPTY, only_write, overwritten
+from grapharc._state.schema import StateSchema, aliases_of
 from grapharc._state.stored_form import StoredForm
-from grapharc._state.validators import has_model_validators, only_checks, validators_of
+from grapharc._state.strict_fields import Data, StrictField, joined_errors, strict_fields
 
 Values = dict[str, Any]
 Writes = Mapping[str, Sequence[Any]]
 
-# Is given a field's name, its value and its validation, and decides what becomes of the value.
-FieldHook = Callable[[str, Any, Callable[[Any], Any]], Any]
+# Is given a field's name, its value and the fields before it, and takes the place of its validation.
+FieldHook = Callable[[str, Any, Data], Any]
 _field_hook: ContextVar[FieldHook] = ContextVar("grapharc_field_hook")
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 class InvalidState(Exception):
@@ -46,7 +50,14 @@ class StrictSchema(StateSchema):
     def __init__(self, model: type[BaseModel]) -> None:
         super().__init__(model)
         self.view.is_validated = False
-        self._has_model_validators = bool(model.__pydantic_decorators__.model_validators)
+        decorators = model.__pydantic_decorators__
+        # Whether the class has code that is given all fields at once.
+        self._reads_every_field = bool(
+            decorators.model_validators
+            or decorators.root_validators
+            or model.__pydantic_post_init__
+            or model.__pydantic_custom_init__
+        )
         # A validator of a subclass runs around all of the class's own, and so can pass them by.
         skip = field_validator("*", mode="wrap", check_fields=False)(_around_field)
         validators: dict[str, Any] = {"_grapharc_around_field": skip}
@@ -55,7 +66,7 @@ class StrictSchema(StateSchema):
 
     def _field(self, name: str, info: Any) -> Field:
         channels = self.view.channels
-        if type(channels.get(name)) not in (LastValue, BinaryOperatorAggregate):
+        if type(channels.get(name)) not in (LastValue, BinaryOperatorAggregate, DeltaChannel):
             raise ValueError(f"strict state has no custom channels or managed values, and {name!r} is one")
         for item in info.metadata:
             if looks_like_reducer(item):
@@ -63,12 +74,45 @@ class StrictSchema(StateSchema):
                 channels[name].key = name
         return super()._field(name, info)
 
+    @cached_property
+    def _validators(self) -> dict[str, StrictField]:
+        """Not before the first run, since a class with forward references may be completed until then."""
+        return strict_fields(self.model)
+
+    @cached_property
+    def _has_readers(self) -> bool:
+        return any(field.reads for field in self._validators.values())
+
+    @cached_property
+    def _independent(self) -> dict[str, Validate]:
+        """The validation of each field that a write replaces, and that no code of the user's looks at."""
+        read = {name for field in self._validators.values() for name in field.reads}
+        return {
+            name: validate
+            for name, field in self._validators.items()
+            if not (self._reads_every_field or name in read or isinstance(self.fields[name], ReducedField))
+            and (validate := field.validate_alone) is not None
+        }
+
     def warn_of_surprises(self) -> None:
         """There are none."""
 
     def accept_all(self, update: Values, who: str, stored: Stored) -> Values:
         """A write is validated with the rest of its step, and only then, so that it is transformed once."""
-        return {self.fields[name].name: _reusable(self.fields[name], value) for name, value in update.items()}
+        accepted, fields = {}, self.fields
+        for name in update:
+            accepted[fields[name].name] = update[name]
+        return accepted
+
+    def storable(self, update: Values) -> Values:
+        is_shared = False
+        for name, value in update.items():
+            if type(value) not in _IMMUTABLE:
+                is_shared = True
+                if hasattr(value, "__next__"):
+                    # A step is validated for its routers, and once more at its end.
+                    update = update | {name: self.fields[name].repeatable(value)}
+        return super().storable(update) if is_shared else update
 
     def unvalidated(self, values: Values, writes: Writes) -> Values:
         """What a router sees if its node's writes are invalid alone. A sibling's may yet make them valid."""
@@ -89,74 +133,181 @@ class StrictSchema(StateSchema):
             # The input of a new thread replaces the default. Messages still need their reducer's reading.
             current = [] if isinstance(field, MessagesField) else EMPTY
         elif (current := values.get(field.name, EMPTY)) is EMPTY:
-            current = self._default(field.name, values)
+            # A thread that was stored without strict state lacks what was never written.
+            current = default_of(self.model, field.name, values)
         try:
             try:
-                return merge(field.reducer, EMPTY if current is None else current, written)
+                return field.merge(EMPTY if current is None else current, written)
             except TypeError:
                 # Such as "1" for a sum, or a tuple for a list.
-                return merge(field.reducer, current, [_converted(field, write) for write in written])
+                return field.merge(current, [_converted(field, write) for write in written])
         except (TypeError, ValueError, NotImplementedError) as error:
             raise InvalidState([field.name], f"its reducer raised {safe_repr(error)}") from error
 
-    def _default(self, name: str, values: Values) -> Any:
-        """For a thread that was stored without strict state, and so lacks what was never written."""
-        info = self.model.model_fields[name]
-        return (
-            EMPTY
-            if info.is_required()
-            else info.get_default(call_default_factory=True, validated_data=values)
+    def settle_simply(self, values: Values, update: Values) -> Values | None:
+        """What `settle` gives for one node's update, if it has only scalars that need no more. Else None."""
+        independent, settled = self._independent, values.copy()
+        try:
+            for name in update:
+                if name not in independent or type(value := update[name]) not in _IMMUTABLE:
+                    return None
+                settled[name] = independent[name](value)
+        except ValidationError:
+            return None
+        return settled if len(values) == len(self.fields) else None
+
+    def settle(self, values: Values, writes: Writes, trusted: Data | None = None) -> Values:
+        """The state after `writes`, none of which is edited, and nor is any of `values`.
+
+        `trusted` is the input, if it was an instance of the class. Its values are only checked.
+        """
+        vouched = {
+            name
+            for name, value in (trusted or {}).items()
+            if len(written := writes.get(name, ())) == 1 and written[0] is value
+        }
+        if not self._reads_every_field and len(values) == len(self.fields):
+            return self._settle_fields(values, writes, vouched)
+        settled, assigned = self._settle_whole(values, writes, vouched)
+        if vouched and self._reads_every_field and not values:
+            settled |= self._changed_twice({name: writes[name][0] for name in vouched}, settled)
+        self._check_assigned(settled, assigned, list(writes))
+        return settled
+
+    def _changed_twice(self, instance: Values, settled: Values) -> Values:
+        """Those of an instance's values that the class's own code changes each time, and so had changed."""
+        if not (changed := {name: one for name, one in instance.items() if not same(one, settled[name])}):
+            return {}
+        try:
+            again, _ = self._settle_whole(settled, {}, set())
+        except InvalidState:
+            return changed
+        return {name: one for name, one in changed.items() if not same(again[name], settled[name])}
+
+    def _settle_fields(self, values: Values, writes: Writes, vouched: set[str]) -> Values:
+        """Only the fields that were written, and those whose validators read them."""
+        settled = values | self._merged(values, writes)
+        errors: dict[str, ValidationError] = {}
+        for name in self.fields if self._has_readers else writes:
+            field = self._validators[name]
+            if errors and not field.reads.isdisjoint(errors):
+                continue
+            try:
+                if name in writes:
+                    settled[name] = self._written(field, settled[name], values, writes, vouched, settled)
+                elif not field.reads.isdisjoint(writes):
+                    field.check_against(values[name], values, settled)
+            except ValidationError as error:
+                errors[name] = error
+            except (BudgetExceeded, InvalidState):
+                raise
+            except Exception as error:
+                raise _crashed(list(writes), error) from error
+        if errors:
+            joined = joined_errors(self.model, {name: errors[name] for name in self.fields if name in errors})
+            raise self._invalid(joined, list(writes)) from joined
+        return settled
+
+    def _written(
+        self, field: StrictField, merged: Any, values: Values, writes: Writes, vouched: set[str], data: Data
+    ) -> Any:
+        """The valid value of a field that `writes` have made `merged`."""
+        name, declared = field.name, self.fields[field.name]
+        if name in vouched:
+            field.check_exactly(merged, data)
+            return merged
+        is_replaced = values.get(name) is None or not isinstance(declared, ReducedField)
+        if is_replaced or any(overwritten(write) is not EMPTY for write in writes[name]):
+            return field.validate(merged, data)
+        merge = partial(self._merge, declared, values)
+        return field.validate_merged(merged, values[name], writes[name], merge, data)
+
+    def _settle_whole(self, values: Values, writes: Writes, vouched: set[str]) -> tuple[Values, list[str]]:
+        """Through the class itself, which gives the defaults and runs its own code, on copies.
+
+        With the state come the fields that this code has changed.
+        """
+        own = detach_fields(values)
+        merged = self._merged(own, {name: list(map(detach, written)) for name, written in writes.items()})
+        data, copies = own | merged, FieldCopies(may_be_edited=self._lends_values)
+        for name in values:
+            if name not in writes:
+                copies.keep(name, values[name])
+            elif isinstance(self.fields[name], ReducedField):
+                copies.keep_items(name, values[name], own[name])
+        for name in vouched:
+            copies.keep(name, detach(merged[name]))
+
+        def validate(name: str, value: Any, earlier: Data) -> Any:
+            field = self._validators[name]
+            if copies.is_lent(name, value):
+                # The class's own code has assigned what was there.
+                return value
+            if name in copies or name not in data or not same(value, data[name]):
+                return copies.replace(name, field.validate(value, earlier))
+            if name in writes:
+                value = self._written(field, value, own, writes, vouched, earlier)
+            elif not field.reads.isdisjoint(writes):
+                field.check_against(value, values, earlier)
+            return copies.lend(name, value)
+
+        state = self._validated(data.copy(), list(writes), validate).__dict__
+        return copies.returned(
+            {name: state[name] for name in self.fields}, keeps_edits=self._reads_every_field
         )
 
-    def settle(self, values: Values, writes: Writes, trusted: Mapping[str, Any] | None = None) -> Values:
-        """The state after `writes`. Values that were not written, or are `trusted`, keep their form."""
-        written = self._merged(values, writes)
-        settled = {name: value for name, value in values.items() if name not in written}
-        settled |= {
-            name: value for name, value in (trusted or {}).items() if written.get(name, EMPTY) is value
-        }
-        data = values | written
-        if self._has_model_validators:
-            # They may edit what they are given.
-            data = detach_fields(data)
-            settled = {name: data[name] for name in settled}
-        state = self._validated(
-            data,
-            list(written),
-            lambda name, value, validate: value if settled.get(name, EMPTY) is value else validate(value),
-        )
-        return {name: state.__dict__[name] for name in self.fields}
+    @cached_property
+    def _lends_values(self) -> bool:
+        """Whether code of the user's is given a field's value after its validation."""
+        infos = self.model.model_fields.values()
+        return self._reads_every_field or any(info.default_factory_takes_validated_data for info in infos)
+
+    def _check_assigned(self, settled: Values, assigned: list[str], written: list[str]) -> None:
+        """pydantic does not look at what a model validator or `model_post_init` has set."""
+        for name in assigned:
+            try:
+                self._validators[name].check(settled[name], settled)
+            except ValidationError as error:
+                joined = joined_errors(self.model, {name: error})
+                raise self._invalid(joined, written) from joined
 
     def _validated(self, data: Values, suspects: list[str], hook: FieldHook) -> BaseModel:
         token = _field_hook.set(hook)
         try:
-            return self._checker.model_validate(data, by_name=True)
-        except BudgetExceeded:
+            return self._checker.model_validate(data, by_name=True, by_alias=self._has_distinct_aliases)
+        except (BudgetExceeded, InvalidState):
             raise
         except ValidationError as error:
             raise self._invalid(error, suspects) from error
         except Exception as error:
-            raise InvalidState(suspects, f"a validator raised {safe_repr(error)}") from error
+            raise _crashed(suspects, error) from error
         finally:
             _field_hook.reset(token)
+
+    @cached_property
+    def _has_distinct_aliases(self) -> bool:
+        """An alias that is another field's name would be given that field's value."""
+        return not any(
+            alias != name and alias in self.names
+            for name, info in self.model.model_fields.items()
+            for alias in aliases_of(info)
+        )
 
     def check_stored(self, values: Values, thread_id: object, replaced: Values) -> None:
         """Refuse restored values that today's class would, once the `replaced` ones are out of the way."""
 
-        def check(name: str, value: Any, validate: Callable[[Any], Any]) -> Any:
+        def check(name: str, value: Any, earlier: Data) -> Any:
+            field = self._validators[name]
             if name in replaced:
-                return validate(value)
-            if name in self._transformed:
-                self.stored_form.convert(self.model, name, value)
-            else:
-                validate(detach(value) if name in self._validated_by_hand else value)
+                return field.validate(value, earlier)
+            # One that reads a replaced field is judged with the step that replaces it.
+            if field.reads.isdisjoint(replaced):
+                field.check(value, earlier)
             return value
 
         data = values | replaced
         try:
-            self._validated(
-                detach_fields(data) if self._has_model_validators or replaced else data, [], check
-            )
+            self._validated(detach_fields(data) if self._reads_every_field else data, [], check)
         except InvalidState as invalid:
             # The caller's own values are judged with the step that they make.
             if not replaced or not set(invalid.fields) <= replaced.keys():
@@ -164,19 +315,6 @@ class StrictSchema(StateSchema):
                     f"the stored state of thread {thread_id!r} is not valid for {self.model.__name__}: "
                     f"{invalid.reason}; repair it with update_state"
                 ) from invalid.__cause__
-
-    @cached_property
-    def _validated_by_hand(self) -> Collection[str]:
-        return {
-            name
-            for name, info in self.model.model_fields.items()
-            if validators_of(self.model, name) or has_model_validators(info.annotation)
-        }
-
-    @cached_property
-    def _transformed(self) -> Collection[str]:
-        """What validators made of a value need not pass them, or the constraints, a second time."""
-        return {name for name in self.fields if not all(map(only_checks, validators_of(self.model, name)))}
 
     def _invalid(self, error: ValidationError, written: list[str]) -> InvalidState:
         lines = error.errors(include_url=False)
@@ -187,13 +325,18 @@ class StrictSchema(StateSchema):
 
 
 def _around_field(value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
-    return _field_hook.get()(info.field_name or "", value, validate)
+    return _field_hook.get()(info.field_name or "", value, info.data or {})
 
 
-def _reusable(field: Field, write: Any) -> Any:
-    """Merging would use up an iterator, which a subgraph has yet to hand on."""
-    return list(write) if isinstance(field, ReducedField) and isinstance(write, Iterator) else write
+def _crashed(suspects: list[str], error: Exception) -> InvalidState:
+    return InvalidState(suspects, f"a validator raised {safe_repr(error)}")
 
 
-def _converted(field: Field, write: Any) -> Any:
-    return write if overwritten(write) is not EMPTY else field.validate_type(write)
+def _converted(field: ReducedField, write: Any) -> Any:
+    """Without validators if that will do, since the merged value goes through them."""
+    if overwritten(write) is not EMPTY:
+        return write
+    try:
+        return field.convert(detach(write))
+    except ValidationError:
+        return field.validate_type(detach(write))

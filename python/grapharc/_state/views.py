@@ -11,14 +11,14 @@ from langgraph.graph import StateGraph
 from pydantic import BaseModel
 
 from grapharc._bytecode import attributes_read
-from grapharc._state.field_rules import FieldRule, field_rules, has_own_post_init
+from grapharc._state.construction import constructor_of
+from grapharc._state.field_rules import FieldRule, field_rules
 from grapharc._state.isolation import detach_fields
 
 Values = dict[str, Any]
 
 # A class that defines one of these has a say in what its fields, or their copies, are.
 _ACCESS_HOOKS = ("__new__", "__getattribute__", "__deepcopy__")
-_set = object.__setattr__
 
 
 def has_fields(schema: object) -> bool:
@@ -74,7 +74,7 @@ class View:
     def _build(self) -> Callable[[Values], Any]:
         schema = self.schema
         if not self.is_validated:
-            return self._on_copies(self.construct) if has_own_post_init(schema) else self.construct
+            return self.construct
         if issubclass(schema, BaseModel):
             return self._guarding(self._model_builder())
         if not dataclasses.is_dataclass(schema):
@@ -107,22 +107,10 @@ class View:
     def _on_copies(build: Callable[[Values], Any]) -> Callable[[Values], Any]:
         return lambda values: build(detach_fields(values))
 
-    def construct(self, fields: Values, given: set[str] | None = None) -> Any:
-        """An instance of valid `fields`. `model_construct` is slow, and takes no field named `cls`."""
-        model, own = self.schema, {}
-        for name, info in model.__pydantic_fields__.items():
-            if name in fields:
-                own[name] = fields[name]
-            elif not info.is_required():
-                own[name] = info.get_default(call_default_factory=True, validated_data=own)
-        state = object.__new__(model)
-        _set(state, "__dict__", own)
-        _set(state, "__pydantic_fields_set__", own.keys() & fields if given is None else given)
-        _set(state, "__pydantic_extra__", {} if model.model_config.get("extra") == "allow" else None)
-        _set(state, "__pydantic_private__", None)
-        if model.__pydantic_post_init__:
-            state.model_post_init(None)
-        return state
+    @cached_property
+    def construct(self) -> Callable[[Values], Any]:
+        """Makes an instance of values that are valid already."""
+        return constructor_of(self.schema)
 
 
 def _only_assigns(dataclass: Any) -> bool:

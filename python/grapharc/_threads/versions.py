@@ -11,8 +11,10 @@ from grapharc._engines.outdated import check_due_nodes, warn_of_gone_fields
 from grapharc._errors import ThreadVersionError, listing, quote
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import VERSION_KEY
+from grapharc._langgraph.stock_format import delta_snapshot
 from grapharc._limits.budget import BudgetMeter
 from grapharc._savers.reading import read_checkpoint
+from grapharc._state.fields import DeltaField
 from grapharc._threads.migration import Migration, migrated_id
 from grapharc._threads.renaming import Renaming
 from grapharc._waits import Waits
@@ -66,6 +68,8 @@ class Upgrade(NamedTuple):
         if graph.is_changed_by_hand():
             return None
         migrate = self.migrate if version < current else None
+        if migrate is None and _has_deltas_to_fold(spec, saved):
+            migrate = _unchanged
         # A name that is in use again belongs to the old node only in an older thread.
         names = {
             old: new for old, new in self.renamed_nodes.items() if version < current or old not in spec.nodes
@@ -90,6 +94,20 @@ class Upgrade(NamedTuple):
                 f"the checkpointer has not kept the migrated checkpoint {quote(identity)}"
             )
         return identity
+
+
+def _has_deltas_to_fold(spec: GraphSpec, saved: CheckpointTuple) -> bool:
+    """Strict state stores whole values, and a `DeltaChannel` without it has stored a history of writes."""
+    values, versions = saved.checkpoint["channel_values"], saved.checkpoint["channel_versions"]
+    return spec.schema.is_strict and any(
+        name in versions and (name not in values or type(values[name]) is delta_snapshot)
+        for name, field in spec.schema.fields.items()
+        if isinstance(field, DeltaField)
+    )
+
+
+def _unchanged(values: dict[str, Any], version: int) -> dict[str, Any]:
+    return values
 
 
 def _version_of(saved: CheckpointTuple | None, found: Found, current: int) -> Waits[int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import Budget, BudgetMeter
+from grapharc._state.construction import constructed
 from grapharc.cli import config
 from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import read_topology
@@ -95,7 +96,7 @@ def run(arguments: Namespace) -> Answer:
     try:
         with executing(**data, checked_only=False):
             output = run_graph(compiled, state, run_id=trace.run_id)
-            final = schema.model_construct(**output)
+            final = constructed(schema, output)
     except CommandError as error:
         error.notes += notes
         raise

@@ -79,7 +79,7 @@ class ExecutionPlan:
         self.whole_view = spec.schema.view if len(spec.channels) == len(spec.schema.view.channels) else None
         self.stored_form = spec.schema.stored_form if isinstance(spec.schema, StrictSchema) else None
         self.reducers = {
-            name: channel.operator
+            name: spec.schema.merger(name, channel.operator)
             for name, channel in spec.channels.items()
             if isinstance(channel, BinaryOperatorAggregate)
         }

@@ -14,7 +14,7 @@ from grapharc._engines.direct.task import Task
 from grapharc._execution.branch import BranchInput
 from grapharc._execution.node import Outcome
 from grapharc._langgraph.checkpoints import task_id, task_path
-from grapharc._state.reducers import EMPTY, merge, only_write
+from grapharc._state.reducers import EMPTY, only_write
 from grapharc._state.revalidation import Snapshot, StateReader
 from grapharc._state.views import Reads, View
 from grapharc._stopwatch import timed
@@ -174,14 +174,14 @@ class Scheduler:
             values = before | update
             for name in update:
                 if name in reducers:
-                    values[name] = merge(reducers[name], before.get(name, EMPTY), [update[name]])
+                    values[name] = reducers[name](before.get(name, EMPTY), [update[name]])
             return values
         if not (writes := writes_of(tasks)):
             return self.state.values
         values = self.state.values.copy()
         for name, written in writes.items():
             if name in reducers:
-                values[name] = merge(reducers[name], values.get(name, EMPTY), written)
+                values[name] = reducers[name](values.get(name, EMPTY), written)
             else:
                 values[name] = written[0] if len(written) == 1 else only_write(name, written)
         return values

@@ -45,7 +45,10 @@ def build_inner(
             branch.source, route, branch.mapping if isinstance(branch, Router) else None
         )
 
-    graph.channels.update({name: with_native_merge(channel) for name, channel in spec.channels.items()})
+    fields = spec.schema.fields
+    graph.channels.update(
+        {name: with_native_merge(one, fields.get(name)) for name, one in spec.channels.items()}
+    )
     if isinstance(schema := spec.schema, StrictSchema):
         graph.channels.update({name: StrictChannel(Group(schema, None), name) for name in schema.fields})
     inner = graph.compile(**options)

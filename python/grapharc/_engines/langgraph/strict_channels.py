@@ -89,6 +89,9 @@ class Group:
         if run is not None and not self.is_preview:
             run.writers.clear()
             run.settled = self.values
+            if writes:
+                # The input is the first thing that a run applies.
+                run.trusted = None
         return self.values
 
 
