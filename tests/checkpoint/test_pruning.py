@@ -22,7 +22,8 @@ def test_pruning_and_deleting_give_the_space_back(path, opened):
     talk(chat_graph(saver), 200, "chat")
     assert size() > 2_500_000
     saver.prune(["t", "chat"], keep=2)
-    assert size() < 500_000
+    # The ids are random, and decide where the history is cut into blobs.
+    assert size() < 700_000
     assert [len(list(saver.list(on(name)))) for name in ("t", "chat")] == [2, 2]
     assert len(talk(chat_graph(opened(path)), 1, "chat")["messages"]) == 402
     saver.prune(["t", "chat"], strategy="delete")

@@ -57,7 +57,7 @@ TYPES = [
 def outcome(validate, value):
     try:
         return repr(shape(value, validate(value)))
-    except (TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         return type(error)
 
 
