@@ -2,20 +2,27 @@
 //!
 //! An exception sent to a thread can land between any two Python instructions, the first one of
 //! an `__exit__` included. It cannot land inside a native call, so arming and disarming are here.
+//! Nor can the thread move on during one, so the look at its frames and the throw are here too.
 
 use std::ffi::c_long;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyFrame, PyTuple, PyType};
 use pyo3::{ffi, intern};
+
+use crate::frames::LockRules;
 
 #[pyclass(frozen, subclass, module = "grapharc._core")]
 pub struct Guard {
     thread: AtomicU64,
     armed: AtomicBool,
     sent: AtomicBool,
+    interrupted_at: Mutex<Option<Instant>>,
 }
 
 #[pymethods]
@@ -27,6 +34,7 @@ impl Guard {
             thread: 0.into(),
             armed: false.into(),
             sent: false.into(),
+            interrupted_at: None.into(),
         }
     }
 
@@ -65,13 +73,67 @@ impl Guard {
         self.armed.load(Relaxed)
     }
 
-    #[pyo3(signature = (kind, /))]
-    fn throw(&self, kind: &Bound<'_, PyType>) {
-        if self.armed() {
-            self.sent.store(true, Relaxed);
-            throw_at(self.thread.load(Relaxed), kind);
-        }
+    fn begin_grace(&self) {
+        *self
+            .interrupted_at
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
     }
+
+    #[pyo3(signature = (grace, /))]
+    fn may_interrupt(&self, grace: f64) -> bool {
+        let at = *self
+            .interrupted_at
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        self.armed() && at.is_none_or(|at| at.elapsed().as_secs_f64() >= grace)
+    }
+
+    #[pyo3(signature = (kind, rules, base, /, *, grace, shares_thread))]
+    fn throw<'py>(
+        &self,
+        kind: &Bound<'py, PyType>,
+        rules: &LockRules,
+        base: &Bound<'py, PyTuple>,
+        grace: f64,
+        shares_thread: bool,
+    ) -> PyResult<Option<Bound<'py, PyFrame>>> {
+        static CURRENT_FRAMES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let (py, thread) = (kind.py(), self.thread.load(Relaxed));
+        without_collection(py, || {
+            let frames = CURRENT_FRAMES
+                .import(py, "sys", "_current_frames")?
+                .call0()?;
+            let Some(top) = frames.cast::<PyDict>()?.get_item(thread)? else {
+                return Ok(None);
+            };
+            let walk = rules.walk(top.cast_into()?, base)?;
+            if !self.may_interrupt(grace) || (shares_thread && !walk.reached_base) {
+                return Ok(None);
+            }
+            if walk.holder.is_none() {
+                self.sent.store(true, Relaxed);
+                self.begin_grace();
+                throw_at(thread, kind);
+            }
+            Ok(walk.holder)
+        })
+    }
+}
+
+/// On Python 3.11 making a frame object can start a collection, whose finalizers give up the GIL.
+fn without_collection<T>(py: Python<'_>, work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    static GC: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let gc = GC
+        .get_or_try_init(py, || py.import("gc").map(Bound::unbind))?
+        .bind(py);
+    let was_enabled = gc.call_method0("isenabled")?.is_truthy()?;
+    gc.call_method0("disable")?;
+    let result = work();
+    if was_enabled {
+        gc.call_method0("enable")?;
+    }
+    result
 }
 
 /// Makes `thread` raise `kind` at its next instruction.

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 
 mod codec;
 mod copy;
+mod frames;
 mod guard;
 mod keys;
 mod merge;
@@ -20,6 +21,8 @@ mod _core {
     use crate::codec::{BlobMemo, blob_hash, decode_row, encode_row, follow_references};
     #[pymodule_export]
     use crate::copy::{deepcopy, unshared_items};
+    #[pymodule_export]
+    use crate::frames::LockRules;
     #[pymodule_export]
     use crate::guard::Guard;
     #[pymodule_export]

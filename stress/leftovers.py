@@ -9,6 +9,7 @@ from collections.abc import Callable
 def signal_state() -> tuple[object, ...]:
     return (
         signal.getsignal(signal.SIGINT),
+        signal.getsignal(signal.SIGTERM),
         signal.getsignal(signal.SIGALRM),
         signal.getitimer(signal.ITIMER_REAL),
     )

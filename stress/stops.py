@@ -30,6 +30,8 @@ from stress.options import ENGINES, seeded_parser
 # How a run is stopped, and what its nodes are. `threads` is sync nodes under `ainvoke`.
 STOPS = [
     *(("sigint", nodes) for nodes in ("sync", "async", "threads")),
+    # An exception that lands in its own bookkeeping can make asyncio lose a task.
+    ("sigterm", "sync"),
     *(("deadline", nodes) for nodes in ("sync", "async", "threads")),
     *(("cancel", nodes) for nodes in ("async", "threads")),
 ]
@@ -91,11 +93,12 @@ def endless_graph(trial: Trial, trace: TraceRecorder) -> CompiledGraphARC:
 
 def run_until_stopped(trial: Trial, graph: CompiledGraphARC) -> str | None:
     """What was wrong with the way the run ended, if anything."""
-    sigint = threading.Timer(trial.delay, os.kill, [os.getpid(), signal.SIGINT])
+    number = signal.SIGTERM if trial.stop == "sigterm" else signal.SIGINT
+    sender = threading.Timer(trial.delay, os.kill, [os.getpid(), number])
     seconds = trial.delay if trial.stop == "deadline" else 60 if trial.timed else None
     options: dict[str, Any] = {"budget": Budget(max_seconds=seconds), "config": {"recursion_limit": 10**9}}
-    if trial.stop == "sigint":
-        options["on_start"] = lambda _: sigint.start()
+    if trial.stop in ("sigint", "sigterm"):
+        options["on_start"] = lambda _: sender.start()
 
     async def run_async() -> None:
         task = asyncio.ensure_future(graph.ainvoke({}, **options))
@@ -103,7 +106,12 @@ def run_until_stopped(trial: Trial, graph: CompiledGraphARC) -> str | None:
             asyncio.get_running_loop().call_later(trial.delay, task.cancel)
         await task
 
-    expected = {"sigint": KeyboardInterrupt, "deadline": BudgetExceeded, "cancel": asyncio.CancelledError}
+    expected = {
+        "sigint": KeyboardInterrupt,
+        "sigterm": SystemExit,
+        "deadline": BudgetExceeded,
+        "cancel": asyncio.CancelledError,
+    }
     try:
         if trial.nodes == "sync":
             graph.invoke({}, **options)
@@ -146,6 +154,7 @@ def search(seed: int, count: int) -> list[str]:
     threads = set(threading.enumerate())
     # A process that a shell starts in the background ignores SIGINT.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    previous_term = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     with tempfile.TemporaryDirectory() as directory:
         for engine in ENGINES:
             for number in range(seed, seed + count):
@@ -157,6 +166,7 @@ def search(seed: int, count: int) -> list[str]:
                     path.unlink()
             print(f"{engine}: {count} runs stopped", flush=True)
     signal.signal(signal.SIGINT, previous)
+    signal.signal(signal.SIGTERM, previous_term)
     if fault := lasting(lambda: threads_besides(threads), 5):
         faults.append(f"seed {seed}: {fault}")
         print(faults[-1])

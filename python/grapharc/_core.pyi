@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
-from types import TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, Final, Self, TypeVar, final
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ __all__ = [
     "BUILD_PROFILE",
     "BlobMemo",
     "Guard",
+    "LockRules",
     "Tally",
     "ThreadIndex",
     "TraceAppender",
@@ -150,8 +151,47 @@ class Guard:
     def armed(self) -> bool:
         """Whether the block is running."""
 
-    def throw(self, kind: type[BaseException], /) -> None:
-        """Raise `kind` in the guarded thread, if it is still in the block."""
+    def begin_grace(self) -> None:
+        """Note that the block is interrupted now."""
+
+    def may_interrupt(self, grace: float, /) -> bool:
+        """Whether the block is running, and was not interrupted in the last `grace` seconds."""
+
+    def throw(
+        self,
+        kind: type[BaseException],
+        rules: LockRules,
+        base: tuple[FrameType, ...],
+        /,
+        *,
+        grace: float,
+        shares_thread: bool,
+    ) -> FrameType | None:
+        """Raise `kind` in the guarded thread if it may be interrupted, or return the holder of a lock.
+
+        A block that `shares_thread` with other greenlets is left alone while one of those runs.
+        """
+
+@final
+class LockRules:
+    """Which frames may hold a lock. A module stands for its submodules too.
+
+    Those of the modules in `always` may, and those of `innermost` when they are at the top of the stack.
+    So may those of `unless_waiting`, unless the top frame is on one of the lines in `waits`.
+    That exception does not hold for the functions in `never_waiting`.
+    """
+
+    def __new__(
+        cls,
+        *,
+        always: list[str],
+        unless_waiting: list[str],
+        innermost: list[str],
+        waits: list[tuple[CodeType, int]],
+        never_waiting: list[CodeType],
+    ) -> Self: ...
+    def holder(self, top: FrameType | None, base: tuple[FrameType, ...], /) -> FrameType | None:
+        """The outermost such frame from `top` down to, and without, the first that is in `base`."""
 
 @final
 class Tally:

@@ -13,7 +13,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 
-from grapharc import Budget
+from grapharc import Budget, RetryPolicy
 from grapharc.runtime import NodeDeadlineExceeded
 from grapharc.runtime.graph import START
 from tests.support.graphs import assert_every_start_ends_once, chain, endings, fan_out
@@ -22,24 +22,37 @@ from tests.support.processes import posix
 PAIRS = Budget(max_concurrency=2)
 
 
-@pytest.fixture
-def ctrl_c():
-    """Sends SIGINT, and returns once the main thread has taken it."""
+class Shutdown(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def raising_on(number, kind):
+    """Gives a function that sends the signal, and returns once the main thread has taken it."""
     heard = threading.Event()
 
     def handler(number, frame):
         heard.set()
-        raise KeyboardInterrupt
+        raise kind
 
     def press():
         # Python hears of a signal late if it comes just as the main thread starts to wait.
         time.sleep(0.1)
-        os.kill(os.getpid(), signal.SIGINT)
+        os.kill(os.getpid(), number)
         heard.wait(30)
 
-    previous = signal.signal(signal.SIGINT, handler)
-    yield press
-    assert signal.signal(signal.SIGINT, previous) is handler
+    previous = signal.signal(number, handler)
+    try:
+        yield press
+    finally:
+        last = signal.signal(number, previous)
+    assert last is handler
+
+
+@pytest.fixture
+def ctrl_c():
+    with raising_on(signal.SIGINT, KeyboardInterrupt) as press:
+        yield press
 
 
 def two_at_a_time(ran, stop, stopping):
@@ -82,6 +95,38 @@ def test_ctrl_c(trace, ctrl_c, entry, stopping):
         list(getattr(graph, entry)({}))
     assert sorted(ran) == [0, 1]
     assert [event.phase for event in endings(trace)] == ["end"] * 3
+
+
+@posix
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("entry", ["invoke", "stream", "ainvoke", "astream"])
+@pytest.mark.parametrize(("name", "kind"), [("SIGTERM", SystemExit), ("SIGALRM", Shutdown)])
+def test_any_signal_handler_that_raises(trace, entry, name, kind, stopping):
+    async def consume():
+        return [chunk async for chunk in graph.astream({})]
+
+    ran = []
+    with raising_on(getattr(signal, name), kind) as send:
+        graph = fan_out(two_at_a_time(ran, send, stopping), range(20), budget=PAIRS, trace=trace).compile()
+        with pytest.raises(kind):
+            if entry.startswith("a"):
+                asyncio.run(graph.ainvoke({}) if entry == "ainvoke" else consume())
+            else:
+                list(getattr(graph, entry)({}))
+    assert sorted(ran) == [0, 1]
+    assert_every_start_ends_once(trace)
+
+
+@posix
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize(("name", "attempts"), [("SIGTERM", 1), ("SIGALRM", 3)])
+def test_only_an_alarm_is_a_failure_of_the_node_that_it_lands_in(name, attempts):
+    number, policy = getattr(signal, name), RetryPolicy(initial_interval=0, jitter=False)
+    builder = chain().add_node("a", lambda state: signal.raise_signal(number), writes=(), retry_policy=policy)
+    graph = builder.add_edge(START, "a").compile()
+    with raising_on(number, Shutdown), pytest.raises(Shutdown):
+        graph.invoke({})
+    assert graph.last_run.meter.iterations == attempts
 
 
 @posix

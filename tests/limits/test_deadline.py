@@ -29,7 +29,9 @@ def anywhere(request):
         yield (lambda fn: fn()) if request.param == "main thread" else (lambda fn: pool.submit(fn).result())
 
 
-def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere, clock):
+def test_a_loop_is_interrupted_until_it_leaves_and_never_after(anywhere, clock, grace):
+    grace(0.05)
+
     def stubborn():
         with (
             pytest.raises(NodeDeadlineExceeded, match=r"while work was running \(0\.\ds/0\.02s\)"),
@@ -137,7 +139,8 @@ def test_a_router_is_stopped(driver, trace, clock):
     assert [event.phase for event in endings(trace)] == ["end", "error"]
 
 
-def test_an_async_node_is_cancelled_until_it_leaves(run_async, clock):
+def test_an_async_node_is_cancelled_until_it_leaves(run_async, clock, grace):
+    grace(0.05)
     tasks = []
 
     async def stubborn(state):

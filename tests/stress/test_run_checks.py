@@ -13,7 +13,8 @@ from tests.support.processes import posix
 @pytest.mark.parametrize(
     ("name", "count"),
     [
-        ("stops", 16),
+        ("stops", 18),
+        ("timeouts", 48),
         ("kills", 4),
         ("run_leaks", 300),
         ("replicas", 150),

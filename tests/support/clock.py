@@ -6,7 +6,8 @@ from itertools import count
 
 import pytest
 
-from grapharc._limits import budget, timeout
+from grapharc._engines.langgraph import task_gate
+from grapharc._limits import bounded, budget, deadline, interrupter, timeout
 from grapharc._limits.cancellation import CancelScope
 from tests.support.graphs import spin
 
@@ -70,3 +71,15 @@ def stopping(monkeypatch):
     for name in ("fail", "halt"):
         monkeypatch.setattr(CancelScope, name, announcing(getattr(CancelScope, name)))
     return event
+
+
+@pytest.fixture
+def grace(monkeypatch):
+    """Sets how long the clean-up of an interrupted node may take."""
+
+    def set_to(seconds):
+        for module in (interrupter, deadline, task_gate):
+            monkeypatch.setattr(module, "REPEAT_SECONDS", seconds)
+        monkeypatch.setattr(bounded, "CLEAN_UP_SECONDS", seconds)
+
+    return set_to

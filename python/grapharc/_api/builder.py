@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from datetime import timedelta
 from pathlib import Path
 from types import UnionType
 from typing import Any, Concatenate, Generic, Self, overload
@@ -25,6 +24,7 @@ from grapharc._graph.branches import Branch, Dispatcher, Router
 from grapharc._graph.nodes import ErrorHandler, GraphNode, Retry
 from grapharc._graph.spec import Edge, GraphSpec
 from grapharc._limits.budget import Budget
+from grapharc._limits.timeout import TimeoutOption
 from grapharc._locks.acquisition import BUSY_TIMEOUT, OnBusy, check_keywords
 from grapharc._names import public_module
 from grapharc._state.schema import StateSchema
@@ -86,7 +86,7 @@ class GraphARC(Generic[StateT]):
         writes: Iterable[str],
         input_schema: None = None,
         retry_policy: Retry = None,
-        timeout: float | timedelta | None = None,
+        timeout: TimeoutOption = None,
         error_handler: Callable[[StateT, Exception], Any] | None = None,
         executor: Executor | None = None,
     ) -> Self: ...
@@ -100,7 +100,7 @@ class GraphARC(Generic[StateT]):
         writes: Iterable[str],
         input_schema: type[Any] | UnionType,
         retry_policy: Retry = None,
-        timeout: float | timedelta | None = None,
+        timeout: TimeoutOption = None,
         error_handler: ErrorHandler | None = None,
         executor: Executor | None = None,
     ) -> Self: ...
@@ -113,7 +113,7 @@ class GraphARC(Generic[StateT]):
         writes: Iterable[str],
         input_schema: Any = None,
         retry_policy: Retry = None,
-        timeout: float | timedelta | None = None,
+        timeout: TimeoutOption = None,
         error_handler: ErrorHandler | None = None,
         executor: Executor | None = None,
     ) -> Self:
@@ -121,8 +121,9 @@ class GraphARC(Generic[StateT]):
 
         As in LangGraph, `fn` may also ask for `config`, `runtime`, `store` or `writer`.
         A fan-out payload for this node must be an instance of `input_schema`, if that is given.
-        An attempt that takes over `timeout` seconds fails with `NodeTimeoutError`. A failure that
-        `retry_policy` does not retry goes to `error_handler(state, error)`, whose update is the node's.
+        An attempt that outlasts `timeout`, seconds or a `TimeoutPolicy`, fails with `NodeTimeoutError`.
+        A failure that `retry_policy` does not retry goes to `error_handler(state, error)`, whose update
+        is the node's.
         With an `executor`, `fn` runs there, and all else stays with the run.
         """
         spec, schema = self._spec, self._spec.schema
@@ -138,9 +139,6 @@ class GraphARC(Generic[StateT]):
         self._check_name(name)
         if isinstance(fn, CompiledGraphARC):
             raise TypeError(f"node {name!r} is a compiled graph; add it with add_subgraph")
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        if seconds is not None and not seconds > 0:
-            raise ValueError(f"the timeout of node {name!r} must be greater than 0, got {timeout!r}")
 
         if isinstance(schema, StrictSchema):
             schema.stored_form.declare([input_schema])
@@ -151,7 +149,7 @@ class GraphARC(Generic[StateT]):
             writes=declared,
             input_schema=input_schema,
             view=view,
-            timeout=seconds,
+            timeout=timeout,
             retry_policy=retry_policy,
             error_handler=error_handler,
             executor=executor,
@@ -170,7 +168,7 @@ class GraphARC(Generic[StateT]):
         output: Callable[[Any], Any] | None = None,
         input_schema: Any = None,
         retry_policy: Retry = None,
-        timeout: float | timedelta | None = None,
+        timeout: TimeoutOption = None,
         error_handler: ErrorHandler | None = None,
     ) -> Self:
         """Add a compiled GraphARC or LangGraph graph as a node, under this graph's budget and saver.

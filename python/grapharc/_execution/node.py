@@ -22,11 +22,11 @@ from grapharc._errors import (
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import ABANDONED
 from grapharc._execution.spans import NodeSpan
-from grapharc._execution.write_series import CheckedWrite, WriteSeries
+from grapharc._execution.write_series import WriteSeries
 from grapharc._graph.bodies import Body
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
-from grapharc._langgraph.config import send_writes
+from grapharc._langgraph.config import CheckedWrites, send_writes
 from grapharc._limits.budget import UsageScope, current_scope
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
@@ -51,11 +51,17 @@ class NodeRunner(Protocol):
     def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Awaitable[Outcome]: ...
 
 
-def check_pushed(node: GraphNode, schema: StateSchema, stored: Stored, name: str, value: Any) -> Any:
-    """A write that the body makes through LangGraph's config, as `push_message` does."""
-    if type(value) is CheckedWrite:
-        return value.value
-    return schema.storable(schema.checked({name: value}, node.who, node.writes, stored))[name]
+def checked_pushes(
+    node: GraphNode, schema: StateSchema, stored: Stored, pushes: Sequence[tuple[str, Any]]
+) -> Sequence[tuple[str, Any]]:
+    """The writes to fields that a body makes through LangGraph's config, as `push_message` does."""
+    if isinstance(pushes, CheckedWrites):
+        return pushes
+    return [
+        (name, schema.storable(schema.checked({name: value}, node.who, node.writes, stored))[name])
+        for name, value in pushes
+        if not name.startswith("__")
+    ]
 
 
 class Node:

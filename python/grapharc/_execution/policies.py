@@ -11,12 +11,15 @@ from langgraph.types import RetryPolicy
 
 from grapharc._callables import is_async
 from grapharc._errors import CONTRACT_ERRORS, AsyncNodeError, BudgetExceeded, MissingRunContextError
+from grapharc._execution.attempt import Attempt
 from grapharc._execution.node import Node, NodeRunner, Outcome
 from grapharc._execution.run import Run
 from grapharc._graph.bodies import Body
 from grapharc._graph.nodes import GraphNode
 from grapharc._langgraph.tasks import ask_interrupts_again
 from grapharc._limits.cancellation import NAP_SECONDS
+from grapharc._limits.interrupter import is_enclosing_interrupt
+from grapharc._limits.signals import is_from_signal_handler
 from grapharc._state.fields import Stored
 from grapharc._state.schema import StateSchema
 
@@ -32,33 +35,38 @@ class WithPolicies:
         self._schema = schema
 
     def call(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        attempts = 0
+        attempt = Attempt(self._node, self._schema, stored)
         while True:
             try:
-                return self._attempt.call(run, given, stored)
+                with attempt:
+                    return self._attempt.call(run, given, stored)
             except Exception as error:
-                attempts += 1
-                if (wait := self._wait_before_retry(error, attempts)) is None:
-                    return self._recovery(run, error).call(run, given, stored)
+                if (wait := self._wait_before_retry(error, attempt.number)) is None:
+                    recovery = self._recovery(run, error)
+                    with attempt.for_handler():
+                        return recovery.call(run, given, stored)
                 for seconds in _naps(run, wait, error):
                     time.sleep(seconds)
+            attempt = attempt.next()
 
     async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
-        attempts = 0
+        attempt = Attempt(self._node, self._schema, stored)
         while True:
             try:
-                if self._node.body_can_await:
-                    return await self._attempt.acall(run, given, stored)
-                return await asyncio.to_thread(self._attempt.call, run, given, stored)
+                with attempt:
+                    if self._node.body_can_await:
+                        return await self._attempt.acall(run, given, stored)
+                    return await asyncio.to_thread(self._attempt.call, run, given, stored)
             except Exception as error:
-                attempts += 1
-                if (wait := self._wait_before_retry(error, attempts)) is None:
+                if (wait := self._wait_before_retry(error, attempt.number)) is None:
                     recovery = self._recovery(run, error)
-                    if is_async(self._node.error_handler):
-                        return await recovery.acall(run, given, stored)
-                    return await asyncio.to_thread(recovery.call, run, given, stored)
+                    with attempt.for_handler():
+                        if is_async(self._node.error_handler):
+                            return await recovery.acall(run, given, stored)
+                        return await asyncio.to_thread(recovery.call, run, given, stored)
                 for seconds in _naps(run, wait, error):
                     await asyncio.sleep(seconds)
+            attempt = attempt.next()
 
     def _wait_before_retry(self, error: Exception, attempts: int) -> float | None:
         """The first policy that matches decides, as in LangGraph. None means no retry."""
@@ -91,6 +99,8 @@ class WithPolicies:
 
 
 def is_ordinary(error: Exception) -> bool:
+    if is_from_signal_handler(error) or is_enclosing_interrupt(error):
+        return False
     if isinstance(error, ExceptionGroup):
         return error.subgroup(_NOT_ORDINARY) is None
     return not isinstance(error, _NOT_ORDINARY)

@@ -2,22 +2,16 @@
 
 import operator
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
-from grapharc._langgraph.config import send_writes
+from grapharc._langgraph.config import CheckedWrites, send_writes
 from grapharc._state.fields import Field, ReducedField, Stored
 from grapharc._state.reducers import EMPTY, merge, overwritten
 from grapharc._state.schema import StateSchema
 from grapharc.observe._values import OVERWRITE_KEY, SERIES_KEY
-
-
-class CheckedWrite(NamedTuple):
-    """A pushed write that has passed its node's checks already."""
-
-    value: Any
 
 
 class WriteSeries:
@@ -36,11 +30,11 @@ class WriteSeries:
 
     def send(self, schema: StateSchema) -> dict[str, Any]:
         """An update has one write for a field, so the others are pushed ahead of the one that this gives."""
-        ahead = [
-            (name, CheckedWrite(schema.storable({name: write})[name]))
+        ahead = CheckedWrites(
+            (name, schema.storable({name: write})[name])
             for name, writes in self._writes.items()
             for write in writes[:-1]
-        ]
+        )
         update = schema.storable({name: writes[-1] for name, writes in self._writes.items()})
         if ahead:
             send_writes(ahead)

@@ -9,6 +9,7 @@ from langgraph.types import Command, RetryPolicy
 
 from grapharc._callables import is_async, return_annotation
 from grapharc._graph.bodies import Body
+from grapharc._limits.timeout import TimeoutOption, time_limits
 from grapharc._state.views import Reads, View
 
 Retry = RetryPolicy | Sequence[RetryPolicy] | None
@@ -27,7 +28,7 @@ class GraphNode:
         writes: frozenset[str],
         input_schema: Any,
         view: View,
-        timeout: float | None = None,
+        timeout: TimeoutOption = None,
         retry_policy: Retry = None,
         error_handler: ErrorHandler | None = None,
         executor: Executor | None = None,
@@ -39,7 +40,7 @@ class GraphNode:
         self.writes = writes
         self.input_schema = input_schema
         self.view = view
-        self.timeout = timeout
+        self.timeout = time_limits(timeout, self.who)
         self.retry_policies = (
             [retry_policy] if isinstance(retry_policy, RetryPolicy) else list(retry_policy or ())
         )
@@ -62,6 +63,11 @@ class GraphNode:
             raise TypeError(
                 f"the executor of {self.who} must be a concurrent.futures.Executor, such as a Dask "
                 f"client's get_executor(); got {type(self.executor).__name__}"
+            )
+        if self.executor is not None and self.timeout is not None and self.timeout.idle is not None:
+            raise ValueError(
+                f"{self.who} runs on an executor, from where the run sees no progress; "
+                "give it a run_timeout in place of the idle_timeout"
             )
 
     @cached_property

@@ -1,6 +1,6 @@
 """Reading and editing a task's config."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 from uuid import uuid4
 
@@ -25,14 +25,8 @@ def send_writes(pairs: Sequence[tuple[str, Any]]) -> None:
     get_config()["configurable"][keys.SEND](pairs)
 
 
-def with_checked_send(config: RunnableConfig, check: Callable[[str, Any], Any]) -> RunnableConfig:
-    """`config`, but what a node body writes through it, as `push_message` does, passes `check`."""
-    send = config["configurable"][keys.SEND]
-
-    def checked_send(pairs: Sequence[tuple[str, Any]]) -> None:
-        send([(name, value if name.startswith("__") else check(name, value)) for name, value in pairs])
-
-    return {**config, "configurable": {**config["configurable"], keys.SEND: checked_send}}
+class CheckedWrites(list[tuple[str, Any]]):
+    """Writes that have been checked and copied, which whoever is sent them does not do again."""
 
 
 def inherited_config(given: RunnableConfig | None = None) -> RunnableConfig:

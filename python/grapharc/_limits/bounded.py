@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from grapharc import _pool
 from grapharc._limits.cancellation import NAP_SECONDS
-from grapharc._limits.deadline import GRACE_SECONDS, Deadline
+from grapharc._limits.deadline import GRACE_SECONDS, Deadline, cancel_unless_overdue
 from grapharc._waits import Wait
 
 _T = TypeVar("_T")
@@ -67,7 +67,7 @@ async def despite_cancellation(future: asyncio.Future[Any]) -> None:
 async def cancel_all(tasks: Collection[asyncio.Future[Any]]) -> None:
     """Cancel each once, and wait until they have ended."""
     for task in tasks:
-        task.cancel()
+        cancel_unless_overdue(task)
     if tasks:
         await to_the_end(asyncio.gather(*tasks, return_exceptions=True))
 

@@ -3,19 +3,19 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from threading import get_ident, main_thread
 from types import FrameType
 from typing import Any, TypeVar
+from weakref import WeakSet
 
-from grapharc._core import Guard
 from grapharc._errors import NodeDeadlineExceeded
+from grapharc._limits import greenlets
 from grapharc._limits.budget import BudgetMeter
+from grapharc._limits.interrupter import POLL_SECONDS, REPEAT_SECONDS, Interrupter, running, thread_id
 from grapharc._limits.watchdog import watchdog
 
-# Code that swallows an interrupt gets another.
-REPEAT_SECONDS = 0.05
 # After the deadline, a node that can be interrupted gets this long to end by itself.
 GRACE_SECONDS = 0.05
 # Timers overflow on far longer waits, and no process would see one fire.
@@ -28,7 +28,8 @@ def deadline_guard(meter: BudgetMeter, *, what: str) -> AbstractContextManager[N
     """Raise `NodeDeadlineExceeded` in the block once the meter's `max_seconds` is used up.
 
     On the main thread this breaks blocking calls too. Elsewhere, or when the program uses the
-    real-time alarm itself, a blocking C call is stopped only when it returns.
+    real-time alarm itself, a blocking C call is stopped only when it returns. The interrupt
+    waits while the block logs or imports, and is repeated after a second.
     """
     return nullcontext() if meter.remaining_seconds() is None else ThreadDeadline(Deadline(meter, what))
 
@@ -63,20 +64,20 @@ class Deadline:
         return NodeDeadlineExceeded(f"max_seconds reached while {self._what} was running {reading}")
 
 
-class ThreadDeadline(Guard):
-    """Interrupts the thread that entered it."""
+class ThreadDeadline(Interrupter):
+    """Interrupts the thread, or gevent's greenlet, that entered it."""
 
-    __slots__ = ("_deadline", "_finished", "_fired", "_previous_handler")
+    __slots__ = ("_hub_timer", "_previous_handler")
 
     def __init__(self, deadline: Deadline) -> None:
-        self._deadline = deadline
-        self._fired = False
-        self._finished = False
+        super().__init__(deadline)
+        self._hub_timer: Any = None
         self._previous_handler: Any = None
 
     def around(self, fn: Callable[..., _T], *args: Any) -> _T:
         """Like `with`, but it also cleans up after an interrupt that lands in `_enter` or `_leave`."""
         try:
+            self._base = (sys._getframe(),)
             with self:
                 return fn(*args)
         finally:
@@ -87,38 +88,36 @@ class ThreadDeadline(Guard):
         left = self._deadline.seconds_left()
         if left <= 0:
             raise self._deadline.error()
+        # Entered through an `ExitStack` or a generator, a block outlasts the frame that entered it.
+        self._base = self._base or tuple(_stack(sys._getframe(1)))
+        self._thread, self._greenlet = thread_id(), greenlets.current_greenlet()
+        running.add(self)
+        if self._greenlet is not None:
+            # This reaches a greenlet that waits. The timers below reach one that runs.
+            self._hub_timer = greenlets.start_hub_timer(self._on_hub_timer, left, POLL_SECONDS)
         if sys.platform != "win32" and alarm_is_free():
             # Noted first, because an interrupt would lose what `signal` returns.
             self._previous_handler = signal.getsignal(signal.SIGALRM)
             signal.signal(signal.SIGALRM, self._on_signal)
-            signal.setitimer(signal.ITIMER_REAL, left, REPEAT_SECONDS)
+            signal.setitimer(signal.ITIMER_REAL, left, POLL_SECONDS)
         else:
-            watchdog.watch(self._on_due, left)
-        return get_ident()
-
-    def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self.armed and self._deadline.seconds_left() <= 0:
-            self._fired = True
-            raise self._deadline.error()
-
-    def _on_due(self) -> float | None:
-        if self._finished:
-            return None
-        if (left := self._deadline.seconds_left()) > 0:
-            return left
-        self._fired = True
-        self.throw(NodeDeadlineExceeded)
-        return REPEAT_SECONDS
+            watchdog.watch(self._on_watchdog, left)
+        return self._thread
 
     def _settle(self) -> None:
         """Where an exception that is still on its way lands."""
 
     def _release(self) -> None:
         if sys.platform == "win32" or self._previous_handler is None:
-            watchdog.forget(self._on_due)
+            watchdog.forget(self._on_watchdog)
         else:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, self._previous_handler)
+        if self._hub_timer is not None:
+            self._hub_timer.close()
+            self._hub_timer = None
+        running.discard(self)
+        self._base, self._raised = (), None
         self._finished = True
 
     def _leave(self, error: BaseException | None) -> None:
@@ -131,8 +130,25 @@ class ThreadDeadline(Guard):
             raise self._deadline.error().with_traceback(error.__traceback__) from None
 
 
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def _is_unattributed(error: BaseException) -> bool:
     return isinstance(error, NodeDeadlineExceeded) and error.reason == NodeDeadlineExceeded.UNATTRIBUTED
+
+
+# A second cancellation would cut a task's clean-up short. So a deadline and a stopping run each note theirs.
+overdue_tasks: set[asyncio.Future[Any]] = set()
+_stopped_tasks: WeakSet[asyncio.Future[Any]] = WeakSet()
+
+
+def cancel_unless_overdue(task: asyncio.Future[Any]) -> None:
+    """One that its deadline has cancelled is left to that, which cancels it again after the grace."""
+    if task not in overdue_tasks and task.cancel():
+        _stopped_tasks.add(task)
 
 
 class TaskDeadlines:
@@ -175,6 +191,10 @@ class TaskDeadline:
             shared.timer = task.get_loop().call_later(left, shared.on_due)
 
     def cancel(self) -> None:
+        if self._task in _stopped_tasks:
+            _stopped_tasks.discard(self._task)
+            return
+        overdue_tasks.add(self._task)
         self._cancels += 1
         self._task.cancel()
 
@@ -185,6 +205,7 @@ class TaskDeadline:
             shared.timer.cancel()
             shared.timer = None
         if self._cancels:
+            overdue_tasks.discard(self._task)
             for _ in range(self._cancels):
                 self._task.uncancel()
             cancelled_by_caller = self._task.cancelling() > self._earlier_cancels

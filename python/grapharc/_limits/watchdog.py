@@ -1,12 +1,17 @@
-"""One thread that times the deadlines of all others. It ends when there are none."""
+"""One thread that times the deadlines of all others. It ends when there are none.
+
+It is a real thread under gevent too, since a greenlet would get no turn while a node computes.
+"""
 
 import math
 import os
+from _queue import Empty, SimpleQueue
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Lock, Thread
+from threading import Thread
 from time import monotonic
+
+from grapharc._limits.greenlets import are_threads_patched, unpatched
 
 _LONGEST_SLEEP_SECONDS = 1.0
 
@@ -24,7 +29,7 @@ class Watchdog:
         self._due: dict[Alarm, float] = {}
         self._wakes_at = math.inf
         self._nudges: SimpleQueue[None] = SimpleQueue()
-        self._lock = Lock()
+        self._lock = unpatched("_thread", "allocate_lock")()
         self._running = False
 
     def watch(self, alarm: Alarm, seconds: float) -> None:
@@ -34,8 +39,14 @@ class Watchdog:
                 if self._running:
                     self._nudges.put(None)
                 else:
-                    Thread(target=self._serve, name="grapharc-watchdog", daemon=True).start()
+                    self._start()
                     self._running = True
+
+    def _start(self) -> None:
+        if are_threads_patched():
+            unpatched("_thread", "start_new_thread")(self._serve, ())
+        else:
+            Thread(target=self._serve, name="grapharc-watchdog", daemon=True).start()
 
     def forget(self, alarm: Alarm) -> None:
         self._due.pop(alarm, None)

@@ -7,6 +7,7 @@ from typing import Any
 
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
+from langgraph.runtime import get_runtime
 
 from grapharc._execution.node import Node, Outcome
 from grapharc._execution.policies import is_ordinary
@@ -84,6 +85,7 @@ class RemoteNode(Node):
             engine=ctx.engine,
             config=config,
             context=self._context(),
+            execution_info=get_runtime().execution_info,
         )
 
     def _context(self) -> Any:

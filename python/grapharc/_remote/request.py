@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
-from langgraph.runtime import Runtime
+from langgraph.runtime import ExecutionInfo, Runtime
 
 from grapharc._callables import is_async
 from grapharc._errors import RemoteNodeError, stop_iteration_in
@@ -20,7 +20,7 @@ from grapharc._langgraph.keys import READ_STATE
 from grapharc._langgraph.tasks import PlainCounters, task_keys
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
 from grapharc._limits.metering import charging
-from grapharc._limits.timeout import Timeout
+from grapharc._limits.timeout import TimeLimits, Timeout
 from grapharc._remote.budget import BudgetSnapshot, RemoteMeter, Usage
 
 _SCALARS = (str, int, float, type(None))
@@ -54,13 +54,14 @@ class RemoteRequest:
     body: Callable[..., Any]
     takes_context: bool
     given: Any
-    timeout: float | None
+    timeout: TimeLimits | None
     snapshot: BudgetSnapshot
     # The keywords of the `RunContext`, but for its meter.
     identity: dict[str, Any]
     engine: str | None
     config: RunnableConfig
     context: Any
+    execution_info: ExecutionInfo | None
 
     def perform(self) -> RemoteResult:
         # A forked worker has the context of the task that happened to start it.
@@ -111,7 +112,9 @@ class RemoteRequest:
             step=self.config["metadata"].get("langgraph_step", 0),
             last_step=0,
             counters=PlainCounters(),
-            runtime=Runtime(context=self.context, stream_writer=write_chunk),
+            runtime=Runtime(
+                context=self.context, stream_writer=write_chunk, execution_info=self.execution_info
+            ),
             read=refusing("read the state through its config"),
             send=refusing("write through its config"),
             call=refusing("start a @task"),

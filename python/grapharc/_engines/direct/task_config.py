@@ -9,7 +9,7 @@ from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import START, TAG_HIDDEN
-from langgraph.runtime import ExecutionInfo, RunControl, Runtime
+from langgraph.runtime import DEFAULT_RUNTIME, ExecutionInfo, RunControl, Runtime
 
 from grapharc._engines.direct.askers import OpenRuns
 from grapharc._engines.direct.inherited_config import InheritedConfig
@@ -17,43 +17,25 @@ from grapharc._engines.direct.run_tree import ChainRun, RunTree
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.task import Task
-from grapharc._execution.node import check_pushed
+from grapharc._execution.node import checked_pushes
 from grapharc._execution.reading import copying_read, state_reader
 from grapharc._execution.run import Run
 from grapharc._langgraph import keys
 from grapharc._langgraph.config import CONTEXT_KEY
+from grapharc._langgraph.lazy_config import LazyConfig
 from grapharc._langgraph.streams import SharedStream, trace_under
 from grapharc._langgraph.tasks import PlainCounters, task_keys
 
 
-class LazyConfig(dict[str, Any]):
-    """A task's config. Most nodes never look at theirs, so it is filled in when first read."""
-
+class TaskConfig(LazyConfig):
     __slots__ = ("chain_run", "configs", "task")
 
     configs: "TaskConfigs"
     task: Task
     chain_run: ChainRun | None
 
-    def _fill(self) -> None:
-        if not dict.__len__(self):
-            dict.update(self, self.configs.build(self.task, self.chain_run))
-
-
-def _filling(name: str) -> Callable[..., Any]:
-    def method(self: LazyConfig, *args: Any) -> Any:
-        self._fill()
-        return getattr(dict, name)(self, *args)
-
-    return method
-
-
-# With `__iter__` overridden, `dict(config)` and `{**config}` go through these methods too.
-for _name in (
-    *("__contains__", "__eq__", "__getitem__", "__iter__", "__len__", "__or__", "__repr__"),
-    *("copy", "get", "items", "keys", "values"),
-):
-    setattr(LazyConfig, _name, _filling(_name))
+    def build(self) -> RunnableConfig:
+        return self.configs.build(self.task, self.chain_run)
 
 
 class TaskConfigs:
@@ -89,7 +71,7 @@ class TaskConfigs:
 
     def activate(self, task: Task) -> Any:
         """Make the task's config that of the current context."""
-        config: Any = LazyConfig()
+        config: Any = TaskConfig()
         config.configs, config.task, config.chain_run = self, task, task.chain_run
         var_child_runnable_config.set(config)
         if self.run_tree is not None and self.run_tree.has_langsmith:
@@ -134,7 +116,9 @@ class TaskConfigs:
         info = ExecutionInfo(
             checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time()
         )
-        runtime = self._runtime(control=self.control, execution_info=info)
+        # A subgraph's heartbeats are those of the node that it runs in.
+        heartbeat = (nesting.runtime or DEFAULT_RUNTIME).heartbeat
+        runtime = self._runtime(control=self.control, execution_info=info, heartbeat=heartbeat)
         # A `@task` reads and writes as the node that called it.
         owner, checkpoints = task, {**nesting.parents, nesting.namespace: checkpoint_id}
         while owner.caller is not None:
@@ -177,11 +161,9 @@ class TaskConfigs:
     def _send(self, task: Task, pairs: Sequence[tuple[str, Any]]) -> None:
         """LangGraph's own writes, such as the answer that `interrupt()` used, are known without this."""
         scheduler, node = self._scheduler, task.node.spec
-        for name, value in pairs:
-            if not name.startswith("__"):
-                checked = (
-                    check_pushed(node, scheduler.plan.schema, scheduler.stored, name, value)
-                    if node
-                    else value
-                )
-                task.pushed = [*task.pushed, (name, checked)]
+        if node is None:
+            pushes: Sequence[tuple[str, Any]] = [pair for pair in pairs if not pair[0].startswith("__")]
+        else:
+            pushes = checked_pushes(node, scheduler.plan.schema, scheduler.stored, pairs)
+        if pushes:
+            task.pushed = [*task.pushed, *pushes]

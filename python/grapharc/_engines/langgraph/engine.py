@@ -34,6 +34,7 @@ from grapharc._langgraph.config import CONTEXT_KEY, as_new_input, chosen_checkpo
 from grapharc._langgraph.tasks import with_task_submit
 from grapharc._limits.bounded import cancel_if_late, cancelled_once, to_the_end
 from grapharc._limits.budget import BudgetMeter
+from grapharc._limits.deadline import Deadline
 from grapharc._savers.proxy import EncodingSaver, ThreadedSaver, stamping
 from grapharc._savers.reading import read_checkpoint
 from grapharc._state.strict import StrictSchema
@@ -98,14 +99,14 @@ class LangGraphEngine:
     def invoke(self, run: Run, given: Input) -> Any:
         with self._running(run, given) as (state, _, arguments), advancing(state):
             return _whole(
-                state, state.gate.hearing_sigint(partial(self._inner.invoke, **self._keywords), *arguments)
+                state, state.gate.hearing_signals(partial(self._inner.invoke, **self._keywords), *arguments)
             )
 
     async def ainvoke(self, run: Run, given: Input) -> Any:
         with self._running(run, given) as (state, _, arguments), advancing(state):
             try:
                 invoking = self._inner.ainvoke(*arguments, **self._keywords)
-                return _whole(state, await cancelled_once(invoking, state.gate.wind_down))
+                return _whole(state, await cancelled_once(invoking, partial(_wind_down, state)))
             except asyncio.CancelledError:
                 await state.gate.cancel_orphans()
                 raise
@@ -116,9 +117,9 @@ class LangGraphEngine:
             chunks = self._inner.stream(*arguments, **self._keywords)
             try:
                 while True:
-                    # The handler is not left in place while the consumer's own code runs.
+                    # No handler is left in place while the consumer's own code runs.
                     with advancing(state):
-                        chunk = state.gate.hearing_sigint(next, chunks, _END)
+                        chunk = state.gate.hearing_signals(next, chunks, _END)
                     if chunk is _END:
                         return
                     # What follows an outage is unsaved work, and a pause that is none.
@@ -142,7 +143,7 @@ class LangGraphEngine:
             try:
                 while True:
                     with advancing(state):
-                        item = await cancelled_once(anext(items, _END), state.gate.wind_down)
+                        item = await cancelled_once(anext(items, _END), partial(_wind_down, state))
                     if item is _END:
                         return
                     if watch.outage is None:
@@ -220,8 +221,12 @@ class LangGraphEngine:
         return config
 
 
+def _wind_down(state: RunState) -> bool:
+    return state.gate.wind_down(Deadline(state.run.meter, ""))
+
+
 async def _close(state: RunState, items: AsyncGenerator[Any, None]) -> None:
-    if state.gate.wind_down():
+    if _wind_down(state):
         with advancing(state):
             rest = asyncio.ensure_future(_discard(items))
         await cancel_if_late(rest)

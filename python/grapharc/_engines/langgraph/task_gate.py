@@ -1,7 +1,7 @@
 """Keeps queued tasks from starting once a run is stopping.
 
-LangGraph drains its thread pool before the caller sees a failure or Ctrl-C. So each task asks here
-first, and one that is turned away stays pending in the checkpoint, for a resume.
+LangGraph drains its thread pool before the caller sees a failure or a signal's exception. So each
+task asks here first, and one that is turned away stays pending in the checkpoint, for a resume.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import signal
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import count
 from threading import Condition, current_thread, main_thread
+from time import monotonic
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -17,7 +18,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from grapharc._limits.bounded import cancel_all
-from grapharc._limits.cancellation import CancelScope, TaskSkipped, thread_width
+from grapharc._limits.cancellation import NAP_SECONDS, CancelScope, TaskSkipped, thread_width
+from grapharc._limits.deadline import Deadline, overdue_tasks
+from grapharc._limits.interrupter import REPEAT_SECONDS
+from grapharc._limits.signals import STOP_SIGNALS, TIMER_SIGNALS, python_handlers
 
 _T = TypeVar("_T")
 
@@ -35,7 +39,7 @@ class _Tally(list[None]):
 class TaskGate:
     def __init__(self, scope: CancelScope) -> None:
         self._scope = scope
-        self._heard_sigint = False
+        self._heard_signal = False
         self._is_task_on_main_thread = False
         self._positions: dict[int, Iterator[int]] = {}
         self._running: set[asyncio.Task[Any] | None] = set()
@@ -62,59 +66,77 @@ class TaskGate:
             self._is_task_on_main_thread = False
         if error is not None and not isinstance(error, GraphBubbleUp):
             self._scope.fail(error)
-        elif self._heard_sigint and is_main:
+        elif self._heard_signal and is_main:
             # It was raised in this very code, which has dealt with it.
-            self._heard_sigint = False
+            self._heard_signal = False
             self._scope.go_on()
 
     async def tracking(self, node: Awaitable[_T]) -> _T:
         self._running.add(task := asyncio.current_task())
         try:
             return await node
+        except Exception as error:
+            if overdue_tasks and not isinstance(error, GraphBubbleUp):
+                self._scope.fail(error)
+                await self._until_cleaned_up()
+            raise
         finally:
             self._running.discard(task)
 
-    def wind_down(self) -> bool:
+    async def _until_cleaned_up(self) -> None:
+        """At a failure LangGraph cancels the other nodes, even those that are cleaning up."""
+        ends = monotonic() + REPEAT_SECONDS
+        while not overdue_tasks.isdisjoint(self._running) and monotonic() < ends:
+            await asyncio.sleep(NAP_SECONDS)
+
+    def wind_down(self, deadline: Deadline) -> bool:
         """Halt a run that is past a node and in no other, and tell whether it was. It then ends by itself.
 
         Cancelled there, LangGraph would drop the node's writes or its routes, or not wait for its last saves.
+        Async nodes past their `deadline` end by themselves too, and it would cut their clean-up short.
         """
-        if is_between_nodes := bool(self._positions) and not self.nodes_at_work:
+        is_between_nodes = bool(self._positions) and not self.nodes_at_work
+        if ends_by_itself := is_between_nodes or (bool(self._running) and deadline.seconds_left() <= 0):
             self._scope.halt()
         else:
             self.is_cancelling = True
-        return is_between_nodes
+        return ends_by_itself
 
     async def cancel_orphans(self) -> None:
         """LangGraph cancels a failed node's siblings twice, and a subgraph then leaves its own running."""
         self._scope.halt()
         await cancel_all([task for task in self._running if task is not None])
 
-    def hearing_sigint(self, fn: Callable[..., Any], *args: Any) -> Any:
+    def hearing_signals(self, fn: Callable[..., Any], *args: Any) -> Any:
         """Call `fn`. This is no context manager, because Ctrl-C can keep an `__exit__` from running."""
-        previous = signal.getsignal(signal.SIGINT)
-        if current_thread() is not main_thread() or not callable(previous):
+        if current_thread() is not main_thread():
             return fn(*args)
 
+        previous = python_handlers((*STOP_SIGNALS, *TIMER_SIGNALS))
         deferred: list[BaseException] = []
 
         def halt_if_it_raises(number: int, frame: FrameType | None) -> None:
             try:
-                previous(number, frame)
+                previous[number](number, frame)
             except BaseException as interrupt:
                 self._scope.halt()
                 if deferred or self._is_task_on_main_thread or not _may_hold_a_lock(frame):
-                    self._heard_sigint = True
+                    self._heard_signal = True
                     raise
                 # The halted run winds down by itself.
                 deferred.append(interrupt)
 
+        def on_timer(number: int, frame: FrameType | None) -> None:
+            (previous[number] if self._is_task_on_main_thread else halt_if_it_raises)(number, frame)
+
         def restore() -> None:
-            if signal.getsignal(signal.SIGINT) is halt_if_it_raises:
-                signal.signal(signal.SIGINT, previous)
+            for number, handler in previous.items():
+                if signal.getsignal(number) in (halt_if_it_raises, on_timer):
+                    signal.signal(number, handler)
 
         try:
-            signal.signal(signal.SIGINT, halt_if_it_raises)
+            for number in previous:
+                signal.signal(number, on_timer if number in TIMER_SIGNALS else halt_if_it_raises)
             return fn(*args)
         finally:
             try:

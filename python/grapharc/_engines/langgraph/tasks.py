@@ -15,7 +15,7 @@ from grapharc._errors import MissingRunContextError
 from grapharc._execution.branch import acall_branch, call_branch
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
-from grapharc._execution.node import Outcome, check_pushed
+from grapharc._execution.node import Outcome
 from grapharc._execution.reading import with_copying_reads
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace
@@ -23,7 +23,7 @@ from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.config import CONTEXT_KEY, lent_saver, read_state, with_checked_send, with_saver
+from grapharc._langgraph.config import CONTEXT_KEY, lent_saver, read_state, with_saver
 from grapharc._langgraph.parameters import extras_for, pick_extras
 from grapharc._langgraph.tasks import is_worker, two_way_node
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
@@ -45,7 +45,7 @@ class Tasks:
 
     def for_node(self, node: GraphNode) -> Any:
         schema = self._spec.schema
-        runner = runner_for(node, schema)
+        runner = runner_for(node, schema, holds_writes=True)
         has_router = any(branch.source == node.name for branch in self._spec.branches.values())
 
         def enter(config: RunnableConfig, *, is_async: bool) -> tuple[RunState, Stored]:
@@ -58,10 +58,7 @@ class Tasks:
             stored = partial(read_state, config, schema.view.channels)
             # What a body does with the saver is its own affair: a failure there may be retried.
             lent = with_saver(config, as_lent(lent_saver(config)))
-            lent = with_copying_reads(lent, self._spec.channels, node.view)
-            var_child_runnable_config.set(
-                with_checked_send(lent, partial(check_pushed, node, schema, stored))
-            )
+            var_child_runnable_config.set(with_copying_reads(lent, self._spec.channels, node.view))
             state.run.prepare_node_context()
             current_run.set(None)
             noted_threads.set(enclosing_threads())
