@@ -52,6 +52,7 @@ __all__ = [
     "UnknownCheckpointError",
     "WorkerDied",
     "WritePermissionError",
+    "engine_counts",
     "interrupt",
     "isolated",
 ]
@@ -61,8 +62,10 @@ if TYPE_CHECKING:
     from langgraph.types import Command, Overwrite, RetryPolicy, Send, interrupt
 
     from grapharc._api.builder import GraphARC
+    from grapharc._api.compile import compile as compile
     from grapharc._api.compiled import CompiledGraphARC
     from grapharc._api.isolated import isolated
+    from grapharc._engines.counts import engine_counts
     from grapharc._execution.context import RunContext
     from grapharc._limits.budget import Budget, BudgetMeter
     from grapharc._remote.pools import WorkerDied
@@ -74,6 +77,9 @@ else:
         {
             "GraphARC": "grapharc._api.builder",
             "CompiledGraphARC": "grapharc._api.compiled",
+            # Not in `__all__`, where it would shadow the builtin.
+            "compile": "grapharc._api.compile",
+            "engine_counts": "grapharc._engines.counts",
             "isolated": "grapharc._api.isolated",
             "RunContext": "grapharc._execution.context",
             "Budget": "grapharc._limits.budget",

@@ -11,7 +11,7 @@ from langchain_core.runnables.graph import Graph
 from langgraph.types import StateSnapshot
 
 from grapharc._api.keywords import RunKeywords
-from grapharc._api.launch import Builder, Launcher
+from grapharc._api.launch import Launcher
 from grapharc._api.thread_store import ThreadStore
 from grapharc._engines.base import OnStart, RunOptions
 from grapharc._engines.choice import EngineName
@@ -46,7 +46,7 @@ class CompiledGraphARC:
     def __init__(
         self,
         inner: Inner | None,
-        arc: Builder,
+        arc: Any,
         *,
         engine: EngineName = "auto",
         access: ThreadAccess | None = None,

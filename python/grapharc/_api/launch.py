@@ -1,5 +1,6 @@
 """From a call to a run that is ready to go: the thread, the checks, the engine and the context."""
 
+from collections.abc import Callable
 from functools import partial
 from os import urandom
 from typing import Any, NamedTuple, Protocol
@@ -10,9 +11,10 @@ from langgraph.types import Command
 
 from grapharc._api.keywords import with_context, with_keywords
 from grapharc._api.thread_store import ThreadStore, checked_thread_id
-from grapharc._engines.base import Engine, RunOptions
+from grapharc._engines.base import Engine, OnStart, RunOptions
 from grapharc._engines.choice import EngineChoice
 from grapharc._engines.compiled_spec import CompiledSpec
+from grapharc._engines.counts import count_run
 from grapharc._engines.langgraph import with_journal
 from grapharc._engines.locked import LockedEngine
 from grapharc._errors import AsyncNodeError, listing, unknown_checkpoint
@@ -22,7 +24,6 @@ from grapharc._execution.inputs import Input, InputCheck
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace, SubgraphTrace
 from grapharc._execution.spans import NodeSpan
-from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.config import callers_checkpoint, chosen_thread, lent_saver
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
@@ -34,7 +35,7 @@ from grapharc._threads.versions import Found
 from grapharc._waits import Waits, adrive, drive, on_thread
 from grapharc.observe.trace import TraceRecorder
 
-_UNLIMITED = Budget()
+UNLIMITED = Budget()
 
 Opened = tuple[Engine, Run, Input]
 
@@ -58,15 +59,16 @@ class Builder(Protocol):
     budget: Budget | None
     trace: TraceRecorder | None
     context_schema: type[Any] | None
-    _spec: GraphSpec
 
 
 class Launcher(OurGraph):
+    _choice: Callable[[Any, str], EngineChoice] = EngineChoice
+
     def __init__(self, arc: Builder, graph: CompiledSpec, threads: ThreadStore, engine: str) -> None:
         self.arc = arc
         self.spec = spec = graph.spec
         self.last_run: RunContext | None = None
-        self.engines = EngineChoice(graph, engine)
+        self.engines = self._choice(graph, engine)
         self._graph = graph
         self._threads = threads
         self._async_nodes = [name for name, node in spec.nodes.items() if node.is_async]
@@ -91,7 +93,7 @@ class Launcher(OurGraph):
 
     def _opening(self, options: RunOptions, given: Any) -> Waits[Opened]:
         options = with_context(options, self.arc.context_schema)
-        meter = BudgetMeter(_usable(options.budget or self.arc.budget or _UNLIMITED))
+        meter = BudgetMeter(usable(options.budget or self.arc.budget or UNLIMITED))
         call = _Call(options, options.run_id or urandom(6).hex(), _named_thread(options), meter)
         return self._locking(call, given) if self._graph.checkpointer else self._starting(call, None, given)
 
@@ -101,7 +103,7 @@ class Launcher(OurGraph):
             yield from self._keep_apart(thread_id, given)
         policy = options.on_busy, options.busy_timeout
         request = Request(
-            thread_id, "run", options.is_async, *policy, options.config, _addressed(options), call.meter
+            thread_id, "run", options.is_async, *policy, options.config, self._addressed(options), call.meter
         )
         holder, given = yield from self._threads.access.take(self._graph, request, given)
         if holder is None:
@@ -136,7 +138,7 @@ class Launcher(OurGraph):
             check = InputCheck(self.spec.schema, f"{options.entry}()", thread, checkpointed=False)
             checked = check.run_input(given, self.spec.destinations)
 
-        self.last_run = ctx = RunContext(
+        ctx = RunContext(
             run_id=run_id,
             graph=arc.name,
             meter=meter,
@@ -144,18 +146,31 @@ class Launcher(OurGraph):
             attempt=last_attempt + 1,
             step_seed=last_step,
         )
+        return (
+            engine,
+            self._new_run(
+                ctx, engine, None if recorder is None else RunTrace(ctx, recorder), options.on_start
+            ),
+            checked,
+        )
+
+    def _new_run(
+        self, ctx: RunContext, engine: Engine, trace: RunTrace | None, on_start: OnStart | None
+    ) -> Run:
+        self.last_run = ctx
         ctx.engine, ctx.engine_reason = engine.name, engine.reason
-        run = Run(ctx, None if recorder is None else RunTrace(ctx, recorder), self.spec.destinations)
-        if options.on_start is not None:
-            options.on_start(ctx)
-        if run.trace is not None:
-            run.trace.draw(self.spec.topology)
-        return engine, run, checked
+        count_run(engine.name)
+        run = Run(ctx, trace, self.spec.destinations, self.spec.schema.isolation)
+        if on_start is not None:
+            on_start(ctx)
+        if trace is not None:
+            trace.draw(self.spec.topology)
+        return run
 
     def _on_stored_thread(self, call: _Call, saver: Any, given: Any) -> Waits[tuple[Engine, Input]]:
         """The engine, once the thread is brought up to date, and the input as checked against that."""
         options, _, thread, meter = call
-        checkpoint_id, resumes = _addressed(options), given is None or isinstance(given, Command)
+        checkpoint_id, resumes = self._addressed(options), given is None or isinstance(given, Command)
         for is_migrated in (False, True):
             engine = yield from self.engines.for_call(
                 self.arc.name, options, call.thread_id, meter, saver, is_new=not thread
@@ -181,6 +196,10 @@ class Launcher(OurGraph):
         return engine, (
             yield from check.against(read, partial(check.run_input, given, self.spec.destinations))
         )
+
+    def _addressed(self, options: RunOptions) -> str | None:
+        """The checkpoint that the call names, if it names one."""
+        return options.checkpoint_id or (callers_checkpoint(options.config) if options.config else None)
 
     def _keep_apart(self, thread: str, given: Any) -> Waits[None]:
         """Keep the thread in memory if an enclosing run has one of this id in the same database."""
@@ -216,26 +235,28 @@ class Launcher(OurGraph):
         check = InputCheck(self.spec.schema, f"the input of subgraph {node!r}", None, checkpointed=False)
         checked = check.run_input(given, self.spec.destinations)
         budget = self.arc.budget
-        meter = NestedMeter(_usable(budget), parent.meter) if budget else parent.meter
+        meter = NestedMeter(usable(budget), parent.meter) if budget else parent.meter
         engine = yield from self.engines.for_subgraph(parent, meter, journal)
         if isinstance(schema := self.spec.schema, StrictSchema) and (
             stored := (yield from engine.stored_values(_unread))
         ):
             schema.check_stored(stored, parent.thread_id, {})
 
-        self.last_run = ctx = parent.nested(f"{parent.graph}/{node}", meter)
-        ctx.engine, ctx.engine_reason = engine.name, engine.reason
+        return engine, self._run_within(parent, node, meter, engine, None), checked
+
+    def _run_within(
+        self, parent: RunContext, node: str, meter: BudgetMeter, engine: Engine, on_start: OnStart | None
+    ) -> Run:
+        ctx = parent.nested(f"{parent.graph}/{node}", meter)
         trace: RunTrace | None = None
         if isinstance(span := current_scope.get(), NodeSpan):
             trace = SubgraphTrace(ctx, span.trace, span.node, span.step)
         elif self.arc.trace is not None:
             # The parent has no trace, so the child keeps its own.
             trace = RunTrace(ctx, self.arc.trace)
-        if trace is not None:
-            trace.draw(self.spec.topology)
-        run = Run(ctx, trace, self.spec.destinations)
+        run = self._new_run(ctx, engine, trace, on_start)
         run.join_parent()
-        return engine, run, checked
+        return run
 
     def _async_error(self, entry: str) -> AsyncNodeError:
         parts = [f"async nodes {listing(self._async_nodes)}"] if self._async_nodes else []
@@ -258,12 +279,7 @@ def _unread() -> Waits[None]:
     yield from ()
 
 
-def _addressed(options: RunOptions) -> str | None:
-    """The checkpoint that the call names, if it names one."""
-    return options.checkpoint_id or (callers_checkpoint(options.config) if options.config else None)
-
-
-def _usable(budget: Budget) -> Budget:
+def usable(budget: Budget) -> Budget:
     if not hasattr(budget, "max_concurrency"):
         raise TypeError(
             f"a budget must be a Budget, as in Budget(max_tokens=1000); got {type(budget).__name__}"

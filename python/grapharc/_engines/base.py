@@ -40,6 +40,10 @@ class RunOptions(NamedTuple):
     busy_timeout: float | None = None
     # For a subgraph whose writes are handed on.
     journal: Journal | None = None
+    # Why the direct engine cannot serve this call, if its front end knows of a reason.
+    obstacle: str | None = None
+    # Whether only LangGraph could serve it on a thread with no checkpoint.
+    needs_checkpoint: bool = False
 
     @property
     def is_async(self) -> bool:

@@ -49,17 +49,12 @@ class EngineChoice:
     ) -> Waits[Engine]:
         """A thread that `is_new` has a random id, and so nothing to load."""
         graph, options = self._graph, self._with_compiled_pauses(options)
-        config = callers_part(options.config) if options.config else None
-        if options.checkpoint_id:
-            config = at_checkpoint(config, options.checkpoint_id)
+        config = self._config_of(options)
         if (requested := self._requested()) == "langgraph":
             obstacle: str | None = "that engine was asked for"
         else:
-            inherited = InheritedConfig(
-                config,
-                graph.options.get("store"),
-                Nesting(options.durability) if options.durability else _ROOT,
-                thread_id,
+            inherited = self._inherited(
+                config, Nesting(options.durability) if options.durability else _ROOT, thread_id
             )
             thread, obstacle = None, self._obstacle_in(options, inherited)
             if not obstacle and saver is not None:
@@ -74,7 +69,7 @@ class EngineChoice:
                     or (not options.is_async and is_on_savers_loop(saver))
                 ):
                     yield from thread.load()
-                obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
+                obstacle = self._obstacle_in_thread(thread, options)
             if not obstacle:
                 if options.durability and thread is None:
                     warnings.warn("`durability` has no effect when no checkpointer is present.", stacklevel=2)
@@ -84,9 +79,28 @@ class EngineChoice:
                     f"the direct engine cannot serve {options.entry}() on graph {name!r}: {obstacle}"
                 )
         stored = Thread(saver, thread_id, meter, is_new) if isinstance(saver, BaseCheckpointSaver) else None
-        return LangGraphEngine(
-            graph.inner_for(thread_id), graph.spec, config, options, str(obstacle), thread=stored
-        )
+        return self._on_langgraph(config, options, str(obstacle), thread_id, stored)
+
+    def _config_of(self, options: RunOptions) -> RunnableConfig | None:
+        config = callers_part(options.config) if options.config else None
+        return at_checkpoint(config, options.checkpoint_id) if options.checkpoint_id else config
+
+    def _inherited(self, config: RunnableConfig | None, nesting: Nesting, thread_id: str) -> InheritedConfig:
+        return InheritedConfig(config, self._graph.options.get("store"), nesting, thread_id)
+
+    def _obstacle_in_thread(self, thread: StoredThread, options: RunOptions) -> str | None:
+        return thread.saved and obstacle_in(self._graph.plan, thread.saved.checkpoint)
+
+    def _on_langgraph(
+        self,
+        config: RunnableConfig | None,
+        options: RunOptions,
+        reason: str,
+        thread_id: str,
+        thread: Thread | None,
+    ) -> Engine:
+        graph = self._graph
+        return LangGraphEngine(graph.inner_for(thread_id), graph.spec, config, options, reason, thread=thread)
 
     def for_subgraph(self, parent: RunContext, meter: BudgetMeter, journal: Journal | None) -> Waits[Engine]:
         """From inside the parent's node."""
@@ -110,22 +124,30 @@ class EngineChoice:
             inherited = InheritedConfig(
                 callers_part({"configurable": task}), get_store(), nesting, task["thread_id"]
             )
-            thread, obstacle = None, self._obstacle_in(options, inherited)
-            if not obstacle and (saver := graph.lent(task[keys.CHECKPOINTER])) is not None:
-                thread = StoredThread(saver, inherited, meter)
-                answers = nesting.questions and nesting.questions.given
-                yield from thread.load(answers if answers and answers.are_revised else ())
-                obstacle = thread.saved and obstacle_in(graph.plan, thread.saved.checkpoint)
-                if thread.saved is not None:
-                    warn_of_gone_fields(graph.spec, thread.saved)
-                    if nesting.is_resuming:
-                        check_due_nodes(graph.spec, thread.saved, task["thread_id"], nesting.namespace)
+            thread, obstacle = yield from self._nested_thread(task, inherited, options, meter)
             if not obstacle:
                 return DirectEngine(graph.plan, inherited, options, thread)
             configurable[keys.SCRATCHPAD] = with_subgraph_number(nesting.scratchpad, number)
         config: RunnableConfig = {"configurable": configurable}
         inner = graph.inner if journal is None else with_journal(graph.inner, lambda: journal)
         return LangGraphEngine(inner, graph.spec, config, options, str(obstacle), nested=True)
+
+    def _nested_thread(
+        self, task: dict[str, Any], inherited: InheritedConfig, options: RunOptions, meter: BudgetMeter
+    ) -> Waits[tuple[StoredThread | None, str | None]]:
+        """Where a subgraph of `task` is stored, if it is, and why the direct engine cannot serve it."""
+        graph, nesting = self._graph, inherited.nesting
+        obstacle = self._obstacle_in(options, inherited)
+        if obstacle or (saver := graph.lent(task[keys.CHECKPOINTER])) is None:
+            return None, obstacle
+        thread = StoredThread(saver, inherited, meter)
+        answers = nesting.questions and nesting.questions.given
+        yield from thread.load(answers if answers and answers.are_revised else ())
+        if thread.saved is not None:
+            warn_of_gone_fields(graph.spec, thread.saved)
+            if nesting.is_resuming:
+                check_due_nodes(graph.spec, thread.saved, task["thread_id"], nesting.namespace)
+        return thread, self._obstacle_in_thread(thread, options)
 
     def _with_compiled_pauses(self, options: RunOptions) -> RunOptions:
         compiled = self._graph.options

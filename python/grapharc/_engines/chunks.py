@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from grapharc._state.isolation import detach
+from grapharc._state.isolation import Isolation, detach
 
 # These hold the run's callbacks and savers, and no state.
 _PLUMBING = frozenset({"config", "parent_config", "metadata"})
@@ -29,6 +29,10 @@ def detach_event(event: Any) -> Any:
     if not event["event"].startswith("on_chain_"):
         return event
     return {**event, "data": _detach_parts(event["data"], _FIELD_DEPTH)}
+
+
+def payload_detacher(isolation: Isolation) -> Callable[[str, Any], Any]:
+    return detach_payload if isolation.copies else lambda mode, payload: payload
 
 
 def detach_payload(mode: str | None, payload: Any) -> Any:

@@ -10,7 +10,7 @@ from grapharc._state.schema import StateSchema
 def runner_for(node: GraphNode, schema: StateSchema, *, holds_writes: bool = False) -> NodeRunner:
     """An engine that would store what a failed task has pushed asks for a runner that `holds_writes`."""
     if node.executor is None:
-        attempt = Node(node, schema)
+        attempt = (node.runner_class or Node)(node, schema)
     else:
         # Only a program that has an executor pays for importing `multiprocessing` and the picklers.
         from grapharc._remote.node import RemoteNode

@@ -10,7 +10,7 @@ from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._limits.deadline import Deadline, TaskDeadline, ThreadDeadline
 from grapharc._state.isolation import detach_fields
-from grapharc._state.revalidation import StateReader
+from grapharc._state.revalidation import Snapshot, StateReader
 from grapharc._state.views import Reads
 from grapharc._stopwatch import timed
 
@@ -18,7 +18,9 @@ from grapharc._stopwatch import timed
 BranchInput = tuple[StateReader, dict[str, Any], Reads | None]
 
 
-def call_branch(branch: Branch, run: Run, given: BranchInput, extras: Mapping[str, Any]) -> list[Route]:
+def call_branch(
+    branch: Branch, run: Run, given: BranchInput | Snapshot, extras: Mapping[str, Any]
+) -> list[Route]:
     span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
     try:
         state = _own_state(branch, run, given)
@@ -38,7 +40,7 @@ def call_branch(branch: Branch, run: Run, given: BranchInput, extras: Mapping[st
 
 
 async def acall_branch(
-    branch: Branch, run: Run, given: BranchInput, extras: Mapping[str, Any]
+    branch: Branch, run: Run, given: BranchInput | Snapshot, extras: Mapping[str, Any]
 ) -> list[Route]:
     span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
     try:
@@ -57,8 +59,12 @@ async def acall_branch(
             span.leave()
 
 
-def _own_state(branch: Branch, run: Run, given: BranchInput) -> Any:
+def _own_state(branch: Branch, run: Run, given: BranchInput | Snapshot) -> Any:
+    if isinstance(given, Snapshot):
+        return run.isolation.detach(given.whole())
     reader, values, reads = given
+    if not run.isolation.copies:
+        return reader.view.build(values)
     snapshot = reader.snapshot(values, reads)
     try:
         own = run.copies.lend(branch.who, snapshot, reads)

@@ -96,9 +96,12 @@ class InputCheck:
                 "pass the thread_id of the run that paused"
             )
 
-    def run_input(self, given: object, destinations: Destinations) -> Input:
+    def run_input(self, given: Any, destinations: Destinations) -> Input:
         if self._is_addressed:
             self._thread()
+        if not self._schema.checks_input:
+            unchecked: Input = self._schema.isolation.detach(given)
+            return unchecked
         if given is None:
             self._check_stored({})
             return None

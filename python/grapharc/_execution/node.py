@@ -170,14 +170,8 @@ class Node:
             self._on_raised(run, span, skipped := TaskSkipped())
             raise skipped
         left = perf_counter() if span else 0
-        routes: Sequence[Route] = ()
         try:
-            if (update := validate_writes(returned, self._shapes)) is not None:
-                pass
-            elif isinstance(returned, dict):
-                update = self._schema.checked(returned, self.who, self.writes, stored)
-            else:
-                update, routes = self._check_command(run, returned, stored)
+            update, routes = self._interpret(run, returned, stored)
         except BaseException as error:
             if span:
                 span.end("error", None, left, error=describe(error))
@@ -188,9 +182,21 @@ class Node:
             raise BudgetExceeded(reason)
         if span:
             span.end("end", update, left)
+        return self._hand_over(returned, update), routes
+
+    def _interpret(self, run: Run, returned: object, stored: Stored) -> Outcome:
+        """The checked update as the trace shows it, and the routes."""
+        if (update := validate_writes(returned, self._shapes)) is not None:
+            return update, ()
+        if isinstance(returned, dict):
+            return self._schema.checked(returned, self.who, self.writes, stored), ()
+        return self._check_command(run, returned, stored)
+
+    def _hand_over(self, returned: object, update: dict[str, Any] | None) -> dict[str, Any] | None:
+        """The update as it is stored."""
         if type(returned) is WriteSeries:
-            return returned.send(self._schema), routes
-        return self._schema.storable(update) if update and self._must_copy_writes else update, routes
+            return returned.send(self._schema)
+        return self._schema.storable(update) if update and self._must_copy_writes else update
 
     def _check_command(self, run: Run, returned: object, stored: Stored) -> Outcome:
         who = self.who

@@ -70,21 +70,14 @@ class WithPolicies:
 
     def _wait_before_retry(self, error: Exception, attempts: int) -> float | None:
         """The first policy that matches decides, as in LangGraph. None means no retry."""
-        policy = next(
-            (
-                policy
-                for policy in self._node.retry_policies
-                if is_ordinary(error) and _matches(policy, error)
-            ),
-            None,
-        )
+        policy = next((one for one in self._node.retry_policies if is_retried_by(one, error)), None)
         if policy is None or attempts >= policy.max_attempts:
             return None
         try:
             wait = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempts - 1))
         except OverflowError:
             wait = policy.max_interval if policy.initial_interval else 0
-        return wait + random.random() if policy.jitter else wait
+        return wait + random.uniform(0, 1) if policy.jitter else wait
 
     def _recovery(self, run: Run, error: Exception) -> Node:
         handler = self._node.error_handler
@@ -106,7 +99,9 @@ def is_ordinary(error: Exception) -> bool:
     return not isinstance(error, _NOT_ORDINARY)
 
 
-def _matches(policy: RetryPolicy, error: Exception) -> bool:
+def is_retried_by(policy: RetryPolicy, error: Exception) -> bool:
+    if not is_ordinary(error):
+        return False
     rule = policy.retry_on
     if isinstance(rule, Sequence):
         return isinstance(error, tuple(rule))
@@ -115,14 +110,14 @@ def _matches(policy: RetryPolicy, error: Exception) -> bool:
 
 def _naps(run: Run, wait: float, error: Exception) -> Iterator[float]:
     """The wait in short parts. It ends at the deadline, where the budget refuses the next attempt."""
-    until = time.monotonic() + wait
+    until, left = time.monotonic() + wait, wait
     while True:
         if run.is_stopping():
             raise error
-        left = until - time.monotonic()
         yield max(0.0, min(left, NAP_SECONDS))
         if left <= NAP_SECONDS or run.meter.exceeded():
             break
+        left = until - time.monotonic()
     if run.is_stopping():
         raise error
     ask_interrupts_again()

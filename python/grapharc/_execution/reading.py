@@ -7,20 +7,26 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from grapharc._langgraph import keys
-from grapharc._state.isolation import detach, detach_fields
+from grapharc._state.isolation import COPYING, Isolation
 from grapharc._state.views import View
 
 Read = Callable[..., Any]
 
 
-def copying_read(read: Read, channels: Collection[str]) -> Read:
+def copying_read(read: Read, channels: Collection[str], isolation: Isolation) -> Read:
     # `ToolNode` takes the channels' names from the second argument of this partial.
-    return partial(_copied, read, channels)
+    return partial(_copied, read, channels, isolation)
 
 
-def _copied(read: Read, channels: Collection[str], select: str | Sequence[str], fresh: bool = False) -> Any:
+def _copied(
+    read: Read,
+    channels: Collection[str],
+    isolation: Isolation,
+    select: str | Sequence[str],
+    fresh: bool = False,
+) -> Any:
     found = read(select, fresh)
-    return detach(found) if isinstance(select, str) else detach_fields(found)
+    return isolation.detach(found) if isinstance(select, str) else isolation.detach_fields(found)
 
 
 def state_reader(read: Read, view: View) -> Callable[[], Any]:
@@ -30,6 +36,6 @@ def state_reader(read: Read, view: View) -> Callable[[], Any]:
 
 def with_copying_reads(config: RunnableConfig, channels: Collection[str], view: View) -> RunnableConfig:
     configurable = config["configurable"]
-    read = copying_read(configurable[keys.READ], channels)
+    read = copying_read(configurable[keys.READ], channels, COPYING)
     read_state = configurable.get(keys.READ_STATE) and state_reader(read, view)
     return {**config, "configurable": {**configurable, keys.READ: read, keys.READ_STATE: read_state}}

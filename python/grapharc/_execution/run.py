@@ -11,20 +11,33 @@ from grapharc._limits.cancellation import CancelScope
 from grapharc._limits.deadline import Deadline, TaskDeadlines
 from grapharc._limits.metering import MeterCallbackHandler, current_handler
 from grapharc._locks.holder import Holder, enclosing_holders
-from grapharc._state.copies import Copies
+from grapharc._state.copies import Copies, References
+from grapharc._state.isolation import COPYING, Isolation
 from grapharc._stopwatch import current_stopwatch
 
-# What a subgraph shares with the run whose node it is: its cancel scope, semaphores and holder.
-_for_subgraphs: ContextVar[tuple[CancelScope, dict[int, Any], Holder | None]] = ContextVar(
+# What a subgraph shares with the run whose node it is: its context, cancel scope, semaphores and holder.
+_for_subgraphs: ContextVar[tuple[RunContext, CancelScope, dict[int, Any], Holder | None]] = ContextVar(
     "grapharc_for_subgraphs"
 )
+
+
+def enclosing_context() -> RunContext | None:
+    """That of the run from one of whose nodes this is called."""
+    shared = _for_subgraphs.get(None)
+    return shared and shared[0]
 
 
 class Run:
     # Its hold on its thread, or that of the run which it is a subgraph of.
     holder: Holder | None = None
 
-    def __init__(self, ctx: RunContext, trace: RunTrace | None, destinations: Destinations) -> None:
+    def __init__(
+        self,
+        ctx: RunContext,
+        trace: RunTrace | None,
+        destinations: Destinations,
+        isolation: Isolation = COPYING,
+    ) -> None:
         self.ctx = ctx
         self.meter = meter = ctx.meter
         self.handler = MeterCallbackHandler(meter)
@@ -35,7 +48,8 @@ class Run:
         self.closed = False
         self.cancel_scope = CancelScope()
         self._enclosing = enclosing_threads()
-        self.copies = Copies()
+        self.isolation = isolation
+        self.copies = Copies() if isolation.copies else References()
         self.is_profiled = current_stopwatch.get() is not None
         # That of each executor which the run's nodes use, by its `id`.
         self.semaphores: dict[int, Any] = {}
@@ -46,7 +60,7 @@ class Run:
     def prepare_node_context(self) -> None:
         """An engine calls this in the context that a node's own is copied from, and not a router's."""
         current_handler.set(self.handler)
-        _for_subgraphs.set((self.cancel_scope, self.semaphores, self.holder))
+        _for_subgraphs.set((self.ctx, self.cancel_scope, self.semaphores, self.holder))
         if self.holder is not None:
             enclosing_holders.set((*enclosing_holders.get(), self.holder))
         if self._enclosing:
@@ -54,7 +68,7 @@ class Run:
 
     def join_parent(self) -> None:
         """For a subgraph, from inside its parent's node."""
-        outer, self.semaphores, self.holder = _for_subgraphs.get()
+        _, outer, self.semaphores, self.holder = _for_subgraphs.get()
         self.cancel_scope.outer = outer
         outer.subgraphs.add(self.cancel_scope)
         if outer.halted:

@@ -12,11 +12,14 @@ from langgraph.types import Send
 from grapharc._callables import is_async, return_annotation
 from grapharc._errors import GraphRoutingError, quote
 from grapharc._graph.routes import Destinations, Route, as_send, destinations_hint
+from grapharc._langgraph.parameters import extras_for
 from grapharc._state.views import View
 
 
 class Branch(ABC):
     gives_its_copy_back = True
+    # Whether it sees the keys that its node returned, even those that are no fields.
+    sees_returned = False
 
     def __init__(self, source: str, fn: Callable[..., Any], *, name: str, role: str) -> None:
         self.source = source
@@ -31,6 +34,22 @@ class Branch(ABC):
 
     @abstractmethod
     def routes(self, destinations: Destinations, returned: Any) -> list[Route]: ...
+
+    @property
+    def targets(self) -> Collection[str] | None:
+        """None if it may lead to any node."""
+        return None
+
+    def extras(self) -> list[str]:
+        """The keywords that it takes from its task's config."""
+        return extras_for(self.fn)
+
+    def with_returned(self, update: dict[str, Any] | None, values: dict[str, Any]) -> dict[str, Any]:
+        return values
+
+    def shown_input(self, update: dict[str, Any] | None, values: dict[str, Any]) -> Any:
+        """What callbacks see."""
+        return values
 
     def choices(self, routes: list[Route]) -> Any:
         """`routes` as a LangGraph router would return them, which is what callbacks see."""
@@ -55,6 +74,10 @@ class Router(Branch):
         )
         self._check_mapping(nodes)
         self._keys = {target: key for key, target in self.mapping.items()}
+
+    @property
+    def targets(self) -> Collection[str]:
+        return self.mapping.values()
 
     def _check_mapping(self, nodes: Collection[str]) -> None:
         if not self.mapping:

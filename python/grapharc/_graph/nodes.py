@@ -1,6 +1,6 @@
 """A node as it was declared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any, get_args, get_origin
@@ -19,6 +19,10 @@ ErrorHandler = Callable[[Any, Exception], Any]
 class GraphNode:
     # Gives the LangGraph graph that this node runs, if it is a subgraph that is stored.
     inner: Callable[[], Any] | None = None
+    # What runs it, if its result is read by other rules than ours.
+    runner_class: Callable[..., Any] | None = None
+    # For its config and its callbacks.
+    metadata: Mapping[str, Any] | None = None
 
     def __init__(
         self,

@@ -42,6 +42,7 @@ class Destinations:
 
     def __init__(self, input_schemas: Mapping[str, Any]) -> None:
         self._schemas = input_schemas
+        self.names = input_schemas.keys()
         self.payload_classes = {name: _payload_class(schema) for name, schema in input_schemas.items()}
 
     def check_send(self, send: Send, sender: str) -> Send:

@@ -10,12 +10,15 @@ from typing import Any
 from langgraph.channels import BaseChannel, LastValue
 from langgraph.constants import END, START
 
-from grapharc._graph.branches import Branch, Dispatcher, Router
+from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Destinations
 from grapharc._langgraph.checkpoints import VERSION_KEY
 from grapharc._state.schema import StateSchema
 from grapharc._state.views import View
+
+# What LangGraph calls a graph that has no name.
+GRAPH_NAME = "LangGraph"
 
 # A list of sources is a join.
 Edge = tuple[str | list[str], str]
@@ -58,7 +61,8 @@ class GraphSpec:
 
     def adopt(self, view: View) -> View:
         for name, channel in view.channels.items():
-            if not isinstance(channel, LastValue) and self.channels.get(name, channel) != channel:
+            known = self.channels.get(name, channel)
+            if not isinstance(channel, LastValue) and known is not channel and known != channel:
                 raise ValueError(
                     f"{view.schema.__name__} gives the field {name!r} another reducer than it has"
                 )
@@ -124,10 +128,9 @@ class GraphSpec:
         edges += [
             [branch.source, target, "conditional"]
             for branch in self.branches.values()
-            if isinstance(branch, Router)
-            for target in dict.fromkeys(branch.mapping.values())
+            for target in dict.fromkeys(branch.targets or ())
         ]
         topology: dict[str, Any] = {"nodes": [node.name for node in self.nodes.values()], "edges": edges}
-        if sources := [branch.source for branch in self.branches.values() if isinstance(branch, Dispatcher)]:
+        if sources := [branch.source for branch in self.branches.values() if branch.targets is None]:
             topology["fanout_sources"] = sources
         return topology

@@ -14,3 +14,6 @@ SCRATCHPAD = "__pregel_scratchpad"
 SEND = "__pregel_send"
 STREAM = "__pregel_stream"
 TASK_ID = "__pregel_task_id"
+
+# Ours: the id and the namespace of a task, if the direct engine runs it.
+DIRECT_TASK = "__grapharc_direct_task"

@@ -20,8 +20,11 @@ HANDLER_MODES = frozenset(_HANDLERS)
 _KINDS = tuple(_HANDLERS.values())
 
 
-def stream_handlers(modes: Collection[str], deliver: Callable[[Chunk], None], subgraphs: bool) -> list[Any]:
-    return [kind(deliver, subgraphs, parent_ns=()) for mode, kind in _HANDLERS.items() if mode in modes]
+def stream_handlers(
+    modes: Collection[str], deliver: Callable[[Chunk], None], subgraphs: bool, namespace: str
+) -> list[Any]:
+    own = tuple(namespace.split("|")) if namespace else ()
+    return [kind(deliver, subgraphs, parent_ns=own) for mode, kind in _HANDLERS.items() if mode in modes]
 
 
 def is_for_another_graph(handler: BaseCallbackHandler, modes: Collection[str]) -> bool:

@@ -103,3 +103,16 @@ def _uncopyable(who: str, path: list[object], error: Exception) -> StateTypeErro
         f"{who} cannot be given its own copy of {place or 'its input'}: {safe_repr(error)}. "
         "Keep such a value outside the state, or give its class a __deepcopy__"
     )
+
+
+class References:
+    """In place of `Copies`, for a graph that shares its state."""
+
+    def lend(self, who: str, given: Any, reads: Reads | None) -> Any:
+        if type(given) is not Snapshot:
+            return given
+        # The nodes of a step share a snapshot, and each may assign to its own state.
+        return whole.copy() if type(whole := given.whole()) is dict else copy(whole)
+
+    def take_back(self, spent: object) -> None:
+        pass

@@ -1,6 +1,7 @@
 """The copies that keep stored state out of everyone else's reach."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from grapharc._core import deepcopy
 from grapharc._errors import BudgetExceeded
@@ -27,3 +28,15 @@ def detach_fields(values: dict[str, Any]) -> dict[str, Any]:
         raise
     except Exception:
         return {name: detach(value) for name, value in values.items()}
+
+
+class Isolation(NamedTuple):
+    """How a graph hands out its state: as copies, or as LangGraph does."""
+
+    copies: bool
+    detach: Callable[[Any], Any]
+    detach_fields: Callable[[dict[str, Any]], dict[str, Any]]
+
+
+COPYING = Isolation(True, detach, detach_fields)
+SHARING = Isolation(False, lambda value: value, lambda values: values)

@@ -54,10 +54,20 @@ def overwritten(write: object) -> Any:
 
 def merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
     """The field's value after one step's writes. Neither `current` nor a write is changed."""
-    return timed("merging", _merge)(reducer, current, writes)
+    return timed("merging", _merge)(reducer, current, writes, True)
 
 
-def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
+def merge_shared(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
+    """Like `merge`, but as in LangGraph the reducer gets the values themselves."""
+    return timed("merging", _merge)(reducer, current, writes, False)
+
+
+def is_pure(reducer: Reducer) -> bool:
+    """Whether it is known to leave built-in operands as they are."""
+    return reducer in (operator.add, operator.or_) or is_add_messages(reducer) or only_combines(reducer)
+
+
+def _merge(reducer: Reducer, current: Any, writes: Sequence[Any], protects: bool) -> Any:
     kinds = set(map(type, writes))
     if dict in kinds or not kinds <= _BUILT_IN:
         replacements = [value for value in map(overwritten, writes) if value is not EMPTY]
@@ -67,6 +77,8 @@ def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
             return replacements[0]
     if current is EMPTY:
         current, writes = writes[0], writes[1:]
+    if not (protects or is_add_messages(reducer)):
+        return fold(reducer, current, writes)
     kinds.add(type(current))
     if len(kinds) == 1 and kinds <= _BUILT_IN:
         for known, pure in _PURE_FORMS:

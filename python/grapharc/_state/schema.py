@@ -7,26 +7,33 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
-from pydantic import AliasChoices, BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
 from grapharc._callables import looks_like_reducer
 from grapharc._core import unknown_keys
 from grapharc._errors import WritePermissionError, listing
 from grapharc._state.fields import DeltaField, Field, MessagesField, ReducedField, Stored
-from grapharc._state.isolation import detach_fields
+from grapharc._state.isolation import COPYING
 from grapharc._state.reducers import Reducer, is_add_messages, merge, name_messages
 from grapharc._state.views import View
 
 
 class StateSchema:
     is_strict = False
+    isolation = COPYING
+    # Whether input is held against the fields, as it is not under LangGraph's rules.
+    checks_input = True
+    # Whether the state that a lone node's router saw may serve as the next one.
+    merges_once = True
+    # The fields of a result, if they are others than a stream shows.
+    output_keys: list[str] | None = None
 
     def __init__(self, model: type[BaseModel]) -> None:
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise TypeError(f"the state schema must be a pydantic model class, got {model!r}")
         self.model = model
-        self.view = View(model)
+        self.view = self.output_view = View(model)
         self.fields = {name: self._field(name, info) for name, info in model.model_fields.items()}
         self.names = frozenset(self.fields)
         self._names_by_alias = {
@@ -40,13 +47,7 @@ class StateSchema:
         ]
 
     def _field(self, name: str, info: FieldInfo) -> Field:
-        config, channel = self.model.model_config, self.view.channels.get(name)
-        if isinstance(channel, DeltaChannel):
-            return DeltaField(name, info, channel, config)
-        if isinstance(channel, BinaryOperatorAggregate):
-            kind = MessagesField if is_add_messages(channel.operator) else ReducedField
-            return kind(name, info, channel.operator, config)
-        return Field(name, info, config)
+        return field_for(name, info, self.view.channels.get(name), self.model.model_config)
 
     def merger(self, name: str, reducer: Reducer) -> Callable[[Any, Sequence[Any]], Any]:
         """What makes a reduced channel's value from its current one and a step's writes."""
@@ -58,6 +59,11 @@ class StateSchema:
     def start_values(self) -> dict[str, Any]:
         """The state of a new thread: each reduced field whose type has an empty value."""
         return {name: channel.get() for name, channel in self.view.channels.items() if channel.is_available()}
+
+    def input_writes(self, given: Any) -> dict[str, Any]:
+        """Those of a run's input, once it has passed its checks."""
+        writes: dict[str, Any] = given
+        return writes
 
     def name_of(self, key: Any) -> Any:
         return self._names_by_alias.get(key, key)
@@ -104,9 +110,12 @@ class StateSchema:
 
     def storable(self, update: dict[str, Any]) -> dict[str, Any]:
         """`update`, sharing nothing with whoever made it."""
+        self.name_messages(update)
+        return self.isolation.detach_fields(update)
+
+    def name_messages(self, update: dict[str, Any]) -> None:
         for name in self._message_fields:
             name_messages(update.get(name))
-        return detach_fields(update)
 
     def has_unnamed_messages(self, update: dict[str, Any]) -> bool:
         """Whether a storable update has messages in a form that could not be given an id."""
@@ -137,6 +146,15 @@ class StateSchema:
                 warnings.warn(
                     f"the reducer of {field} is ignored: it must be last in Annotated", stacklevel=3
                 )
+
+
+def field_for(name: str, info: FieldInfo, channel: object, config: ConfigDict) -> Field:
+    if isinstance(channel, DeltaChannel):
+        return DeltaField(name, info, channel, config)
+    if isinstance(channel, BinaryOperatorAggregate):
+        kind = MessagesField if is_add_messages(channel.operator) else ReducedField
+        return kind(name, info, channel.operator, config)
+    return Field(name, info, config)
 
 
 def aliases_of(info: FieldInfo) -> Iterator[str]:

@@ -12,7 +12,7 @@ from langgraph.runtime import RunControl, Runtime
 from langgraph.types import Command
 
 from grapharc._engines.base import RunOptions
-from grapharc._engines.chunks import detach_payload
+from grapharc._engines.chunks import payload_detacher
 from grapharc._engines.direct import debug_stream
 from grapharc._engines.direct.async_driver import AsyncDriver
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
@@ -83,21 +83,22 @@ class Assembly:
         if thread is not None and watch is not None:
             checkpointer = _start_storing(scheduler, thread, run, given, watch, journal, is_async)
             listeners.append(checkpointer)
+        schema = self.plan.schema
+        keys = stream.output_keys if stream.modes else schema.output_keys
+        if stream.modes:
+            listeners += self._streams(
+                scheduler, Emitter(stream.modes, driver.deliver, scheduler.namespace, keys), checkpointer
+            )
         if (shared := inherited.nesting.stream) is not None:
             listeners += self._streams(
-                scheduler, Emitter(shared.modes, shared.put, scheduler.namespace, None), checkpointer
+                scheduler, Emitter(shared.modes, shared.put, scheduler.namespace, keys), checkpointer
             )
-        elif stream.modes:
-            listeners += self._streams(
-                scheduler, Emitter(stream.modes, driver.deliver, "", stream.output_keys), checkpointer
-            )
-            shared = SharedStream(driver.deliver, stream.modes, detach_payload) if stream.subgraphs else None
+        elif stream.subgraphs:
+            shared = SharedStream(driver.deliver, stream.modes, payload_detacher(schema.isolation))
         if (manager := inherited.graph_callbacks(stream.modes)) is not None:
-            handlers = stream_handlers(stream.modes, driver.deliver, stream.subgraphs)
+            handlers = stream_handlers(stream.modes, driver.deliver, stream.subgraphs, scheduler.namespace)
             output = partial(
-                output_of,
-                scheduler,
-                stream.output_keys if stream.modes else list(self.plan.schema.view.channels),
+                output_of, scheduler, keys if stream.modes else list(schema.output_view.channels)
             )
             listeners.append(
                 tree := RunTree(scheduler, inherited, manager, handlers, given, output, is_async=is_async)
@@ -129,7 +130,7 @@ class Assembly:
         if (state := self.state) is None:
             if given is None or isinstance(given, Command):
                 raise EmptyInputError(f"Received no input for {START}")
-            state = SchedulerState(plan.start_values(), input=input_outcome(given))
+            state = SchedulerState(plan.start_values(), input=input_outcome(plan, given))
         if plan.schema.is_strict:
             return StrictScheduler(plan, state, namespace, run, trusted_part(given))
         return Scheduler(plan, state, namespace)
@@ -154,7 +155,7 @@ class Assembly:
 
     def _runtime(self, deliver: Callable[[Chunk], None] | None = None, **of_task: Any) -> Runtime[Any]:
         nesting = self.inherited.nesting
-        if nesting.stream is not None and nesting.runtime is not None:
+        if deliver is None and nesting.stream is not None and nesting.runtime is not None:
             writer = nesting.runtime.stream_writer
         else:
             writer = partial(_write_custom, deliver)

@@ -11,7 +11,7 @@ from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from grapharc._core import timestamp
-from grapharc._engines.chunks import detach_payload
+from grapharc._engines.chunks import payload_detacher
 from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.scheduler import Scheduler
@@ -35,6 +35,7 @@ class DebugStream(Listener):
         self._scheduler = scheduler
         self._emitter = emitter
         self._checkpointer = checkpointer
+        self._detach = payload_detacher(scheduler.plan.schema.isolation)
         config = inherited.config
         shown = {key: value for key, value in config["metadata"].items() if key not in EXCLUDED_METADATA_KEYS}
         tags = [tag for tag in config["tags"] if not tag.startswith("seq:step")]
@@ -43,11 +44,11 @@ class DebugStream(Listener):
     def _emit(self, mode: str, kind: str, payload: Callable[[], dict[str, Any]]) -> None:
         modes = self._emitter.modes
         if mode in modes:
-            self._emitter.emit(mode, detach_payload(mode, payload()))
+            self._emitter.emit(mode, self._detach(mode, payload()))
         if "debug" in modes:
             step = self._scheduler.state.step - (mode == "checkpoints")
             event = {"step": step, "timestamp": timestamp(), "type": kind}
-            self._emitter.emit("debug", event | {"payload": detach_payload(mode, payload())})
+            self._emitter.emit("debug", event | {"payload": self._detach(mode, payload())})
 
     def on_tasks_due(self, tasks: Sequence[Task]) -> None:
         if (checkpointer := self._checkpointer) is not None:

@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 
 from grapharc._engines.chunks import detach_event
 from grapharc._engines.direct.listener import Listener
-from grapharc._engines.direct.run_tree import GRAPH_NAME
+from grapharc._graph.spec import GRAPH_NAME
 from grapharc._limits.bounded import to_the_end
 from grapharc._waits import Wait
 

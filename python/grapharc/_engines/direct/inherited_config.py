@@ -78,6 +78,7 @@ class InheritedConfig:
         "_given",
         "_handlers",
         "_inheritable",
+        "address",
         "checkpoint_id",
         "config",
         "configurable",
@@ -87,16 +88,27 @@ class InheritedConfig:
     )
 
     def __init__(
-        self, given: RunnableConfig | None, store: BaseStore | None, nesting: Nesting, thread_id: str
+        self,
+        given: RunnableConfig | None,
+        store: BaseStore | None,
+        nesting: Nesting,
+        thread_id: Any,
+        *,
+        is_resolved: bool = False,
     ) -> None:
+        """A config that `is_resolved` has all that it inherits. Only then may there be no thread."""
         self.thread_id = thread_id
+        self.address = {} if thread_id is None else {"thread_id": thread_id}
         self._enclosing = var_child_runnable_config.get()
         self._given = given or {}
         self.configurable = self._given.get("configurable", {})
         self.checkpoint_id = chosen_checkpoint(given)
         self.store = store
         self.nesting = nesting
-        self.config = inherited_config(given) if given or self._enclosing else _top_level()
+        if is_resolved:
+            self.config = self._given
+        else:
+            self.config = inherited_config(given) if given or self._enclosing else _top_level()
         # This captures an enclosing run's meter, before a node here puts its own in that place.
         self._find_handlers()
 
@@ -120,13 +132,13 @@ class InheritedConfig:
         if not (self._handlers and foreign_handlers(self._handlers)) and HANDLER_MODES.isdisjoint(modes):
             return None
         config = self.config
-        callbacks, metadata = config.get("callbacks"), {"thread_id": self.thread_id, **config["metadata"]}
+        callbacks, metadata = config.get("callbacks"), {**self.address, **config["metadata"]}
         manager = graph_callbacks(
             {
                 **config,
                 "callbacks": callbacks and callbacks.copy(),
                 "metadata": metadata,
-                "configurable": {**self.configurable, "thread_id": self.thread_id},
+                "configurable": self.configurable | self.address,
             }
         )
         # The meter of an enclosing run, and what a context variable has added.
@@ -140,13 +152,14 @@ class InheritedConfig:
 
     def metadata_for(self, task: Task, scheduler: Scheduler) -> dict[str, Any]:
         return {
-            "thread_id": self.thread_id,
+            **self.address,
             **self.config["metadata"],
             "langgraph_step": scheduler.state.step,
             "langgraph_node": task.node.name,
             "langgraph_triggers": task.triggers,
             "langgraph_path": task.path,
             "langgraph_checkpoint_ns": scheduler.namespace_of(task),
+            **((task.node.spec and task.node.spec.metadata) or {}),
         }
 
     def has_own_recursion_limit(self) -> bool:

@@ -12,7 +12,7 @@ from langgraph.errors import (
 )
 from langgraph.types import Interrupt
 
-from grapharc._engines.direct.scheduler import Scheduler
+from grapharc._engines.direct.scheduler import Scheduler, writes_of
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._langgraph.checkpoints import INTERRUPT
@@ -82,11 +82,14 @@ class StepLoop:
             # The input's own step has nothing to perform, unless it routes or someone listens.
             if tasks and (listeners or state.input is None or tasks[0].node.branches or len(tasks) > 1):
                 yield tasks
-            if (error := runner.cancel_scope.error) is not None:
+            if (error := runner.cancel_scope.error or runner.ending) is not None and not (
+                runner.pauses and isinstance(error, GraphDrained)
+            ):
                 raise error
             if runner.pauses:
                 break
-            self._has_result |= (was_written := scheduler.apply_writes(scheduler.tasks))
+            was_written = scheduler.apply_writes(scheduler.tasks)
+            self._has_result = self._has_result or (was_written and self._has_written_output())
             scheduler.advance()
             if listeners:
                 for listener in listeners:
@@ -100,6 +103,10 @@ class StepLoop:
                 break
         yield from self._pause()
 
+    def _has_written_output(self) -> bool:
+        keys = self._scheduler.plan.schema.output_keys
+        return keys is None or not writes_of(self._scheduler.tasks).keys().isdisjoint(keys)
+
     def _announce(self, tasks: list[Task]) -> None:
         for listener in self._listeners:
             listener.on_tasks_due(tasks)
@@ -111,7 +118,7 @@ class StepLoop:
             raise GraphInterrupt(tuple(interrupts))
         # The caller sees what the other tasks wrote. The checkpoint stays that before the step.
         was_written = bool(self.runner.pauses) and scheduler.apply_writes(scheduler.tasks)
-        self._has_result |= was_written
+        self._has_result |= was_written and self._has_written_output()
         for listener in self._listeners:
             listener.on_pause(bool(interrupts), was_written)
         yield None
@@ -132,7 +139,7 @@ class StepLoop:
 
     def result(self) -> dict[str, Any] | None:
         scheduler = self._scheduler
-        values = scheduler.select(scheduler.plan.schema.view.channels)
+        values = scheduler.select(scheduler.plan.schema.output_view.channels)
         if interrupts := self._interrupts():
             return values | {INTERRUPT: interrupts}
         return values if self._has_result else None

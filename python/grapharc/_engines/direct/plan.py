@@ -11,9 +11,8 @@ from grapharc._engines.runners import runner_for
 from grapharc._execution.node import NodeRunner
 from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
-from grapharc._graph.spec import GraphSpec
+from grapharc._graph.spec import GRAPH_NAME, GraphSpec
 from grapharc._langgraph.checkpoints import Write, edge_channel, join_channel, path_text, task_path
-from grapharc._langgraph.parameters import extras_for
 from grapharc._state.stored_form import Keeps
 from grapharc._state.strict import StrictSchema
 from grapharc._state.views import Reads, View
@@ -71,6 +70,8 @@ class PlanNode:
 
 class ExecutionPlan:
     keeps: Keeps = None
+    # As callbacks know it.
+    name = GRAPH_NAME
 
     def __init__(self, spec: GraphSpec) -> None:
         self.schema = spec.schema
@@ -106,7 +107,7 @@ class ExecutionPlan:
             for name in unread
             if name not in rules or (rules[name].is_itemwise and not rules[name].is_watched)
         )
-        return PlanBranch(branch, view, extras_for(branch.fn), place, reads, frozenset(unmerged))
+        return PlanBranch(branch, view, branch.extras(), place, reads, frozenset(unmerged))
 
     def _add_edge(self, sources: str | list[str], target: str) -> None:
         if isinstance(sources, str):

@@ -17,6 +17,7 @@ from grapharc._engines.direct.inherited_config import InheritedConfig, foreign_h
 from grapharc._engines.direct.listener import Pending, TaskListener
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
+from grapharc._execution.returned import Returned, returned_value
 from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._langgraph.streams import output_taps
@@ -24,7 +25,6 @@ from grapharc._state.isolation import detach, detach_fields
 from grapharc._state.revalidation import whole_of
 from grapharc._waits import Wait, Waits
 
-GRAPH_NAME = "LangGraph"
 _EVENTS = ("on_chain_start", "on_chain_end", "on_chain_error")
 
 
@@ -93,7 +93,7 @@ class RunTree(TaskListener):
         return Wait(send, awaitable)
 
     def before_run(self) -> Wait:
-        self._has_started, name = True, self._inherited.config.get("run_name", GRAPH_NAME)
+        self._has_started, name = True, self._inherited.config.get("run_name", self._scheduler.plan.name)
         return self._graph_event(
             "on_chain_start", None, self._given, metadata=self._manager.metadata, name=name
         )
@@ -124,7 +124,10 @@ class RunTree(TaskListener):
 
     def _start_input(self) -> Any:
         """A resume or a replay may have found it in its checkpoint."""
-        if isinstance(self._given, dict | list) or (stored := self._scheduler.state.input) is None:
+        if (
+            not (self._given is None or isinstance(self._given, Command))
+            or (stored := self._scheduler.state.input) is None
+        ):
             return self._given
         update, routes = detach(stored)
         return [Command(update=update, goto=cast(Any, routes))] if routes else update
@@ -137,7 +140,11 @@ class RunTree(TaskListener):
         step = (node.name != START) + 1 + len(set(node.edge_writes)) + place + 1
         name = self._lambda_name if branch.name == "condition" else branch.name
         return self._start(
-            task, [f"seq:step:{step}", *self._inherited_tags(task)], run.metadata, name, values
+            task,
+            [f"seq:step:{step}", *self._inherited_tags(task)],
+            run.metadata,
+            name,
+            branch.shown_input(task.update, values),
         )
 
     def _inherited_tags(self, task: Task) -> list[str]:
@@ -165,6 +172,8 @@ class RunTree(TaskListener):
     def on_task_exit(self, task: Task, error: BaseException | None) -> Pending:
         if (run := task.chain_run) is None:
             return None
+        if error is None and type(task.update) is Returned:
+            error = task.update.raised
         if error is not None:
             endings = [
                 self._end(task, "on_chain_error", error) for _ in range(1 if run.parent is None else 2)
@@ -176,6 +185,8 @@ class RunTree(TaskListener):
     def _output_of(self, task: Task) -> Any:
         if task.node.name == START:
             return self._start_input()
+        if task.node.spec is not None and task.node.spec.runner_class is not None:
+            return self._scheduler.plan.schema.isolation.detach(returned_value(task.update))
         # The `messages` mode hands its messages to the reader.
         update = task.update and detach_fields(task.update)
         return Command(update=update, goto=list(task.routes)) if task.routes else update

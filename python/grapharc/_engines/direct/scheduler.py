@@ -76,6 +76,8 @@ class Scheduler:
         else:
             values = self.preview(task)
         reader, values = self._reading(branch.view, values)
+        if branch.spec.sees_returned:
+            values = branch.spec.with_returned(task.update, values)
         return reader, values, branch.reads
 
     def checkpoint_id(self) -> str:

@@ -13,7 +13,6 @@ from grapharc._engines.direct.scheduler import Scheduler, writes_of
 from grapharc._engines.direct.task import Task
 from grapharc._langgraph.checkpoints import INTERRUPT
 from grapharc._langgraph.streams import Chunk
-from grapharc._state.isolation import detach, detach_fields
 
 
 class Emitter:
@@ -44,9 +43,10 @@ class Emitter:
 
 def output_of(scheduler: Scheduler, keys: str | Sequence[str] | None) -> Any:
     """A copy of the state, or of as much of it as `keys` names."""
+    isolation = scheduler.plan.schema.isolation
     if isinstance(keys, str):
-        return detach(scheduler.state.values.get(keys))
-    return detach_fields(scheduler.select(scheduler.plan.channels if keys is None else keys))
+        return isolation.detach(scheduler.state.values.get(keys))
+    return isolation.detach_fields(scheduler.select(scheduler.plan.channels if keys is None else keys))
 
 
 class StateStream(Listener):
@@ -54,6 +54,7 @@ class StateStream(Listener):
         self._scheduler = scheduler
         self._emitter = emitter
         self._emit = emitter.emit
+        _, self._detach, self._detach_fields = scheduler.plan.schema.isolation
 
     def on_task_end(self, task: Task) -> None:
         if "updates" not in self._emitter.modes or task.node.name == START:
@@ -62,16 +63,16 @@ class StateStream(Listener):
             cached = {"__metadata__": {"cached": True}} if task.is_restored else {}
             self._emit("updates", {task.node.name: self._update_of(task), **cached})
         else:
-            self._emit("updates", {task.node.name: detach(task.pushed[-1][1])})
+            self._emit("updates", {task.node.name: self._detach(task.pushed[-1][1])})
 
     def _update_of(self, task: Task) -> Any:
         pairs = self._emitter.shown(task.writes())
         if isinstance(self._emitter.output_keys, str):
-            values = [detach(value) for _, value in pairs]
+            values = [self._detach(value) for _, value in pairs]
             return values[0] if len(values) == 1 else values or None
-        update = detach_fields(dict(pairs))
+        update = self._detach_fields(dict(pairs))
         return (
-            [detach_fields({name: value}) for name, value in pairs]
+            [self._detach_fields({name: value}) for name, value in pairs]
             if len(update) < len(pairs)
             else update or None
         )

@@ -10,6 +10,7 @@ from langgraph.constants import START
 from grapharc._engines.direct.plan import ExecutionPlan
 from grapharc._langgraph.checkpoints import INTERRUPT
 from grapharc._langgraph.streams import HANDLER_MODES, Chunk
+from grapharc._state.views import View
 
 MODES = frozenset({"checkpoints", "custom", "debug", "tasks", "updates", "values", *HANDLER_MODES})
 KEYWORDS = frozenset({"control", "output_keys", "stream_mode", "subgraphs", "version"})
@@ -40,7 +41,7 @@ class AskedStream(StreamOptions):
         for key in [keys] if isinstance(keys, str) else keys or ():
             if key not in plan.channels:
                 raise ValueError(f"Key {key} not in channels")
-        self._build = plan.schema.view.build
+        self._schema = plan.schema
         # Only a list of modes labels its chunks. A tuple does not.
         is_labelled = isinstance(keywords.get("stream_mode"), list)
         if keywords.get("version") == "v2":
@@ -55,20 +56,21 @@ class AskedStream(StreamOptions):
         part = {"type": mode, "ns": namespace, "data": data}
         if mode == "values":
             part["interrupts"] = data.pop(INTERRUPT, ()) if isinstance(data, dict) else ()
-            part["data"] = self._as_model(data, namespace)
+            part["data"] = _as_model(self._schema.output_view, data, namespace)
         elif mode == "checkpoints" or (mode == "debug" and data["type"] == "checkpoint"):
             checkpoint = data if mode == "checkpoints" else data["payload"]
             if START not in checkpoint["next"]:
-                checkpoint["values"] = self._as_model(checkpoint["values"], namespace)
+                checkpoint["values"] = _as_model(self._schema.view, checkpoint["values"], namespace)
         return part
 
-    def _as_model(self, values: Any, namespace: tuple[str, ...]) -> Any:
-        if not isinstance(values, dict):
-            return values
-        # LangGraph gives a subgraph's state the class of the outermost graph's, which may not fit it.
-        with suppress(*[ValueError] * bool(namespace)):
-            return self._build(values)
+
+def _as_model(view: View, values: Any, namespace: tuple[str, ...]) -> Any:
+    if not isinstance(values, dict):
         return values
+    # LangGraph gives a subgraph's state the class of the outermost graph's, which may not fit it.
+    with suppress(*[ValueError] * bool(namespace)):
+        return view.build(values)
+    return values
 
 
 NO_STREAM = StreamOptions()

@@ -114,7 +114,7 @@ class TaskConfigs:
         scheduler, ctx, nesting = self._scheduler, self._ctx, self._inherited.nesting
         identity, checkpoint_id = scheduler.id_of(task), scheduler.checkpoint_id()
         info = ExecutionInfo(
-            checkpoint_id, namespace, identity, ctx.thread_id, node_first_attempt_time=time()
+            checkpoint_id, namespace, identity, self._inherited.thread_id, node_first_attempt_time=time()
         )
         # A subgraph's heartbeats are those of the node that it runs in.
         heartbeat = (nesting.runtime or DEFAULT_RUNTIME).heartbeat
@@ -124,14 +124,16 @@ class TaskConfigs:
         while owner.caller is not None:
             owner = owner.caller
             checkpoints[scheduler.namespace_of(owner)] = checkpoint_id
-        read, node = copying_read(partial(self._read, owner), scheduler.plan.channels), task.node.spec
+        plan, node = scheduler.plan, task.node.spec
+        read = copying_read(partial(self._read, owner), plan.channels, plan.schema.isolation)
         return {
             **self._inherited.configurable,
-            "thread_id": ctx.thread_id,
+            **self._inherited.address,
             "checkpoint_ns": namespace,
             "checkpoint_id": None,
             "checkpoint_map": checkpoints,
             CONTEXT_KEY: ctx,
+            keys.DIRECT_TASK: (identity, namespace),
             **task_keys(
                 task_id=identity,
                 step=scheduler.state.step,

@@ -7,7 +7,13 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from langgraph.errors import GraphInterrupt, NodeCancelledError
+from langgraph.errors import (
+    GraphDrained,
+    GraphInterrupt,
+    NodeCancelledError,
+    ParentCommand,
+    is_invalid_resume,
+)
 from langgraph.types import Interrupt
 
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
@@ -45,8 +51,11 @@ class TaskRunner:
         self.may_drain = configs.may_drain
         # The questions of each task that paused.
         self.pauses: list[tuple[Interrupt, ...]] = []
+        # What ends the run once the other tasks have ended, as in LangGraph. A pause overrides a drain.
+        self.ending: BaseException | None = None
         self._scheduler = scheduler
         self._stored = scheduler.stored
+        self._merges_once = scheduler.plan.schema.merges_once
         self._configure = configs.activate
         self.adopt_context()
 
@@ -137,7 +146,7 @@ class TaskRunner:
     def follow(self, task: Task, routes: list[Route]) -> None:
         task.routes = [*task.routes, *routes] if task.routes else routes
         task.busy = None
-        if len(self._scheduler.tasks) > 1:
+        if len(self._scheduler.tasks) > 1 or not self._merges_once:
             # Only a lone task's preview is the next state.
             task.preview = None
 
@@ -152,7 +161,10 @@ class TaskRunner:
             report_raised(self.listeners, task, error)
         except BaseException as failure:
             self.cancel_scope.fail(failure)
-        if not isinstance(error, GraphInterrupt):
+        if isinstance(error, ParentCommand | GraphDrained) or is_invalid_resume(error):
+            if self.ending is None or isinstance(self.ending, GraphDrained):
+                self.ending = error
+        elif not isinstance(error, GraphInterrupt):
             self.cancel_scope.fail(self._as_failure(task, error))
 
     def _as_failure(self, task: Task, error: BaseException) -> BaseException:

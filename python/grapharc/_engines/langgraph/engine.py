@@ -112,7 +112,7 @@ class LangGraphEngine:
                 raise
 
     def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
-        detach_chunk = chunk_detacher(self._options.streaming)
+        detach_chunk = self._chunk_detacher()
         with self._running(run, given) as (state, watch, arguments):
             chunks = self._inner.stream(*arguments, **self._keywords)
             try:
@@ -129,8 +129,12 @@ class LangGraphEngine:
                 run.cancel_scope.halt()
                 chunks.close()
 
+    def _chunk_detacher(self) -> Callable[[Any], Any]:
+        isolation = self._schema.isolation
+        return chunk_detacher(self._options.streaming) if isolation.copies else isolation.detach
+
     def astream(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
-        return self._relay(run, given, self._inner.astream, chunk_detacher(self._options.streaming))
+        return self._relay(run, given, self._inner.astream, self._chunk_detacher())
 
     def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
         return self._relay(run, given, self._inner.astream_events, detach_event)
@@ -177,7 +181,7 @@ class LangGraphEngine:
                 if self._failure is not None:
                     with watch.calling("get_tuple"):
                         raise self._failure
-                yield state, watch, (dict(given) if isinstance(given, dict) else given, config)
+                yield state, watch, (dict(given) if state.trusted is not None else given, config)
         finally:
             if state.progress is not None:
                 state.progress.close()

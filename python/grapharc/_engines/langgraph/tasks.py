@@ -1,6 +1,7 @@
 """The functions that LangGraph calls. Each finds its run and hands over to the contract."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ from grapharc._errors import MissingRunContextError
 from grapharc._execution.branch import acall_branch, call_branch
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
-from grapharc._execution.node import Outcome
+from grapharc._execution.node import NodeRunner, Outcome
 from grapharc._execution.reading import with_copying_reads
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace
@@ -24,7 +25,7 @@ from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Route
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.config import CONTEXT_KEY, lent_saver, read_state, with_saver
-from grapharc._langgraph.parameters import extras_for, pick_extras
+from grapharc._langgraph.parameters import pick_extras
 from grapharc._langgraph.tasks import is_worker, two_way_node
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.cancellation import TaskSkipped
@@ -43,9 +44,24 @@ class Tasks:
         self._spec = spec
         self._recorder = recorder
 
+    def _runner_for(self, node: GraphNode) -> NodeRunner:
+        return runner_for(node, self._spec.schema, holds_writes=True)
+
+    def _gate_of(self, state: RunState) -> AbstractContextManager[None]:
+        return state.gate
+
+    def _as_result(self, outcome: Outcome) -> Any:
+        update, routes = outcome
+        return Command(update=update, goto=cast(Any, routes)) if routes else update
+
     def for_node(self, node: GraphNode) -> Any:
-        schema = self._spec.schema
-        runner = runner_for(node, schema, holds_writes=True)
+        call, acall = self.both_forms(node)
+        if node.can_await and not node.is_async:
+            return two_way_node(call, acall, node.name)
+        return acall if node.is_async else call
+
+    def both_forms(self, node: GraphNode) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        schema, runner = self._spec.schema, self._runner_for(node)
         has_router = any(branch.source == node.name for branch in self._spec.branches.values())
 
         def enter(config: RunnableConfig, *, is_async: bool) -> tuple[RunState, Stored]:
@@ -58,7 +74,9 @@ class Tasks:
             stored = partial(read_state, config, schema.view.channels)
             # What a body does with the saver is its own affair: a failure there may be retried.
             lent = with_saver(config, as_lent(lent_saver(config)))
-            var_child_runnable_config.set(with_copying_reads(lent, self._spec.channels, node.view))
+            if schema.isolation.copies:
+                lent = with_copying_reads(lent, self._spec.channels, node.view)
+            var_child_runnable_config.set(lent)
             state.run.prepare_node_context()
             current_run.set(None)
             noted_threads.set(enclosing_threads())
@@ -74,29 +92,27 @@ class Tasks:
             _announce(state, routes)
             if state.progress is not None and is_worker(config):
                 state.progress.tick()
-            return Command(update=update, goto=cast(Any, routes)) if routes else update
+            return self._as_result(outcome)
 
         def call(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 state, stored = enter(config, is_async=False)
-                with state.gate, state.gate.nodes_at_work:
+                with self._gate_of(state), state.gate.nodes_at_work:
                     return as_result(state, config, runner.call(state.run, _as_input(given, config), stored))
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
             with _MeteringRestored():
                 state, stored = enter(config, is_async=True)
-                with state.gate, state.gate.nodes_at_work:
+                with self._gate_of(state), state.gate.nodes_at_work:
                     outcome = await state.gate.tracking(
                         runner.acall(state.run, _as_input(given, config), stored)
                     )
                     return as_result(state, config, outcome)
 
-        if node.can_await and not node.is_async:
-            return two_way_node(call, acall, node.name)
-        return acall if node.is_async else call
+        return call, acall
 
     def for_branch(self, branch: Branch, view: View) -> Callable[..., Any]:
-        extras, reads = extras_for(branch.fn), view.reads_of(branch.fn)
+        extras, reads = branch.extras(), view.reads_of(branch.fn)
 
         def as_choices(state: RunState, routes: list[Route]) -> Any:
             _announce(state, routes)

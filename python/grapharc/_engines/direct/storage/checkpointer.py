@@ -143,7 +143,7 @@ class Checkpointer(Listener):
             # A saver keeps the earlier writes by position, so the routes go after them.
             later = route_writes(self._plan, task.routes)
             writes = [(NO_WRITES, None)] * (len(saved.outputs) + len(saved.answers) + 1) + later
-        elif not writes or (saved is not None and saved.error is not None):
+        elif not writes or (saved is not None and saved.error is not None and task.node.branches):
             writes.append((NO_WRITES, None))
         self._put(task, writes)
 
@@ -152,13 +152,15 @@ class Checkpointer(Listener):
         if task.caller is not None:
             return [(RETURN, detach(task.pushed[-1][1]))]
         if task.update and plan.schema.has_unnamed_messages(task.update):
-            task.update, task.preview = dict(with_message_ids(plan.channels, task.update.items())), None
+            task.update |= with_message_ids(plan.channels, task.update.items())
+            task.preview = None
         writes = task.writes()
         if plan.stored_form is not None:
             writes = [(name, plan.encode(name, value)) for name, value in writes]
         if task.routes:
             # They are encoded later, when whoever made them may have edited them.
-            task.routes = detach_payloads(task.routes)
+            if plan.schema.isolation.copies:
+                task.routes = detach_payloads(task.routes)
             writes += route_writes(plan, task.routes)
         return writes
 
@@ -180,7 +182,8 @@ class Checkpointer(Listener):
         writes = [ending]
         if (questions := task.counters) is not None:
             self._store_annex(task, "questions", questions.annex())
-            if questions.stored_answers or self._scheduler.id_of(task) in self.saved:
+            earlier = self.saved.get(self._scheduler.id_of(task), _NOTHING_SAVED)
+            if questions.stored_answers or earlier.answers or earlier.interrupts:
                 writes.append((RESUME, list(questions.stored_answers)))
         self._put(task, writes)
 

@@ -1,11 +1,11 @@
 """The scheduler's state as a checkpoint, and back."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointTuple
 from langgraph.constants import START
-from langgraph.types import Command, Send
+from langgraph.types import Send
 
 from grapharc._core import timestamp
 from grapharc._engines.direct.plan import ExecutionPlan, Join
@@ -66,7 +66,7 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
     state.joined = [join for join, arrived in state.arrivals.items() if arrived == join.sources]
     state.sends = plan.decode(TASKS, [send for send in stored.get(TASKS, ()) if send.node in plan.nodes])
     if START in stored:
-        update, routes = input_outcome(stored[START])
+        update, routes = input_outcome(plan, stored[START])
         known = {
             name: plan.decode(name, value) for name, value in (update or {}).items() if name in plan.channels
         }
@@ -74,8 +74,10 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
     return state
 
 
-def input_outcome(given: dict[str, Any] | list[Command[Any]]) -> Outcome:
-    return (given, ()) if isinstance(given, dict) else (given[0].update, cast(Any, given[0].goto))
+def input_outcome(plan: ExecutionPlan, given: Any) -> Outcome:
+    if isinstance(given, list):
+        return given[0].update, given[0].goto
+    return plan.schema.input_writes(given), ()
 
 
 class CheckpointBuilder:

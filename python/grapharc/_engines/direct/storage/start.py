@@ -163,7 +163,7 @@ class Start:
         if isinstance(given, dict):
             has_unnamed = scheduler.plan.schema.has_unnamed_messages(given)
             given = dict(with_message_ids(scheduler.plan.channels, given.items()) if has_unnamed else given)
-        state.input = input_outcome(given)
+        state.input = input_outcome(scheduler.plan, given)
         self._builder.note_input(state, given, dropped)
         self._next_checkpoint()
         self._checkpointer.save("input")

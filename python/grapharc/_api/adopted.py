@@ -1,0 +1,86 @@
+"""A compiled LangGraph graph whose runs are ours."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from functools import cached_property
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.state import CompiledStateGraph
+
+from grapharc._api.adopted_launch import AdoptedLauncher, Settings
+from grapharc._execution.context import RunContext
+from grapharc._langgraph.config import is_of_a_task
+from grapharc._stategraph.engines import AdoptedSpec, Forms
+from grapharc._waits import adrive, drive
+
+_Graph = CompiledStateGraph[Any, Any, Any, Any]
+# With any other, LangGraph's `invoke` makes the result from our stream.
+_INVOKE_KEYWORDS = frozenset(
+    {"context", "durability", "interrupt_before", "interrupt_after", "control"}
+    | {"budget", "on_start", "on_busy", "busy_timeout"}
+)
+
+
+class CompiledLangGraph(_Graph):
+    """What `grapharc.compile` returns. It is used like any compiled `StateGraph`.
+
+    A run also takes `budget`, `on_start`, `on_busy` and `busy_timeout`, as that of a `CompiledGraphARC` does.
+    """
+
+    _settings: Settings
+    _forms: Forms
+
+    @classmethod
+    def _of(cls, attributes: dict[str, Any], settings: Settings, forms: Forms) -> Self:
+        graph = cls.__new__(cls)
+        vars(graph).update(attributes, _settings=settings, _forms=forms)
+        vars(graph).pop("_launcher", None)
+        return graph
+
+    @cached_property
+    def _launcher(self) -> AdoptedLauncher:
+        return AdoptedLauncher(self._settings, AdoptedSpec(self, self._forms))
+
+    @property
+    def last_run(self) -> RunContext | None:
+        """The context of the run that started last."""
+        return self._launcher.last_run
+
+    def copy(self, update: dict[str, Any] | None = None) -> Self:
+        return self._of(vars(self) | (update or {}), self._settings, self._forms)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
+        if not keywords.keys() <= _INVOKE_KEYWORDS:
+            return super().invoke(input, config, **keywords)
+        engine, run, given = drive(self._launcher.opening("invoke", input, config, keywords))
+        with run:
+            return engine.invoke(run, given)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
+        if not keywords.keys() <= _INVOKE_KEYWORDS:
+            return await super().ainvoke(input, config, **keywords)
+        engine, run, given = await adrive(self._launcher.opening("ainvoke", input, config, keywords))
+        with run:
+            return await engine.ainvoke(run, given)
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Iterator[Any]:
+        opening = self._launcher.opening("stream", input, config, self._with_mode(keywords, config))
+        engine, run, given = drive(opening)
+        with run:
+            yield from engine.stream(run, given)
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **keywords: Any
+    ) -> AsyncIterator[Any]:
+        opening = self._launcher.opening("astream", input, config, self._with_mode(keywords, config))
+        engine, run, given = await adrive(opening)
+        with run:
+            async with aclosing(engine.astream(run, given)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    def _with_mode(self, keywords: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
+        if keywords.get("stream_mode") is None:
+            keywords["stream_mode"] = "values" if is_of_a_task(config) else self.stream_mode
+        return keywords
