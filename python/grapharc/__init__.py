@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from grapharc._errors import (
     AsyncNodeError,
     BudgetExceeded,
+    CheckpointCollisionError,
     GraphARCError,
     GraphCycleError,
     GraphRoutingError,
@@ -29,6 +30,7 @@ __all__ = [
     "Budget",
     "BudgetExceeded",
     "BudgetMeter",
+    "CheckpointCollisionError",
     "Command",
     "CompiledGraphARC",
     "GraphARC",

@@ -4,6 +4,7 @@ GraphARCError
 ├── AsyncNodeError
 ├── BudgetExceeded
 │   └── NodeDeadlineExceeded
+├── CheckpointCollisionError
 ├── GraphCycleError
 ├── GraphRoutingError
 ├── MissingRunContextError
@@ -85,6 +86,11 @@ class NodeDeadlineExceeded(BudgetExceeded):
 
     def __init__(self, reason: str = UNATTRIBUTED) -> None:
         super().__init__(reason)
+
+
+@public_module("grapharc")
+class CheckpointCollisionError(GraphARCError):
+    """A LangGraph graph that a node called would have used that run's checkpoints. It has run nothing."""
 
 
 @public_module("grapharc")

@@ -1,7 +1,7 @@
 """The entry points of a graph that is ready to run."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
 from contextlib import aclosing
 from copy import copy
 from typing import Any, Literal, Self, Unpack
@@ -12,6 +12,7 @@ from langgraph.types import StateSnapshot
 
 from grapharc._api.keywords import RunKeywords
 from grapharc._api.launch import Builder, Launcher
+from grapharc._api.runnable import RunnableGraph
 from grapharc._api.thread_store import ThreadStore
 from grapharc._engines.base import OnStart, RunOptions
 from grapharc._engines.choice import EngineName
@@ -66,9 +67,27 @@ class CompiledGraphARC:
         self.is_async = self._launcher.is_async
 
     def _without_checkpointer(self) -> Self:
+        return self._twin(self._graph.without_checkpointer())
+
+    def _with_attributes(self, changes: Mapping[str, Any]) -> Self:
+        return self._twin(self._graph.with_attributes(changes))
+
+    def _twin(self, graph: CompiledSpec) -> Self:
         twin = copy(self)
-        twin._hold(self._graph.without_checkpointer(), self._launcher.engines.compiled_with)
+        twin._hold(graph, self._launcher.engines.compiled_with)
         return twin
+
+    def _takes(self, key: Any) -> bool:
+        """Whether an input may have this key."""
+        schema = self._graph.spec.schema
+        return schema.name_of(key) in schema.names
+
+    def as_runnable(self) -> Inner:
+        """This graph with the interface of a compiled LangGraph graph, for a host or a parent that takes one.
+
+        Unlike those of `inner`, its runs and edits have this graph's checks, budget, trace and lock.
+        """
+        return RunnableGraph(self, self.arc.name)
 
     @property
     def inner(self) -> Inner:

@@ -93,7 +93,8 @@ class Launcher(OurGraph):
         options = with_context(options, self.arc.context_schema)
         meter = BudgetMeter(_usable(options.budget or self.arc.budget or _UNLIMITED))
         call = _Call(options, options.run_id or urandom(6).hex(), _named_thread(options), meter)
-        return self._locking(call, given) if self._graph.checkpointer else self._starting(call, None, given)
+        is_stored = self._graph.checkpointer and not options.is_subgraph
+        return self._locking(call, given) if is_stored else self._starting(call, None, given)
 
     def _locking(self, call: _Call, given: Any) -> Waits[Opened]:
         options, thread_id = call.options, call.thread_id

@@ -1,12 +1,13 @@
 """Reading and editing the threads that a checkpointer has stored. Nothing here runs a node."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.types import StateSnapshot
+from langgraph.types import StateSnapshot, StateUpdate
 
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
 from grapharc._engines.exact_saver import kept_by
@@ -14,7 +15,7 @@ from grapharc._engines.langgraph import editing
 from grapharc._engines.outdated import gone_fields, gone_joins
 from grapharc._errors import quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
-from grapharc._langgraph.config import lent_saver, with_saver, without_saver
+from grapharc._langgraph.config import callers_part, lent_saver, namespace_of, with_saver, without_saver
 from grapharc._savers.annex import UnroutedWritesShown
 from grapharc._savers.proxy import EncodingSaver, ThreadedSaver, stamping
 from grapharc._savers.reading import read_checkpoint
@@ -25,6 +26,12 @@ from grapharc._waits import Waits, either
 
 _T = TypeVar("_T")
 
+# The updates of each step.
+Edits = Sequence[Sequence[StateUpdate]]
+
+# As this node, an update copies a checkpoint, and its values are the updates to apply to the copy.
+_FORK = "__copy__"
+
 
 class ThreadStore:
     def __init__(self, graph: CompiledSpec, access: ThreadAccess, upgrade: Upgrade) -> None:
@@ -32,16 +39,24 @@ class ThreadStore:
         self.access = access
         self.upgrade = upgrade
 
-    def _reach(self, thread_id: str, checkpoint_id: str | None = None) -> tuple[Inner, RunnableConfig]:
+    def reach(self, address: RunnableConfig) -> tuple[Inner, RunnableConfig]:
         """The LangGraph graph that reads the thread, and its config for that."""
-        inner, address = self._graph.inner_for(thread_id), _address(thread_id, checkpoint_id)
-        if not isinstance(inner.checkpointer, BaseCheckpointSaver):
+        inner = self._graph.inner_for(address["configurable"].get("thread_id"))
+        if not isinstance(inner.checkpointer, BaseCheckpointSaver) or lent_saver(address) is not None:
             return inner, address
         saver: Any = ThreadedSaver(inner.checkpointer)
+        if namespace_of(address):
+            # LangGraph looks for the subgraph only if the config lends no saver.
+            inner = copy(inner)
+            inner.checkpointer = saver
+            return inner, address
         return inner, with_saver(address, saver)
 
     def state(self, thread_id: str, checkpoint_id: str | None, *, subgraphs: bool) -> Waits[StateSnapshot]:
-        inner, config = self._reach(thread_id, checkpoint_id)
+        return self.state_at(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
+
+    def state_at(self, address: RunnableConfig, *, subgraphs: bool) -> Waits[StateSnapshot]:
+        inner, config = self.reach(address)
         if (saver := lent_saver(config)) is not None:
             config = with_saver(config, UnroutedWritesShown(saver))
         snapshot: StateSnapshot = yield either(inner.get_state, inner.aget_state, config, subgraphs=subgraphs)
@@ -55,34 +70,56 @@ class ThreadStore:
         return None if snapshot.created_at is None else snapshot.values
 
     def history(self, thread_id: str, before: str | None, **options: Any) -> Iterator[StateSnapshot]:
-        inner, config = self._reach(thread_id)
+        inner, config = self.reach(_address(thread_id))
         return inner.get_state_history(
             config, before=_address(thread_id, before) if before else None, **options
         )
 
     def ahistory(self, thread_id: str, before: str | None, **options: Any) -> AsyncIterator[StateSnapshot]:
-        inner, config = self._reach(thread_id)
+        inner, config = self.reach(_address(thread_id))
         return inner.aget_state_history(
             config, before=_address(thread_id, before) if before else None, **options
         )
 
     def update(self, request: Request, values: object, as_node: str | None) -> Waits[RunnableConfig]:
+        # To LangGraph, None is a step with no writes. Here it is more likely a mistake.
+        if values is None:
+            yield from self.checked_update(None, values, as_node)
+        return (yield from self.bulk_update(request, [[StateUpdate(values, as_node)]]))
+
+    def bulk_update(self, request: Request, edits: Edits) -> Waits[RunnableConfig]:
         thread_id = checked_thread_id(request.thread_id)
-        holder, _ = yield from self.access.take(self._graph, request, values)
+        if namespace_of(request.config) and lent_saver(request.config) is not None:
+            # The thread is that of a parent, which has passed the edit on.
+            return (yield from self._update_as_subgraph(request.config or {}, edits))
+        holder, _ = yield from self.access.take(self._graph, request, None)
         if holder is None:
-            return (yield from self._update(self._graph.saver_for(thread_id), request, values, as_node))
+            return (yield from self._update(self._graph.saver_for(thread_id), request, edits))
         try:
-            made = yield from self._update(holder.fenced_saver, request, values, as_node)
+            made = yield from self._update(holder.fenced_saver, request, edits)
         except BaseException as error:
             yield from holder.give_up(error)
             raise
         yield from holder.release(has_failed=False)
         return made
 
-    def _update(
-        self, saver: Any, request: Request, values: object, as_node: str | None
-    ) -> Waits[RunnableConfig]:
+    def _update_as_subgraph(self, address: RunnableConfig, edits: Edits) -> Waits[RunnableConfig]:
+        def read() -> Waits[dict[str, Any] | None]:
+            return (yield from self.state_at(address, subgraphs=False)).values or None
+
+        saver, thread_id = lent_saver(address), address["configurable"]["thread_id"]
+        check = InputCheck(self._graph.spec.schema, "update_state", thread_id, checkpointed=True)
+        checked = yield from check.against(read, partial(self._checked_edits, check, edits))
+        config = with_saver(address, self._encoding(saver, kept_by(saver)))
+        return (yield from _store(self._graph.inner, config, checked, kept_by(saver)))
+
+    def _update(self, saver: Any, request: Request, edits: Edits) -> Waits[RunnableConfig]:
         graph, thread_id, checkpoint_id, saved = self._graph, request.thread_id, request.checkpoint_id, None
+        if request.config and namespace_of(request.config):
+            # LangGraph passes it on to the subgraph.
+            inner = copy(graph.inner)
+            inner.checkpointer = saver and ThreadedSaver(saver)
+            return (yield from _store(inner, request.config, edits, kept_by(saver)))
         is_stored = isinstance(saver, BaseCheckpointSaver)
         for is_migrated in (False, True) if is_stored else ():
             if (saved := (yield from read_checkpoint(saver, thread_id, checkpoint_id, None))) is None:
@@ -91,45 +128,67 @@ class ThreadStore:
             if (upgraded := (yield from self.upgrade.apply(graph, found, resumes=False))) is None:
                 break
             checkpoint_id = checkpoint_id and upgraded
-        checked = yield from self.checked_update(thread_id, values, as_node, checkpoint_id)
-        inner, config = self._reach(thread_id, checkpoint_id)
+        check = self._check(thread_id, checkpoint_id)
+        read = partial(self.stored_values, thread_id, checkpoint_id)
+        checked = yield from check.against(read, partial(self._checked_edits, check, edits))
+        inner, config = self.reach(_address(thread_id, checkpoint_id, request.config))
         keeps = kept_by(saver)
         if is_stored:
             # The joins stay so that a resume can refuse them.
             carried = gone_fields(inner.channels, saved) | gone_joins(inner.channels, saved)
             saver = stamping(ThreadedSaver(saver), graph.spec.stamp, carried)
-            if isinstance(schema := graph.spec.schema, StrictSchema):
-                form = schema.stored_form
-                saver = EncodingSaver(saver, partial(form.encode_write, keeps=keeps), form.decode)
-            config = with_saver(config, saver)
+            config = with_saver(config, self._encoding(saver, keeps))
+        return (yield from _store(inner, config, checked, keeps))
 
-        def edit() -> RunnableConfig:
-            with editing(keeps):
-                return inner.update_state(config, checked, as_node)
-
-        async def aedit() -> RunnableConfig:
-            with editing(keeps):
-                return await inner.aupdate_state(config, checked, as_node)
-
-        made: RunnableConfig = yield either(edit, aedit)
-        return made
+    def _encoding(self, saver: Any, keeps: Any) -> Any:
+        if not isinstance(schema := self._graph.spec.schema, StrictSchema):
+            return saver
+        form = schema.stored_form
+        return EncodingSaver(saver, partial(form.encode_write, keeps=keeps), form.decode)
 
     def checked_update(
-        self, thread_id: str | None, values: object, as_node: str | None, checkpoint_id: str | None = None
+        self, thread_id: str | None, values: object, as_node: str | None
     ) -> Waits[dict[str, Any]]:
-        spec = self._graph.spec
-        node = None if as_node is None else spec.nodes.get(as_node)
-        check = InputCheck(
-            spec.schema,
+        check = self._check(thread_id, None)
+        return check.against(
+            partial(self.stored_values, thread_id), partial(self._checked_values, check, values, as_node)
+        )
+
+    def _check(self, thread_id: str | None, checkpoint_id: str | None) -> InputCheck:
+        return InputCheck(
+            self._graph.spec.schema,
             "update_state",
             thread_id,
             checkpointed=bool(self._graph.checkpointer),
             is_addressed=bool(checkpoint_id),
         )
-        return check.against(
-            partial(self.stored_values, thread_id, checkpoint_id),
-            partial(check.state_update, values, as_node, node.writes if node else None),
-        )
+
+    def _checked_values(self, check: InputCheck, values: object, as_node: str | None) -> dict[str, Any]:
+        node = None if as_node is None else self._graph.spec.nodes.get(as_node)
+        return check.state_update(values, as_node, node.writes if node else None)
+
+    def _checked_edits(self, check: InputCheck, edits: Edits) -> Edits:
+        def checked(values: Any, as_node: str | None = None, task_id: str | None = None) -> StateUpdate:
+            if as_node == _FORK and isinstance(values, list):
+                values = [checked(*edit)[:2] for edit in values]
+            elif values is not None:
+                values = self._checked_values(check, values, as_node)
+            return StateUpdate(values, as_node, task_id)
+
+        return [[checked(*edit) for edit in step] for step in edits]
+
+
+def _store(inner: Inner, config: RunnableConfig, edits: Edits, keeps: Any) -> Waits[RunnableConfig]:
+    def edit() -> RunnableConfig:
+        with editing(keeps):
+            return inner.bulk_update_state(config, edits)
+
+    async def aedit() -> RunnableConfig:
+        with editing(keeps):
+            return await inner.abulk_update_state(config, edits)
+
+    made: RunnableConfig = yield either(edit, aedit)
+    return made
 
 
 def checked_thread_id(thread_id: _T) -> _T:
@@ -139,8 +198,12 @@ def checked_thread_id(thread_id: _T) -> _T:
     return thread_id
 
 
-def _address(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
-    address = {"thread_id": checked_thread_id(thread_id)}
+def _address(
+    thread_id: str, checkpoint_id: str | None = None, config: RunnableConfig | None = None
+) -> RunnableConfig:
+    """The rest of a caller's `config` is kept for the checkpoint's metadata, and for routers."""
+    config = callers_part(config) if config else {"configurable": {}}
+    address = {**config["configurable"], "thread_id": checked_thread_id(thread_id)}
     if checkpoint_id:
         address |= {"checkpoint_ns": "", "checkpoint_id": checkpoint_id}
-    return {"configurable": address}
+    return {**config, "configurable": address}

@@ -10,6 +10,7 @@ from langgraph.types import All, Durability
 from grapharc._execution.context import RunContext
 from grapharc._execution.inputs import Input, ReadThread
 from grapharc._execution.run import Run
+from grapharc._langgraph.config import SubgraphConfig
 from grapharc._limits.budget import Budget
 from grapharc._locks.acquisition import OnBusy
 from grapharc._subgraphs.journal import Journal
@@ -44,6 +45,11 @@ class RunOptions(NamedTuple):
     @property
     def is_async(self) -> bool:
         return self.entry not in ("invoke", "stream")
+
+    @property
+    def is_subgraph(self) -> bool:
+        """Whether the run is stored, streamed and paused as a part of the task that calls it."""
+        return isinstance(self.config, SubgraphConfig)
 
     def langgraph_keywords(self) -> dict[str, Any]:
         return {"context": self.context} | {

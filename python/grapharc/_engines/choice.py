@@ -49,6 +49,9 @@ class EngineChoice:
     ) -> Waits[Engine]:
         """A thread that `is_new` has a random id, and so nothing to load."""
         graph, options = self._graph, self._with_compiled_pauses(options)
+        if options.is_subgraph:
+            reason = "it is nested as a LangGraph subgraph"
+            return LangGraphEngine(graph.inner, graph.spec, options.config, options, reason, nested=True)
         config = callers_part(options.config) if options.config else None
         if options.checkpoint_id:
             config = at_checkpoint(config, options.checkpoint_id)

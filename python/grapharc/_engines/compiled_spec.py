@@ -1,6 +1,6 @@
 """A graph with the options that it was compiled with, in the form that each engine runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +15,14 @@ from grapharc._langgraph.checkpoints import admitting_synonyms, allowlist_of, ma
 from grapharc.observe.trace import TraceRecorder
 
 Inner = CompiledStateGraph[Any, Any, Any, Any]
+
+# The keyword of `compile` for each attribute of `inner` that has one.
+_OPTIONS = {
+    "checkpointer": "checkpointer",
+    "store": "store",
+    "interrupt_before_nodes": "interrupt_before",
+    "interrupt_after_nodes": "interrupt_after",
+}
 
 
 class CompiledSpec:
@@ -79,7 +87,18 @@ class CompiledSpec:
         return self.inner if saver is None else self.inner.copy({"checkpointer": saver})
 
     def without_checkpointer(self) -> Self:
+        return self._with_options({"checkpointer": False})
+
+    def with_attributes(self, changes: Mapping[str, Any]) -> Self:
+        """A twin whose `inner` has these. Those that are no option of `compile` count as changed by hand."""
+        twin = self._with_options({_OPTIONS[name]: changes[name] for name in changes.keys() & _OPTIONS})
+        if self.is_changed_by_hand() or changes.keys() - _OPTIONS.keys():
+            twin.inner = copy(self.inner)
+            vars(twin.inner).update(changes)
+        return twin
+
+    def _with_options(self, changes: dict[str, Any]) -> Self:
         twin = copy(self)
-        twin._inner, twin.options = None, {**self.options, "checkpointer": False}
+        twin._inner, twin.options = None, self.options | changes
         vars(twin).pop("_saver", None)
         return twin

@@ -14,6 +14,14 @@ from grapharc._langgraph import keys
 CONTEXT_KEY = "grapharc_ctx"
 
 
+class SubgraphConfig(dict[str, Any]):
+    """That of a task, for a run that is to be nested in it as LangGraph nests its own."""
+
+
+def namespace_of(config: RunnableConfig | None) -> str:
+    return (config or {}).get("configurable", {}).get("checkpoint_ns") or ""
+
+
 def read_state(config: RunnableConfig, names: Iterable[str]) -> dict[str, Any]:
     """The stored fields as they were when the step began."""
     values: dict[str, Any] = config["configurable"][keys.READ](list(names), False)

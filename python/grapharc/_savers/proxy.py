@@ -141,6 +141,12 @@ def _with_changed(
     return {**checkpoint, "channel_values": values | changed}
 
 
+def unwrapped(saver: Any) -> Any:
+    while issubclass(type(saver), SaverProxy):
+        saver = saver.__wrapped__
+    return saver
+
+
 def as_lent(saver: Any) -> Any:
     """What a node hands on to its subgraphs: the user's own saver, unless that needs threads."""
     while issubclass(type(saver), SaverProxy) and not (type(saver) is ThreadedSaver and saver.was_needed):

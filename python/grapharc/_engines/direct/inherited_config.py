@@ -16,6 +16,7 @@ from langgraph.types import Durability
 from grapharc._engines.direct.askers import OpenRuns
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
+from grapharc._execution.collision import CollisionGuard
 from grapharc._langgraph import keys
 from grapharc._langgraph.config import chosen_checkpoint, inherited_config
 from grapharc._langgraph.streams import HANDLER_MODES, SharedStream, graph_callbacks, is_for_another_graph
@@ -159,4 +160,4 @@ class InheritedConfig:
 
 def foreign_handlers(handlers: Iterable[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
     """Ours have no use for the events of a graph, a task or a branch."""
-    return [handler for handler in handlers if type(handler) not in (MeterCallbackHandler, OpenRuns)]
+    return [one for one in handlers if type(one) not in (CollisionGuard, MeterCallbackHandler, OpenRuns)]

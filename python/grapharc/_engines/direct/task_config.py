@@ -17,11 +17,12 @@ from grapharc._engines.direct.run_tree import ChainRun, RunTree
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.task import Task
+from grapharc._execution.collision import guard_thread
 from grapharc._execution.node import checked_pushes
 from grapharc._execution.reading import copying_read, state_reader
 from grapharc._execution.run import Run
 from grapharc._langgraph import keys
-from grapharc._langgraph.config import CONTEXT_KEY
+from grapharc._langgraph.config import CONTEXT_KEY, lent_saver
 from grapharc._langgraph.lazy_config import LazyConfig
 from grapharc._langgraph.streams import SharedStream, trace_under
 from grapharc._langgraph.tasks import PlainCounters, task_keys
@@ -55,7 +56,7 @@ class TaskConfigs:
         stream: SharedStream | None,
     ) -> None:
         """`runtime` makes a task's from its control and its execution info. `stream` is for subgraphs."""
-        self._ctx = run.ctx
+        self._run, self._ctx = run, run.ctx
         self._scheduler = scheduler
         self._inherited = inherited
         self._checkpointer = checkpointer
@@ -100,6 +101,7 @@ class TaskConfigs:
             "metadata": metadata,
             "configurable": self._configurable(task, metadata["langgraph_checkpoint_ns"]),
         }
+        guard_thread(callbacks, self._run, lent_saver(config))
         # These name the run, and not each call within it.
         config.pop("run_id", None)
         config.pop("run_name", None)

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
@@ -164,11 +163,7 @@ class LangGraphEngine:
         state.trusted = trusted_part(given)
         state.progress = Progress(run.ctx.graph) if self._options.progress else None
         config = self._config(state, given)
-        saver = (
-            lent_saver(var_child_runnable_config.get())
-            if self._nested
-            else self._thread and self._thread.saver
-        )
+        saver = lent_saver(self._task_config()) if self._nested else self._thread and self._thread.saver
         if isinstance(saver, BaseCheckpointSaver):
             state.keeps = kept_by(saver)
             config = self._storing(config, saver, watch)
@@ -181,6 +176,10 @@ class LangGraphEngine:
         finally:
             if state.progress is not None:
                 state.progress.close()
+
+    def _task_config(self) -> RunnableConfig:
+        """That of the task which the run is a subgraph of."""
+        return self._given_config if self._options.is_subgraph else get_config()
 
     def _storing(self, config: RunnableConfig, saver: Any, watch: SaverWatch) -> RunnableConfig:
         if type(saver) is not InMemorySaver:
@@ -200,7 +199,7 @@ class LangGraphEngine:
 
     def _check_of_subgraph(self) -> Callable[[CheckpointTuple], None] | None:
         """Only LangGraph loads its checkpoint, so that is when it is checked."""
-        task = get_config()["configurable"]
+        task = self._task_config()["configurable"]
         if not task.get(keys.RESUMING) or task.get(keys.REPLAY_STATE) is not None:
             return None
         return partial(

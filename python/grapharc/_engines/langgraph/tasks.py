@@ -13,6 +13,7 @@ from grapharc._engines.langgraph.strict_channels import current_run
 from grapharc._engines.runners import runner_for
 from grapharc._errors import MissingRunContextError
 from grapharc._execution.branch import acall_branch, call_branch
+from grapharc._execution.collision import guard_thread
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.node import Outcome
@@ -59,6 +60,7 @@ class Tasks:
             # What a body does with the saver is its own affair: a failure there may be retried.
             lent = with_saver(config, as_lent(lent_saver(config)))
             var_child_runnable_config.set(with_copying_reads(lent, self._spec.channels, node.view))
+            _guard_thread(state)
             state.run.prepare_node_context()
             current_run.set(None)
             noted_threads.set(enclosing_threads())
@@ -104,6 +106,7 @@ class Tasks:
 
         def call(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
+            _guard_thread(state)
             with state.gate:
                 given = StateReader(view), values, reads
                 routes = call_branch(branch, state.run, given, pick_extras(extras, config))
@@ -111,6 +114,7 @@ class Tasks:
 
         async def acall(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
+            _guard_thread(state)
             with state.gate:
                 given = StateReader(view), values, reads
                 routes = await acall_branch(branch, state.run, given, pick_extras(extras, config))
@@ -145,6 +149,11 @@ class _MeteringRestored:
     def __exit__(self, *exception: object) -> None:
         current_handler.set(self._before[0])
         current_scope.set(self._before[1])
+
+
+def _guard_thread(state: RunState) -> None:
+    if config := var_child_runnable_config.get():
+        guard_thread(config.get("callbacks"), state.run, lent_saver(config))
 
 
 def _as_input(given: Any, config: RunnableConfig) -> Any:
