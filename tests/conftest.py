@@ -43,6 +43,13 @@ def driver(request):
             yield Driver(runner)
 
 
+@pytest.fixture(params=["sync", "async"])
+def either_driver(request):
+    """As `driver`, where the kind of loop makes no difference."""
+    with asyncio.Runner() as runner:
+        yield Driver(runner if request.param == "async" else None)
+
+
 @pytest.fixture(params=["auto", "langgraph"])
 def engine(request, monkeypatch):
     """Runs a test on the direct engine, wherever that applies, and again on LangGraph."""

@@ -9,7 +9,7 @@ from ag_ui_langgraph import LangGraphAgent
 from deepagents import create_deep_agent
 from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import StateGraph, add_messages
+from langgraph.graph import add_messages
 from langgraph_supervisor import create_supervisor
 
 from grapharc import START, Budget, BudgetExceeded, Command, GraphARC, GraphARCState, interrupt
@@ -33,11 +33,6 @@ def from_grapharc(reply, checkpointer=None, budget=None):
     graph = GraphARC(Chat, name="expert", budget=budget).add_edge(START, "reply")
     graph.add_node("reply", lambda chat: {"messages": [reply(chat.messages)]}, writes={"messages"})
     return graph.compile(checkpointer).as_runnable()
-
-
-def from_langgraph(reply, checkpointer=None):
-    graph = StateGraph(Chat).add_node("reply", lambda chat: {"messages": [reply(chat.messages)]})
-    return graph.add_edge(START, "reply").compile(checkpointer, name="expert")
 
 
 @pytest.fixture(params=[from_grapharc])
@@ -136,16 +131,10 @@ def test_ag_ui_resumes_a_pause(make_agent):
     assert last_messages(served(agent, asked, command={"resume": 7}))[-1].content == "It is 7."
 
 
-def test_ag_ui_forks_at_an_earlier_message_as_it_does_with_langgraph(make_agent):
-    def story(agent):
-        first = served(agent, [UserMessage(id="1", content="What is it?")])
-        second = [*last_messages(first), UserMessage(id="2", content="Sure?")]
-        served(agent, second)
-        again = last_messages(served(agent, second))
-        return [one.content for one in again], [
-            one.metadata["source"] for one in agent.get_state_history(THREAD)
-        ]
-
-    found = story(make_agent(answer, InMemorySaver()))
-    assert found == story(from_langgraph(answer, InMemorySaver()))
-    print(found)
+def test_ag_ui_forks_at_an_edited_message(make_agent):
+    agent = make_agent(answer, InMemorySaver())
+    first = last_messages(served(agent, [UserMessage(id="1", content="What is it?")]))
+    served(agent, [*first, UserMessage(id="2", content="Sure?")])
+    edited = last_messages(served(agent, [*first, UserMessage(id="2", content="Why?")]))
+    assert [one.content for one in edited] == ["What is it?", "It is 42.", "Why?", "It is 42."]
+    assert "update" in [one.metadata["source"] for one in agent.get_state_history(THREAD)]

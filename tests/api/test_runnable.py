@@ -73,6 +73,11 @@ def parent_of(child, saver=None, schema=PlainNotes):
     return StateGraph(schema).add_node("child", child).add_edge(START, "child").compile(saver)
 
 
+@pytest.fixture
+def driver(either_driver):
+    return either_driver
+
+
 def call(driver, graph, method, *args, **options):
     return driver.finish(getattr(graph, driver.prefix + method)(*args, **options))
 
@@ -268,11 +273,14 @@ def test_under_a_parent_of_ours_it_pauses_and_spends_for_that(engine, driver):
     assert driver.invoke(graph, Command(resume="yes"), thread_id="t")["notes"] == ["draft", "yes"]
 
 
+@pytest.mark.parametrize("saver", ["sqlite", "ours"], indirect=True)
 def test_its_own_subgraph_is_read_and_edited_by_its_config(engine, driver, saver):
     graph = GraphARC(Notes, name="outer").add_edge(START, "child")
     runnable = graph.add_subgraph("child", ours(ask), writes={"notes"}).compile(saver).as_runnable()
     runnable.invoke({}, THREAD)
     child = runnable.get_state(THREAD).tasks[0].state
+    with pytest.raises(WritePermissionError):
+        call(driver, runnable, "update_state", child, {"count": 1}, "first")
     call(driver, runnable, "update_state", child, {"notes": ["edit"]}, "first")
     assert call(driver, runnable, "get_state", child).values["notes"] == ["draft", "edit"]
     runnable.invoke(None, THREAD)

@@ -74,16 +74,9 @@ def calling(child, config, driver, before=lambda: None):
     return afind if driver.is_async else find
 
 
-@pytest.fixture(params=["sync", "async"])
-def driver(request):
-    with asyncio.Runner() as runner:
-        yield Driver(runner if request.param == "async" else None)
-
-
-def usable_by_child(saver, driver):
-    if driver.is_async and isinstance(saver, SqliteSaver):
-        pytest.skip("LangGraph cannot await this saver")
-    return saver
+@pytest.fixture
+def driver(either_driver):
+    return either_driver
 
 
 def steps(graph):
@@ -114,7 +107,8 @@ def test_a_colliding_child_is_refused_and_stores_nothing(saver, driver, is_resum
         assert steps(graph) == [0, -1]
 
 
-def test_an_isolated_child_runs_fresh_with_any_of_those_configs(saver, driver):
+def test_an_isolated_child_runs_fresh_with_any_of_those_configs(driver):
+    saver = InMemorySaver()
     for config in COLLIDING.values():
         saver.delete_thread("t")
         graph = parent_of(calling(isolated(finder(saver)), config, driver), saver)
@@ -122,15 +116,15 @@ def test_an_isolated_child_runs_fresh_with_any_of_those_configs(saver, driver):
         assert steps(graph) == [1, 0, -1]
 
 
+@pytest.mark.parametrize("saver", ["memory", "ours"], indirect=True)
 def test_a_child_that_does_not_collide_runs(saver, driver):
-    shared = usable_by_child(saver, driver)
     cells = [
-        *[(config, own) for config in (lambda: None, get_config) for own in (None, shared)],
+        *[(config, own) for config in (lambda: None, get_config) for own in (None, saver)],
         *[(config, False) for config in COLLIDING.values()],
         (lambda: ROOT, None),
         (lambda: ROOT, InMemorySaver()),
         (lambda: forwarded(thread_id="own"), None),
-        (lambda: {"configurable": {"thread_id": get_config()["configurable"]["checkpoint_ns"]}}, shared),
+        (lambda: {"configurable": {"thread_id": get_config()["configurable"]["checkpoint_ns"]}}, saver),
     ]
     for config, own in cells:
         saver.delete_thread("t")

@@ -16,7 +16,7 @@ from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.types import Command, interrupt
 
-from grapharc import Budget, GraphARC, GraphARCState
+from grapharc import Budget, CheckpointCollisionError, GraphARC, GraphARCState
 from grapharc._execution import enclosure
 from grapharc._locks import stores
 from grapharc.runtime import isolated
@@ -191,11 +191,10 @@ def test_an_isolated_agent_stores_nothing_whatever_it_is_handed(saver, config):
 
 
 @pytest.mark.parametrize("config", ["blanked", "root"])
-def test_without_the_wrapper_it_does_not(saver, config):
+def test_without_the_wrapper_it_is_refused(saver, config):
     agent = plain_finder(saver)
-    assert (
-        hosted(spine(finding(lambda given, ctx: agent.invoke(given, CONFIGS[config]())), saver)) != OWN_WORK
-    )
+    with pytest.raises(CheckpointCollisionError):
+        hosted(spine(finding(lambda given, ctx: agent.invoke(given, CONFIGS[config]())), saver))
 
 
 def test_an_isolated_agent_streams_and_passes_callbacks_and_tags_on(run_async):

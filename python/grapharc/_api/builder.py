@@ -190,6 +190,7 @@ class GraphARC(Generic[StateT]):
         )
         if subgraph.is_stored:
             self._spec.nodes[name].inner = subgraph.inner
+            self._spec.nodes[name].child_spec = subgraph.spec
         return self
 
     def _check_name(self, name: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -15,6 +15,7 @@ from grapharc._engines.langgraph import editing
 from grapharc._engines.outdated import gone_fields, gone_joins
 from grapharc._errors import quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
+from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.config import callers_part, lent_saver, namespace_of, with_saver, without_saver
 from grapharc._savers.annex import UnroutedWritesShown
 from grapharc._savers.proxy import EncodingSaver, ThreadedSaver, stamping
@@ -44,13 +45,9 @@ class ThreadStore:
         inner = self._graph.inner_for(address["configurable"].get("thread_id"))
         if not isinstance(inner.checkpointer, BaseCheckpointSaver) or lent_saver(address) is not None:
             return inner, address
-        saver: Any = ThreadedSaver(inner.checkpointer)
         if namespace_of(address):
-            # LangGraph looks for the subgraph only if the config lends no saver.
-            inner = copy(inner)
-            inner.checkpointer = saver
-            return inner, address
-        return inner, with_saver(address, saver)
+            return _storing_in(inner, inner.checkpointer), address
+        return inner, with_saver(address, ThreadedSaver(inner.checkpointer))
 
     def state(self, thread_id: str, checkpoint_id: str | None, *, subgraphs: bool) -> Waits[StateSnapshot]:
         return self.state_at(_address(thread_id, checkpoint_id), subgraphs=subgraphs)
@@ -81,7 +78,7 @@ class ThreadStore:
             config, before=_address(thread_id, before) if before else None, **options
         )
 
-    def update(self, request: Request, values: object, as_node: str | None) -> Waits[RunnableConfig]:
+    def update(self, request: Request, values: Any, as_node: str | None) -> Waits[RunnableConfig]:
         # To LangGraph, None is a step with no writes. Here it is more likely a mistake.
         if values is None:
             yield from self.checked_update(None, values, as_node)
@@ -104,22 +101,29 @@ class ThreadStore:
         return made
 
     def _update_as_subgraph(self, address: RunnableConfig, edits: Edits) -> Waits[RunnableConfig]:
-        def read() -> Waits[dict[str, Any] | None]:
-            return (yield from self.state_at(address, subgraphs=False)).values or None
-
-        saver, thread_id = lent_saver(address), address["configurable"]["thread_id"]
-        check = InputCheck(self._graph.spec.schema, "update_state", thread_id, checkpointed=True)
-        checked = yield from check.against(read, partial(self._checked_edits, check, edits))
+        saver = lent_saver(address)
+        checked = yield from self._checked_at(address, self._graph.spec, edits)
         config = with_saver(address, self._encoding(saver, kept_by(saver)))
         return (yield from _store(self._graph.inner, config, checked, kept_by(saver)))
 
+    def _update_subgraph(self, saver: Any, address: RunnableConfig, edits: Edits) -> Waits[RunnableConfig]:
+        if (spec := _spec_at(self._graph.spec, namespace_of(address))) is not None:
+            edits = yield from self._checked_at(address, spec, edits)
+        return (yield from _store(_storing_in(self._graph.inner, saver), address, edits, kept_by(saver)))
+
+    def _checked_at(self, address: RunnableConfig, spec: GraphSpec, edits: Edits) -> Waits[Edits]:
+        def read() -> Waits[dict[str, Any] | None]:
+            return (yield from self.state_at(address, subgraphs=False)).values or None
+
+        check = InputCheck(
+            spec.schema, "update_state", address["configurable"]["thread_id"], checkpointed=True
+        )
+        return check.against(read, partial(_checked_edits, spec, check, edits))
+
     def _update(self, saver: Any, request: Request, edits: Edits) -> Waits[RunnableConfig]:
-        graph, thread_id, checkpoint_id, saved = self._graph, request.thread_id, request.checkpoint_id, None
         if request.config and namespace_of(request.config):
-            # LangGraph passes it on to the subgraph.
-            inner = copy(graph.inner)
-            inner.checkpointer = saver and ThreadedSaver(saver)
-            return (yield from _store(inner, request.config, edits, kept_by(saver)))
+            return (yield from self._update_subgraph(saver, request.config, edits))
+        graph, thread_id, checkpoint_id, saved = self._graph, request.thread_id, request.checkpoint_id, None
         is_stored = isinstance(saver, BaseCheckpointSaver)
         for is_migrated in (False, True) if is_stored else ():
             if (saved := (yield from read_checkpoint(saver, thread_id, checkpoint_id, None))) is None:
@@ -130,7 +134,7 @@ class ThreadStore:
             checkpoint_id = checkpoint_id and upgraded
         check = self._check(thread_id, checkpoint_id)
         read = partial(self.stored_values, thread_id, checkpoint_id)
-        checked = yield from check.against(read, partial(self._checked_edits, check, edits))
+        checked = yield from check.against(read, partial(_checked_edits, graph.spec, check, edits))
         inner, config = self.reach(_address(thread_id, checkpoint_id, request.config))
         keeps = kept_by(saver)
         if is_stored:
@@ -151,7 +155,8 @@ class ThreadStore:
     ) -> Waits[dict[str, Any]]:
         check = self._check(thread_id, None)
         return check.against(
-            partial(self.stored_values, thread_id), partial(self._checked_values, check, values, as_node)
+            partial(self.stored_values, thread_id),
+            partial(_checked_values, self._graph.spec, check, values, as_node),
         )
 
     def _check(self, thread_id: str | None, checkpoint_id: str | None) -> InputCheck:
@@ -163,19 +168,40 @@ class ThreadStore:
             is_addressed=bool(checkpoint_id),
         )
 
-    def _checked_values(self, check: InputCheck, values: object, as_node: str | None) -> dict[str, Any]:
-        node = None if as_node is None else self._graph.spec.nodes.get(as_node)
-        return check.state_update(values, as_node, node.writes if node else None)
 
-    def _checked_edits(self, check: InputCheck, edits: Edits) -> Edits:
-        def checked(values: Any, as_node: str | None = None, task_id: str | None = None) -> StateUpdate:
-            if as_node == _FORK and isinstance(values, list):
-                values = [checked(*edit)[:2] for edit in values]
-            elif values is not None:
-                values = self._checked_values(check, values, as_node)
-            return StateUpdate(values, as_node, task_id)
+def _checked_values(
+    spec: GraphSpec, check: InputCheck, values: object, as_node: str | None
+) -> dict[str, Any]:
+    node = None if as_node is None else spec.nodes.get(as_node)
+    return check.state_update(values, as_node, node.writes if node else None)
 
-        return [[checked(*edit) for edit in step] for step in edits]
+
+def _checked_edits(spec: GraphSpec, check: InputCheck, edits: Edits) -> Edits:
+    def checked(values: Any, as_node: str | None = None, task_id: str | None = None) -> StateUpdate:
+        if as_node == _FORK and isinstance(values, list):
+            values = [checked(*edit)[:2] for edit in values]
+        elif values is not None:
+            values = _checked_values(spec, check, values, as_node)
+        return StateUpdate(values, as_node, task_id)
+
+    return [[checked(*edit) for edit in step] for step in edits]
+
+
+def _spec_at(spec: GraphSpec, namespace: str) -> GraphSpec | None:
+    """That of the subgraph which is stored in `namespace`, if `add_subgraph` was given one of ours."""
+    # A part that is a number counts the graphs that one task has called.
+    for name in (part.partition(":")[0] for part in namespace.split("|") if not part.isdigit()):
+        if (node := spec.nodes.get(name)) is None or node.child_spec is None:
+            return None
+        spec = node.child_spec
+    return spec
+
+
+def _storing_in(inner: Inner, saver: Any) -> Inner:
+    """LangGraph passes a call on to the subgraph that it names only if the config lends no saver."""
+    twin: Any = copy(inner)
+    twin.checkpointer = saver and ThreadedSaver(saver)
+    return cast(Inner, twin)
 
 
 def _store(inner: Inner, config: RunnableConfig, edits: Edits, keeps: Any) -> Waits[RunnableConfig]:

@@ -36,7 +36,7 @@ class CollisionGuard(BaseCallbackHandler):
             raise CheckpointCollisionError(
                 f"checkpoint collision: graph {name!r} was called within graph {run.ctx.graph!r} with that "
                 f"run's checkpointer, its thread {quote(child.thread_id)} and no checkpoint_ns, so it would "
-                "take its parent's checkpoints for its own. Pass it the node's config unchanged or no config, "
+                "take its parent's checkpoints for its own. Pass it the node's config unchanged or none, "
                 "give it a thread_id of its own, or wrap it in grapharc.isolated()"
             )
 

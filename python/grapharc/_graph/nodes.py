@@ -19,6 +19,8 @@ ErrorHandler = Callable[[Any, Exception], Any]
 class GraphNode:
     # Gives the LangGraph graph that this node runs, if it is a subgraph that is stored.
     inner: Callable[[], Any] | None = None
+    # That subgraph's `GraphSpec`, if it is one of ours.
+    child_spec: Any = None
 
     def __init__(
         self,

@@ -87,6 +87,7 @@ class Subgraph:
                 "give add_subgraph an input= and output="
             )
         self.is_stored = saver is not False
+        self.spec = child.spec if isinstance(child, OurGraph) else None
         self._who = f"subgraph {name!r}"
         self._name = name
         self._child = child
