@@ -196,7 +196,7 @@ def test_a_router_is_guarded_too(saver):
         graph.compile(saver).invoke({}, thread_id="t")
 
 
-@pytest.mark.parametrize("middle", ["plain", "ours", "a thread"])
+@pytest.mark.parametrize("middle", ["plain", "ours", "a subgraph", "a thread"])
 def test_a_child_further_down_is_guarded_too(middle):
     saver = InMemorySaver()
 
@@ -208,6 +208,11 @@ def test_a_child_further_down_is_guarded_too(middle):
             StateGraph(Stage).add_node(collide).add_edge(START, "collide").compile().invoke({"part": part})
         elif middle == "ours":
             parent_of(collide, None).invoke({})
+        elif middle == "a subgraph":
+            graph = GraphARC(Review, name="middle").add_edge(START, "child")
+            graph.add_subgraph("child", parent_of(collide, None), writes=set()).compile(
+                InMemorySaver()
+            ).invoke({})
         else:
             with ThreadPoolExecutor(1) as pool:
                 pool.submit(finder().invoke, {"part": part}, forwarded(checkpoint_ns="")).result()

@@ -5,9 +5,10 @@ the task's callbacks, and tells them of its start before it loads anything.
 """
 
 import sys
+from types import FrameType
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackHandler
 
 from grapharc._errors import CheckpointCollisionError, quote
 from grapharc._execution.run import Run
@@ -28,7 +29,11 @@ class CollisionGuard(BaseCallbackHandler):
         self._saver = saver
 
     def on_chain_start(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
-        child, run = starting_root_run(sys._getframe(1)), self._run
+        self.check(sys._getframe(1), name)
+
+    def check(self, caller: FrameType, name: str | None) -> None:
+        """`caller` is that of a handler's `on_chain_start`."""
+        child, run = starting_root_run(caller), self._run
         # Work that a node has left behind may go on with the thread once the run is over.
         if child is None or run.closed or child.thread_id != str(run.ctx.thread_id):
             return
@@ -39,12 +44,6 @@ class CollisionGuard(BaseCallbackHandler):
                 "take its parent's checkpoints for its own. Pass it the node's config unchanged or none, "
                 "give it a thread_id of its own, or wrap it in grapharc.isolated()"
             )
-
-
-def guard_thread(callbacks: Any, run: Run, saver: Any) -> None:
-    """Add the guard to a task's own callback manager, if its run is stored."""
-    if saver is not None and isinstance(callbacks, BaseCallbackManager):
-        callbacks.add_handler(CollisionGuard(run, saver))
 
 
 def _would_collide(saver: Any, parents: Any, thread_id: str) -> bool:

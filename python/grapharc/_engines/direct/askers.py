@@ -1,5 +1,6 @@
 """Tells apart the parts of one node that may each ask a question, such as parallel tool calls."""
 
+import sys
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any, TypedDict
@@ -8,6 +9,8 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables.config import var_child_runnable_config
+
+from grapharc._execution.collision import CollisionGuard
 
 
 class Asker(TypedDict, total=False):
@@ -25,25 +28,32 @@ class Asker(TypedDict, total=False):
 class OpenRuns(BaseCallbackHandler):
     """The tools and chains that are running in one task."""
 
+    # It is told of each start from here, since a further handler would cost every model call its time.
+    guard: CollisionGuard
+
+    raise_error = True
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     def __init__(self) -> None:
         self._runs: dict[UUID | None, tuple[UUID | None, Asker]] = {}
 
-    def on_chain_start(self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **__: Any) -> None:
+    def on_chain_start(
+        self, *_: Any, run_id: UUID, parent_run_id: UUID | None = None, **details: Any
+    ) -> None:
+        self.guard.check(sys._getframe(1), details.get("name"))
         self._runs[run_id] = parent_run_id, {}
 
     def on_tool_start(
         self,
-        serialized: dict[str, Any],
+        serialized: dict[str, Any] | None,
         input_str: str,
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
         **details: Any,
     ) -> None:
-        call = f"{serialized.get('name')}({input_str})"
+        call = f"{(serialized or {}).get('name')}({input_str})"
         self._runs[run_id] = parent_run_id, {"call_id": details.get("tool_call_id"), "call": call}
 
     def _close(self, *_: Any, run_id: UUID, **__: Any) -> None:

@@ -17,12 +17,12 @@ from grapharc._engines.direct.run_tree import ChainRun, RunTree
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.task import Task
-from grapharc._execution.collision import guard_thread
+from grapharc._execution.collision import CollisionGuard
 from grapharc._execution.node import checked_pushes
 from grapharc._execution.reading import copying_read, state_reader
 from grapharc._execution.run import Run
 from grapharc._langgraph import keys
-from grapharc._langgraph.config import CONTEXT_KEY, lent_saver
+from grapharc._langgraph.config import CONTEXT_KEY
 from grapharc._langgraph.lazy_config import LazyConfig
 from grapharc._langgraph.streams import SharedStream, trace_under
 from grapharc._langgraph.tasks import PlainCounters, task_keys
@@ -90,10 +90,15 @@ class TaskConfigs:
             callbacks = inherited.untraced_callbacks()
         for handler in [handler for handler in callbacks.handlers if type(handler) is OpenRuns]:
             callbacks.remove_handler(handler)
+            # A stored subgraph has its parent's thread, and so guards that itself.
+            if self._checkpointer is None or not inherited.nesting.is_nested:
+                callbacks.add_handler(handler.guard)
         if self._checkpointer is None:
             task.counters = task.counters or PlainCounters(inherited.nesting.scratchpad)
         else:
-            callbacks.add_handler(self._checkpointer.questions_of(task).open_runs)
+            open_runs = self._checkpointer.questions_of(task).open_runs
+            open_runs.guard = CollisionGuard(self._run, self._checkpointer.task_keys()[keys.CHECKPOINTER])
+            callbacks.add_handler(open_runs)
         config: RunnableConfig = {
             **inherited.config,
             "tags": [*inherited.config["tags"], *[TAG_HIDDEN] * (task.node.name == START)],
@@ -101,7 +106,6 @@ class TaskConfigs:
             "metadata": metadata,
             "configurable": self._configurable(task, metadata["langgraph_checkpoint_ns"]),
         }
-        guard_thread(callbacks, self._run, lent_saver(config))
         # These name the run, and not each call within it.
         config.pop("run_id", None)
         config.pop("run_name", None)

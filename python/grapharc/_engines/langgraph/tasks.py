@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
@@ -13,7 +14,7 @@ from grapharc._engines.langgraph.strict_channels import current_run
 from grapharc._engines.runners import runner_for
 from grapharc._errors import MissingRunContextError
 from grapharc._execution.branch import acall_branch, call_branch
-from grapharc._execution.collision import guard_thread
+from grapharc._execution.collision import CollisionGuard
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.node import Outcome
@@ -152,8 +153,10 @@ class _MeteringRestored:
 
 
 def _guard_thread(state: RunState) -> None:
-    if config := var_child_runnable_config.get():
-        guard_thread(config.get("callbacks"), state.run, lent_saver(config))
+    config = var_child_runnable_config.get() or {}
+    callbacks, saver = config.get("callbacks"), lent_saver(config)
+    if saver is not None and isinstance(callbacks, BaseCallbackManager):
+        callbacks.add_handler(CollisionGuard(state.run, saver))
 
 
 def _as_input(given: Any, config: RunnableConfig) -> Any:
