@@ -23,6 +23,8 @@ class GraphNode:
     runner_class: Callable[..., Any] | None = None
     # For its config and its callbacks.
     metadata: Mapping[str, Any] | None = None
+    # That subgraph's `GraphSpec`, if it is one of ours.
+    child_spec: Any = None
 
     def __init__(
         self,

@@ -17,6 +17,7 @@ from grapharc._engines.direct.run_tree import ChainRun, RunTree
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.task import Task
+from grapharc._execution.collision import CollisionGuard
 from grapharc._execution.node import checked_pushes
 from grapharc._execution.reading import copying_read, state_reader
 from grapharc._execution.run import Run
@@ -55,7 +56,7 @@ class TaskConfigs:
         stream: SharedStream | None,
     ) -> None:
         """`runtime` makes a task's from its control and its execution info. `stream` is for subgraphs."""
-        self._ctx = run.ctx
+        self._run, self._ctx = run, run.ctx
         self._scheduler = scheduler
         self._inherited = inherited
         self._checkpointer = checkpointer
@@ -89,10 +90,15 @@ class TaskConfigs:
             callbacks = inherited.untraced_callbacks()
         for handler in [handler for handler in callbacks.handlers if type(handler) is OpenRuns]:
             callbacks.remove_handler(handler)
+            # A stored subgraph has its parent's thread, and so guards that itself.
+            if self._checkpointer is None or not inherited.nesting.is_nested:
+                callbacks.add_handler(handler.guard)
         if self._checkpointer is None:
             task.counters = task.counters or PlainCounters(inherited.nesting.scratchpad)
         else:
-            callbacks.add_handler(self._checkpointer.questions_of(task).open_runs)
+            open_runs = self._checkpointer.questions_of(task).open_runs
+            open_runs.guard = CollisionGuard(self._run, self._checkpointer.task_keys()[keys.CHECKPOINTER])
+            callbacks.add_handler(open_runs)
         config: RunnableConfig = {
             **inherited.config,
             "tags": [*inherited.config["tags"], *[TAG_HIDDEN] * (task.node.name == START)],

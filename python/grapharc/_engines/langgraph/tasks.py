@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, cast
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
@@ -14,6 +15,7 @@ from grapharc._engines.langgraph.strict_channels import current_run
 from grapharc._engines.runners import runner_for
 from grapharc._errors import MissingRunContextError
 from grapharc._execution.branch import acall_branch, call_branch
+from grapharc._execution.collision import CollisionGuard
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.node import NodeRunner, Outcome
@@ -77,6 +79,7 @@ class Tasks:
             if schema.isolation.copies:
                 lent = with_copying_reads(lent, self._spec.channels, node.view)
             var_child_runnable_config.set(lent)
+            _guard_thread(state)
             state.run.prepare_node_context()
             current_run.set(None)
             noted_threads.set(enclosing_threads())
@@ -120,6 +123,7 @@ class Tasks:
 
         def call(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
+            _guard_thread(state)
             with state.gate:
                 given = StateReader(view), values, reads
                 routes = call_branch(branch, state.run, given, pick_extras(extras, config))
@@ -127,6 +131,7 @@ class Tasks:
 
         async def acall(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
+            _guard_thread(state)
             with state.gate:
                 given = StateReader(view), values, reads
                 routes = await acall_branch(branch, state.run, given, pick_extras(extras, config))
@@ -161,6 +166,13 @@ class _MeteringRestored:
     def __exit__(self, *exception: object) -> None:
         current_handler.set(self._before[0])
         current_scope.set(self._before[1])
+
+
+def _guard_thread(state: RunState) -> None:
+    config = var_child_runnable_config.get() or {}
+    callbacks, saver = config.get("callbacks"), lent_saver(config)
+    if saver is not None and isinstance(callbacks, BaseCallbackManager):
+        callbacks.add_handler(CollisionGuard(state.run, saver))
 
 
 def _as_input(given: Any, config: RunnableConfig) -> Any:
