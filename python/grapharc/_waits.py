@@ -142,3 +142,8 @@ async def adrive(waits: Waits[_T]) -> _T:
                 resume = partial(waits.throw, error)
     finally:
         waits.close()
+
+
+async def let_a_pending_close_in() -> None:
+    """Before 3.13, a cancelled `aclose()` throws again at the next await, which would break the clean-up."""
+    await asyncio.sleep(0)

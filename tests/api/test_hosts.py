@@ -9,9 +9,10 @@ from ag_ui_langgraph import LangGraphAgent
 from deepagents import create_deep_agent
 from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import add_messages
+from langgraph.graph import MessagesState, StateGraph, add_messages
 from langgraph_supervisor import create_supervisor
 
+import grapharc
 from grapharc import START, Budget, BudgetExceeded, Command, GraphARC, GraphARCState, interrupt
 from grapharc.testing import ScriptedChatModel
 
@@ -35,7 +36,13 @@ def from_grapharc(reply, checkpointer=None, budget=None):
     return graph.compile(checkpointer).as_runnable()
 
 
-@pytest.fixture(params=[from_grapharc])
+def from_langgraph(reply, checkpointer=None, budget=None):
+    builder = StateGraph(MessagesState).add_edge(START, "reply")
+    builder.add_node("reply", lambda chat: {"messages": [reply(chat["messages"])]})
+    return grapharc.compile(builder, checkpointer, budget=budget, name="expert")
+
+
+@pytest.fixture(params=[from_grapharc, from_langgraph])
 def make_agent(request):
     """Makes a graph named "expert", whose one node appends `reply(messages)` to its messages."""
     return request.param

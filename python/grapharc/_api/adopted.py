@@ -1,20 +1,22 @@
 """A compiled LangGraph graph whose runs are ours."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from functools import cached_property
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.graph.state import CompiledStateGraph
 
 from grapharc._api.adopted_launch import AdoptedLauncher, Settings
+from grapharc._api.langgraph_interface import LangGraphInterface
+from grapharc._api.thread_store import Edits, ThreadStore
 from grapharc._execution.context import RunContext
-from grapharc._langgraph.config import is_of_a_task
+from grapharc._langgraph.calls import Call, call_of
+from grapharc._langgraph.config import lent_saver
 from grapharc._stategraph.engines import AdoptedSpec, Forms
-from grapharc._waits import adrive, drive
+from grapharc._waits import Waits, adrive, drive, either, let_a_pending_close_in
 
-_Graph = CompiledStateGraph[Any, Any, Any, Any]
 # With any other, LangGraph's `invoke` makes the result from our stream.
 _INVOKE_KEYWORDS = frozenset(
     {"context", "durability", "interrupt_before", "interrupt_after", "control"}
@@ -22,7 +24,7 @@ _INVOKE_KEYWORDS = frozenset(
 )
 
 
-class CompiledLangGraph(_Graph):
+class CompiledLangGraph(LangGraphInterface):
     """What `grapharc.compile` returns. It is used like any compiled `StateGraph`.
 
     A run also takes `budget`, `on_start`, `on_busy` and `busy_timeout`, as that of a `CompiledGraphARC` does.
@@ -65,7 +67,7 @@ class CompiledLangGraph(_Graph):
             return await engine.ainvoke(run, given)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Iterator[Any]:
-        opening = self._launcher.opening("stream", input, config, self._with_mode(keywords, config))
+        opening = self._launcher.opening("stream", input, config, self._streaming(config, keywords))
         engine, run, given = drive(opening)
         with run:
             yield from engine.stream(run, given)
@@ -73,14 +75,27 @@ class CompiledLangGraph(_Graph):
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **keywords: Any
     ) -> AsyncIterator[Any]:
-        opening = self._launcher.opening("astream", input, config, self._with_mode(keywords, config))
+        opening = self._launcher.opening("astream", input, config, self._streaming(config, keywords))
         engine, run, given = await adrive(opening)
         with run:
             async with aclosing(engine.astream(run, given)) as chunks:
                 async for chunk in chunks:
-                    yield chunk
+                    try:
+                        yield chunk
+                    except asyncio.CancelledError:
+                        await let_a_pending_close_in()
+                        raise
 
-    def _with_mode(self, keywords: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
-        if keywords.get("stream_mode") is None:
-            keywords["stream_mode"] = "values" if is_of_a_task(config) else self.stream_mode
-        return keywords
+    def _threads_for(self, config: RunnableConfig) -> tuple[ThreadStore, Call]:
+        return self._launcher.threads, call_of(self.config, config, inherits=False)
+
+    def _edit(self, config: RunnableConfig, supersteps: Edits, *, is_async: bool) -> Waits[RunnableConfig]:
+        threads, call = self._threads_for(config)
+        if self.checkpointer and lent_saver(call.config) is None:
+            return (yield from super()._edit(config, supersteps, is_async=is_async))
+        # Whoever lends it a saver sees to the thread.
+        inner, config = threads.reach(call.config)
+        made: RunnableConfig = yield either(
+            inner.bulk_update_state, inner.abulk_update_state, config, supersteps
+        )
+        return made

@@ -23,7 +23,7 @@ from grapharc._locks.acquisition import OnBusy
 from grapharc._names import public_module
 from grapharc._threads.access import Request, ThreadAccess
 from grapharc._threads.versions import Upgrade
-from grapharc._waits import adrive, drive
+from grapharc._waits import adrive, drive, let_a_pending_close_in
 
 
 @public_module("grapharc.runtime.graph")
@@ -180,7 +180,7 @@ class CompiledGraphARC:
                     try:
                         yield chunk
                     except asyncio.CancelledError:
-                        await _let_a_pending_close_in()
+                        await let_a_pending_close_in()
                         raise
 
     async def astream_events(
@@ -207,7 +207,7 @@ class CompiledGraphARC:
                     try:
                         yield event
                     except asyncio.CancelledError:
-                        await _let_a_pending_close_in()
+                        await let_a_pending_close_in()
                         raise
 
     def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
@@ -276,8 +276,3 @@ class CompiledGraphARC:
     def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
         """The checks of `update_state` alone. Code written for 0.1.7 calls this."""
         return drive(self._threads.checked_update(None, values, as_node))
-
-
-async def _let_a_pending_close_in() -> None:
-    """Before 3.13, a cancelled `aclose()` throws again at the next await, which would break the clean-up."""
-    await asyncio.sleep(0)

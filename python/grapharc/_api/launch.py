@@ -70,7 +70,7 @@ class Launcher(OurGraph):
         self.last_run: RunContext | None = None
         self.engines = self._choice(graph, engine)
         self._graph = graph
-        self._threads = threads
+        self.threads = threads
         self._async_nodes = [name for name, node in spec.nodes.items() if node.is_async]
         self._async_branches = [branch.source for branch in spec.branches.values() if branch.is_async]
         self.is_async = bool(self._async_nodes or self._async_branches)
@@ -106,7 +106,7 @@ class Launcher(OurGraph):
         request = Request(
             thread_id, "run", options.is_async, *policy, options.config, self._addressed(options), call.meter
         )
-        holder, given = yield from self._threads.access.take(self._graph, request, given)
+        holder, given = yield from self.threads.access.take(self._graph, request, given)
         if holder is None:
             return (yield from self._starting(call, self._graph.saver_for(thread_id), given))
         try:
@@ -179,7 +179,7 @@ class Launcher(OurGraph):
             if (saved := (yield from engine.stored_checkpoint())) is None:
                 break
             found = Found(saver, call.thread_id, saved, bool(checkpoint_id), is_migrated, meter)
-            upgraded = yield from self._threads.upgrade.apply(self._graph, found, resumes=resumes)
+            upgraded = yield from self.threads.upgrade.apply(self._graph, found, resumes=resumes)
             if upgraded is None:
                 break
             if checkpoint_id:
@@ -193,7 +193,7 @@ class Launcher(OurGraph):
             checkpointed=True,
             is_addressed=bool(checkpoint_id),
         )
-        read = partial(engine.stored_values, partial(self._threads.stored_values, thread, checkpoint_id))
+        read = partial(engine.stored_values, partial(self.threads.stored_values, thread, checkpoint_id))
         return engine, (
             yield from check.against(read, partial(check.run_input, given, self.spec.destinations))
         )

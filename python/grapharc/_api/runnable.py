@@ -1,20 +1,19 @@
 """A compiled graph behind LangGraph's own interface, for the hosts and parents that expect one."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from typing import Any, Protocol, Self
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import StateSnapshot, StateUpdate
+from langgraph.types import StateUpdate
 
 from grapharc._api.keywords import RunKeywords
+from grapharc._api.langgraph_interface import LangGraphInterface, given_keywords
 from grapharc._api.thread_store import Edits, ThreadStore
 from grapharc._engines.compiled_spec import Inner
 from grapharc._langgraph.calls import Call, call_of, lent_attributes
-from grapharc._langgraph.config import is_of_a_task, namespace_of
-from grapharc._threads.access import Request
-from grapharc._waits import Waits, adrive, drive
+from grapharc._langgraph.config import namespace_of
+from grapharc._waits import Waits
 
 # These shape a call, and not the graph that serves it.
 _OF_THE_CALL = frozenset({"config", "name", "stream_mode"})
@@ -56,8 +55,8 @@ class _Variants:
         return twin
 
 
-class RunnableGraph(CompiledStateGraph[Any, Any, Any, Any]):
-    """It has the attributes of `inner`, which drawing, the schemas and the search for subgraphs read.
+class RunnableGraph(LangGraphInterface):
+    """It has the attributes of `inner`.
 
     Whatever runs the graph or edits a thread goes to the compiled graph instead. The rest of `Runnable`,
     such as `batch`, is built on those methods.
@@ -106,17 +105,13 @@ class RunnableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         given = self._without_foreign_keys(given, is_subgraph=call.is_subgraph)
         return getattr(graph, entry)(given, config=call.config, thread_id=call.thread_id, **keywords)
 
-    def _streaming(self, config: RunnableConfig | None, keywords: dict[str, Any]) -> dict[str, Any]:
-        default = "values" if is_of_a_task(config) else self.stream_mode
-        return {"stream_mode": default} | _given(keywords)
-
     def invoke(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
-        if _needs_a_stream(keywords := _given(keywords)):
+        if _needs_a_stream(keywords := given_keywords(keywords)):
             return super().invoke(input, config, **keywords)
         return self._start("invoke", input, config, keywords)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
-        if _needs_a_stream(keywords := _given(keywords)):
+        if _needs_a_stream(keywords := given_keywords(keywords)):
             return await super().ainvoke(input, config, **keywords)
         return await self._start("ainvoke", input, config, keywords)
 
@@ -135,51 +130,13 @@ class RunnableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         call = call_of(self.config, config, inherits=False)
         return self._graph_for(call)._threads, call
 
-    def _state(self, config: RunnableConfig, subgraphs: bool) -> Waits[StateSnapshot]:
-        threads, call = self._threads_for(config)
-        return threads.state_at(call.config, subgraphs=subgraphs)
-
-    def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
-        return drive(self._state(config, subgraphs))
-
-    async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
-        return await adrive(self._state(config, subgraphs))
-
-    def get_state_history(self, config: RunnableConfig, **options: Any) -> Iterator[StateSnapshot]:
-        threads, call = self._threads_for(config)
-        inner, config = threads.reach(call.config)
-        return inner.get_state_history(config, **options)
-
-    def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
-        threads, call = self._threads_for(config)
-        inner, config = threads.reach(call.config)
-        return inner.aget_state_history(config, **options)
-
     def _edit(self, config: RunnableConfig, supersteps: Edits, *, is_async: bool) -> Waits[RunnableConfig]:
-        threads, call = self._threads_for(config)
-        if call.thread_id is None:
-            raise ValueError("update_state requires a 'thread_id' among the config's 'configurable' keys")
-        if not namespace_of(call.config):
+        if not namespace_of(self._threads_for(config)[1].config):
             supersteps = [
                 [StateUpdate(self._without_foreign_keys(values), *rest) for values, *rest in step]
                 for step in supersteps
             ]
-        request = Request(call.thread_id, "edit", is_async, None, None, call.config, call.checkpoint_id)
-        return threads.bulk_update(request, supersteps)
-
-    def bulk_update_state(
-        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
-    ) -> RunnableConfig:
-        return drive(self._edit(config, supersteps, is_async=False))
-
-    async def abulk_update_state(
-        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
-    ) -> RunnableConfig:
-        return await adrive(self._edit(config, supersteps, is_async=True))
-
-
-def _given(keywords: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in keywords.items() if value is not None}
+        return super()._edit(config, supersteps, is_async=is_async)
 
 
 def _needs_a_stream(keywords: dict[str, Any]) -> bool:

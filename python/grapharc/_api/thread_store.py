@@ -169,11 +169,12 @@ class ThreadStore:
         )
 
 
-def _checked_values(
-    spec: GraphSpec, check: InputCheck, values: object, as_node: str | None
-) -> dict[str, Any]:
+def _checked_values(spec: GraphSpec, check: InputCheck, values: object, as_node: str | None) -> Any:
     node = None if as_node is None else spec.nodes.get(as_node)
-    return check.state_update(values, as_node, node.writes if node else None)
+    writes = node.writes if node else None
+    if not spec.schema.checks_input and (writes is None or not isinstance(values, dict)):
+        return spec.schema.isolation.detach(values)
+    return check.state_update(values, as_node, writes)
 
 
 def _checked_edits(spec: GraphSpec, check: InputCheck, edits: Edits) -> Edits:

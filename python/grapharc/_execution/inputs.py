@@ -31,7 +31,7 @@ class Validated(dict[str, Any]):
 
 def trusted_part(given: Input) -> dict[str, Any] | None:
     """It holds for the step that applies the input, and for no later write of the same values."""
-    first = given[0] if isinstance(given, list) else given
+    first = given[0] if given and isinstance(given, list) else given
     values = first.update if isinstance(first, Command) else first
     return values if isinstance(values, Validated) else None
 

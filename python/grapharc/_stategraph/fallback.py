@@ -12,7 +12,7 @@ from langgraph.types import RetryPolicy
 
 from grapharc._engines.langgraph.engine import LangGraphEngine
 from grapharc._engines.langgraph.run_state import RunState
-from grapharc._engines.langgraph.tasks import RUN_KEY, Tasks
+from grapharc._engines.langgraph.tasks import RUN_KEY, Tasks, guard_thread
 from grapharc._engines.saver_watch import SaverWatch
 from grapharc._execution.branch import acall_branch, call_branch
 from grapharc._execution.inputs import Input
@@ -77,12 +77,14 @@ class _Tasks(Tasks):
         def call(given: Any, config: RunnableConfig) -> Any:
             if (state := self._run_in(config)) is None:
                 return path.invoke(given, config)
+            guard_thread(state, config)
             with self._gate_of(state):
                 return call_branch(_Path(source, path.invoke), state.run, Snapshot(given), {"config": config})
 
         async def acall(given: Any, config: RunnableConfig) -> Any:
             if (state := self._run_in(config)) is None:
                 return await path.ainvoke(given, config)
+            guard_thread(state, config)
             with self._gate_of(state):
                 branch = _Path(source, path.ainvoke)
                 return await acall_branch(branch, state.run, Snapshot(given), {"config": config})
@@ -103,6 +105,9 @@ class _Path(Branch):
 
 
 class FallbackEngine(LangGraphEngine):
+    def _task_config(self) -> RunnableConfig:
+        return self._given_config
+
     def _storing(self, config: RunnableConfig, saver: Any, watch: SaverWatch) -> RunnableConfig:
         """A subgraph stores in what its parent lends it, as it is."""
         return config if self._nested else super()._storing(config, saver, watch)

@@ -49,7 +49,7 @@ class StateGraphSchema(StateSchema):
         channels = self.view.channels
         if self.output_view.channels.keys() != channels.keys():
             self.output_keys = list(self.output_view.channels)
-        self.names = frozenset(channels)
+        self.names, self._names_by_alias = frozenset(channels), {}
         self.fields = {
             name: field_for(
                 name, FieldInfo.from_annotation(channels[name].ValueType), channels[name], _ANY_CLASS

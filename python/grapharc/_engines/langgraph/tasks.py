@@ -79,7 +79,7 @@ class Tasks:
             if schema.isolation.copies:
                 lent = with_copying_reads(lent, self._spec.channels, node.view)
             var_child_runnable_config.set(lent)
-            _guard_thread(state)
+            guard_thread(state, var_child_runnable_config.get() or {})
             state.run.prepare_node_context()
             current_run.set(None)
             noted_threads.set(enclosing_threads())
@@ -123,7 +123,7 @@ class Tasks:
 
         def call(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
-            _guard_thread(state)
+            guard_thread(state, var_child_runnable_config.get() or {})
             with state.gate:
                 given = StateReader(view), values, reads
                 routes = call_branch(branch, state.run, given, pick_extras(extras, config))
@@ -131,7 +131,7 @@ class Tasks:
 
         async def acall(values: Any, config: RunnableConfig) -> Any:
             state = self._run_in(config) or self._idle_run()
-            _guard_thread(state)
+            guard_thread(state, var_child_runnable_config.get() or {})
             with state.gate:
                 given = StateReader(view), values, reads
                 routes = await acall_branch(branch, state.run, given, pick_extras(extras, config))
@@ -168,8 +168,7 @@ class _MeteringRestored:
         current_scope.set(self._before[1])
 
 
-def _guard_thread(state: RunState) -> None:
-    config = var_child_runnable_config.get() or {}
+def guard_thread(state: RunState, config: RunnableConfig) -> None:
     callbacks, saver = config.get("callbacks"), lent_saver(config)
     if saver is not None and isinstance(callbacks, BaseCallbackManager):
         callbacks.add_handler(CollisionGuard(state.run, saver))
