@@ -16,7 +16,7 @@ from grapharc._waits import Waits, adrive, drive
 
 
 class LangGraphInterface(CompiledStateGraph[Any, Any, Any, Any]):
-    """Drawing, the schemas and the search for subgraphs read its attributes, as those of any compiled graph."""
+    """Drawing, the schemas and the search for subgraphs read its attributes, as for any compiled graph."""
 
     @abstractmethod
     def _threads_for(self, config: RunnableConfig) -> tuple[ThreadStore, Call]: ...
