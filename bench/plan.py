@@ -71,6 +71,12 @@ def own_saver(workload: str, title: str, must: float, goal: float, **changes: An
     return service(f"saver_{workload}", f"Our saver: {title}", must, goal, **changes)
 
 
+def compiled(workload: str, title: str, must: float, goal: float, **changes: Any) -> Row:
+    """As `own_saver`, but both sides run the same `StateGraph`."""
+    changes = {"contenders": (DIRECT, PLAIN_LANGGRAPH), "rounds": 3} | changes
+    return service(f"compile_{workload}", f"grapharc.compile: {title}", must, goal, **changes)
+
+
 WITH_DELTA = (DIRECT, PLAIN_LANGGRAPH, DELTA)
 COPIERS = (CORE, DEEPCOPY, COPIUM)
 EXECUTORS = (PROCESSES, DASK, THREADS)
@@ -171,6 +177,12 @@ SPEED_ROWS = [
     own_saver("loop", "400 steps, tiny state", 8, 25),
     own_saver("fan_out", "600 workers", 8, 25, loop="asyncio"),
     own_saver("token_streams", "50 streams of 100 tokens", 1.8, 3, loop="asyncio", rounds=9),
+    compiled("long_thread", "100 turns of a model and a tool", 4, 12),
+    compiled("concurrent_threads", "100 concurrent threads of 3 turns", 4, 10, loop="asyncio"),
+    compiled("approvals", "60 threads that pause and resume", 4, 10, rounds=5),
+    compiled("loop", "400 steps, tiny state", 8, 25, rounds=5),
+    compiled("fan_out", "600 workers", 8, 25, loop="asyncio"),
+    compiled("agent", "create_agent with two tools, 50 turns", 2, 5),
     # 0.1.7 needs a minute or more for one run.
     Row(
         "planned_chain",

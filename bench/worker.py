@@ -61,6 +61,10 @@ class FullWorker(Worker):
             from bench import savers
 
             return savers.build(workload, self._contender, setting, self._postgres_url)
+        if workload.startswith("compile_"):
+            from bench import state_graphs
+
+            return state_graphs.build(workload, self._contender, setting)
         if self._contender == PYDANTIC_GRAPH:
             from bench import on_pydantic_graph
 

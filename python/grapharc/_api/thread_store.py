@@ -173,6 +173,7 @@ def _checked_values(spec: GraphSpec, check: InputCheck, values: object, as_node:
     node = None if as_node is None else spec.nodes.get(as_node)
     writes = node.writes if node else None
     if not spec.schema.checks_input and (writes is None or not isinstance(values, dict)):
+        check.require_checkpoint()
         return spec.schema.isolation.detach(values)
     return check.state_update(values, as_node, writes)
 

@@ -84,6 +84,10 @@ class InputCheck:
             raise ThreadNeeded
         return self._stored
 
+    def require_checkpoint(self) -> None:
+        if self._is_addressed:
+            self._thread()
+
     def _is_new_thread(self) -> bool:
         return self._thread() is None
 
@@ -97,8 +101,7 @@ class InputCheck:
             )
 
     def run_input(self, given: Any, destinations: Destinations) -> Input:
-        if self._is_addressed:
-            self._thread()
+        self.require_checkpoint()
         if not self._schema.checks_input:
             unchecked: Input = self._schema.isolation.detach(given)
             return unchecked
@@ -144,8 +147,7 @@ class InputCheck:
         schema, entry = self._schema, self._entry
         if not isinstance(values, dict):
             raise WritePermissionError(f"{entry} takes a dict of state fields, got {type(values).__name__}")
-        if self._is_addressed:
-            self._thread()
+        self.require_checkpoint()
         who = entry if as_node is None else f"{entry}(as_node={as_node!r})"
         allowed = schema.names if writes is None else writes
         # A validator may edit what it is given, which must not be the caller's.

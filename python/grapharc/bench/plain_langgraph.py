@@ -1,7 +1,6 @@
 """Builds a workload's graph on LangGraph alone: no copies, write checks, budgets or traces."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
@@ -12,9 +11,13 @@ from pydantic import BaseModel
 
 from grapharc.bench.workloads import Node
 
+# Is given a `StateGraph` and its checkpointer.
+Compile = Callable[[Any, Any], Any]
+
 
 class PlainBuilder:
-    def __init__(self, schema: type[BaseModel], *, name: str) -> None:
+    def __init__(self, schema: type[BaseModel], *, name: str, compile: Compile = StateGraph.compile) -> None:
+        self._compile = compile
         self._graph: Any = StateGraph(schema)
         self.add_edge = self._graph.add_edge
         self.add_conditional_edge = self._graph.add_conditional_edges
@@ -28,19 +31,27 @@ class PlainBuilder:
         self._graph.add_conditional_edges(source, lambda state: [Send(*task) for task in dispatcher(state)])
 
     def compile(self, checkpointer: BaseCheckpointSaver[Any] | None = None) -> Any:
-        graph = self._graph.compile(checkpointer)
-        if checkpointer is None:
-            return graph
+        graph = self._compile(self._graph, checkpointer)
+        return graph if checkpointer is None else _OnAThread(graph)
 
-        # GraphARC starts a new thread for a run that names none.
-        def on_a_thread(call: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda given, config=None: call(
-                given, config or {"configurable": {"thread_id": uuid4().hex}}
-            )
 
-        return SimpleNamespace(
-            invoke=on_a_thread(graph.invoke),
-            ainvoke=on_a_thread(graph.ainvoke),
-            astream=graph.astream,
-            inner=graph,
-        )
+class _OnAThread:
+    """GraphARC starts a new thread for a run that names none."""
+
+    def __init__(self, graph: Any) -> None:
+        self.inner = graph
+        self.astream = graph.astream
+
+    @property
+    def last_run(self) -> Any:
+        return self.inner.last_run
+
+    def invoke(self, given: Any, config: Any = None) -> Any:
+        return self.inner.invoke(given, config or _new_thread())
+
+    def ainvoke(self, given: Any, config: Any = None) -> Any:
+        return self.inner.ainvoke(given, config or _new_thread())
+
+
+def _new_thread() -> dict[str, Any]:
+    return {"configurable": {"thread_id": uuid4().hex}}
