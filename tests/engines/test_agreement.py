@@ -6,7 +6,15 @@ import pytest
 from hypothesis import event, given, settings
 
 from grapharc import BudgetExceeded
-from tests.support.random_graphs import graph_specs, observe, result_of, steps_of, unordered, without_ids
+from tests.support.random_graphs import (
+    SettlingCache,
+    graph_specs,
+    observe,
+    result_of,
+    steps_of,
+    unordered,
+    without_ids,
+)
 
 GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "400"))
 
@@ -23,7 +31,8 @@ def assert_trace_is_whole(seen):
     started = sorted(e.step for e in seen.events if e.phase == "start")
     ended = sorted(e.step for e in seen.events if e.duration_ms is not None)
     assert started == ended
-    assert (len(started), sum(e.tokens or 0 for e in seen.events)) == seen.usage
+    hits = sum(e.phase == "start" and e.state_delta == {"cached": True} for e in seen.events)
+    assert (len(started) - hits, sum(e.tokens or 0 for e in seen.events)) == seen.usage
 
 
 def failed_in_a_race(seen):
@@ -37,7 +46,17 @@ def failed_in_a_race(seen):
 @settings(max_examples=GRAPHS)
 @given(graph_specs())
 def test_the_engines_agree(spec):
-    direct, langgraph = observe(spec, "direct"), observe(spec, "langgraph")
+    ours, theirs = SettlingCache(), SettlingCache()
+    direct = observe(spec, "direct", ours)
+    assert_alike(spec, direct, observe(spec, "langgraph", theirs))
+    if direct.error is None and any(node.is_cached for node in spec.nodes.values()):
+        event("run again, on the other engine's cache")
+        ours.settle()
+        theirs.settle()
+        assert_alike(spec, observe(spec, "direct", theirs), observe(spec, "langgraph", ours))
+
+
+def assert_alike(spec, direct, langgraph):
     assert_trace_is_whole(direct)
     assert_trace_is_whole(langgraph)
     assert (direct.error is None) == (langgraph.error is None)

@@ -7,7 +7,7 @@ from langchain_core.tracers.context import collect_runs
 from langgraph.callbacks import GraphCallbackHandler
 from langgraph.channels import Topic
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.managed import RemainingSteps
+from langgraph.managed.base import ManagedValue
 
 from grapharc import GraphARCState
 from grapharc._langgraph import version
@@ -30,12 +30,22 @@ def test_the_direct_engine_is_the_default(driver, mode, saver):
     assert graph.last_run.engine == "direct"
 
 
+class OwnTopic(Topic):
+    pass
+
+
+class StepNumber(ManagedValue):
+    @staticmethod
+    def get(scratchpad):
+        return scratchpad.step
+
+
 class Topical(GraphARCState):
-    news: Annotated[list[str], Topic(str)] = []
+    news: Annotated[list[str], OwnTopic(str)] = []
 
 
 class Managed(GraphARCState):
-    left: RemainingSteps = 0
+    left: Annotated[int, StepNumber] = 0
 
 
 def with_a_handler(graph):

@@ -7,11 +7,23 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 from unittest import mock
+from zlib import crc32
 
 from hypothesis import strategies as st
 from langchain_core.runnables import RunnableLambda
+from langgraph.cache.memory import InMemoryCache
+from langgraph.channels import (
+    AnyValue,
+    EphemeralValue,
+    LastValueAfterFinish,
+    NamedBarrierValue,
+    NamedBarrierValueAfterFinish,
+    Topic,
+    UntrackedValue,
+)
 from langgraph.config import get_config, get_stream_writer
-from langgraph.types import Command, Overwrite, Send, interrupt
+from langgraph.managed import IsLastStep, RemainingSteps
+from langgraph.types import CachePolicy, Command, Overwrite, Send, interrupt
 
 from grapharc import Budget, GraphARC, GraphARCState
 from grapharc._engines.direct.scheduler import Scheduler
@@ -33,6 +45,38 @@ class State(GraphARCState):
     table: Annotated[dict[str, int], operator.or_] = {}
     inplace: Annotated[list[str], extend] = []
     unset: Annotated[str | None, lambda old, new: f"{old}|{new}"[-30:]] = None
+
+
+class ChannelState(State):
+    brief: Annotated[Any, EphemeralValue(str, guard=False)] = "-"
+    either: Annotated[Any, AnyValue(str)] = "-"
+    untracked: Annotated[Any, UntrackedValue(str, guard=False)] = "-"
+    news: Annotated[Any, Topic(str)] = "-"
+    archive: Annotated[Any, Topic(str, accumulate=True)] = "-"
+    late: Annotated[Any, LastValueAfterFinish(str)] = "-"
+    barrier: Annotated[Any, NamedBarrierValue(int, {0, 1})] = "-"
+    late_barrier: Annotated[Any, NamedBarrierValueAfterFinish(int, {0, 1})] = "-"
+    left: RemainingSteps = 0
+    is_last: IsLastStep = False
+
+
+CHANNELS = [name for name in ChannelState.model_fields if name not in State.model_fields]
+
+
+def _digest(state):
+    """A number that depends on all that the state shows of its channels."""
+    return (
+        crc32(repr([getattr(state, name) for name in CHANNELS]).encode()) % 997
+        if type(state) is ChannelState
+        else 0
+    )
+
+
+def _channel_write(name, said):
+    number = crc32(said.encode())
+    if "barrier" in name:
+        return number % 2
+    return [said, [said, "too"], []][number % 3] if name in ("news", "archive") else said
 
 
 UPDATES = {
@@ -58,6 +102,9 @@ class NodeSpec:
     async_router: bool
     tokens: int
     mishap: str | None
+    defer: bool = False
+    is_cached: bool = False
+    channels: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -70,6 +117,7 @@ class GraphSpec:
     stream_mode: Any
     recursion_limit: int
     strict: bool
+    has_channels: bool = False
 
 
 def rarely(strategy, otherwise, one_in):
@@ -81,6 +129,9 @@ def graph_specs(draw, mishaps=MISHAPS, one_in=12):
     names = NAMES[: draw(st.integers(2, len(NAMES)))]
     asynchronous = draw(st.booleans())
     maybe_async = st.booleans() if asynchronous else st.just(False)
+    strict = draw(rarely(st.just(True), False, 3))
+    has_channels = not strict and draw(st.booleans())
+    defers, caches = draw(st.booleans()), draw(rarely(st.just(True), False, 3))
 
     def node(position):
         # Mostly forwards, so that most runs come to an end.
@@ -99,6 +150,9 @@ def graph_specs(draw, mishaps=MISHAPS, one_in=12):
             async_router=draw(maybe_async),
             tokens=draw(st.integers(0, 3)),
             mishap=draw(rarely(st.sampled_from(mishaps), None, one_in)),
+            defer=defers and draw(st.booleans()),
+            is_cached=caches and draw(st.booleans()),
+            channels=draw(st.lists(st.sampled_from(CHANNELS[:-2]), max_size=3 * has_channels)),
         )
 
     name = st.sampled_from(names)
@@ -113,7 +167,8 @@ def graph_specs(draw, mishaps=MISHAPS, one_in=12):
             max_concurrency=draw(st.sampled_from([None, 1, 2])),
         ),
         asynchronous=asynchronous,
-        strict=draw(rarely(st.just(True), False, 3)),
+        strict=strict,
+        has_channels=has_channels,
         stream_mode=draw(st.sampled_from([None, "updates", "values", ["updates", "values", "custom"]])),
         recursion_limit=draw(st.integers(3, 14)),
     )
@@ -133,7 +188,11 @@ def _asynchronous(fn):
 
 def _body(name, spec, extra):
     def body(given, ctx):
-        seen = given if isinstance(given, str) else f"{len(given.log)}.{given.total}.{given.plain}"
+        seen = (
+            given
+            if isinstance(given, str)
+            else f"{len(given.log)}.{given.total}.{given.plain}.{_digest(given)}"
+        )
         said = f"{name}@{get_config()['metadata']['langgraph_step']}({seen})"[:24]
         if isinstance(given, State):
             given.log.append("vandalism")
@@ -152,6 +211,7 @@ def _body(name, spec, extra):
                 interrupt(said)
         said = extra(given, said) if extra else said
         update = {key: value for kind in spec.updates for key, value in UPDATES[kind](said).items()}
+        update |= {channel: _channel_write(channel, said) for channel in spec.channels}
         return Command(update=update, goto=_routes(spec.goto, said)) if spec.goto else update or None
 
     return _asynchronous(body) if spec.is_async else body
@@ -163,7 +223,9 @@ def _router(name, spec, extra):
             extra()
         if spec.mishap == "router raises":
             raise OSError(name)
-        choice = spec.choices[(len(state.log) + len(state.inplace) + state.total) % len(spec.choices)]
+        choice = spec.choices[
+            (len(state.log) + len(state.inplace) + state.total + _digest(state)) % len(spec.choices)
+        ]
         return "ghost" if spec.mishap == "router strays" else _routes(choice, f"r{state.total}")
 
     return _asynchronous(router) if spec.async_router else router
@@ -189,14 +251,24 @@ class Observed:
 
 def build(spec, trace=None, in_nodes={}, in_routers={}, subgraphs={}):  # noqa: B006
     """By node name: more for a body or a router to do, and a graph that takes a body's place."""
-    graph = GraphARC(State, name="g", strict=spec.strict, budget=spec.budget, trace=trace)
+    schema = ChannelState if spec.has_channels else State
+    graph = GraphARC(schema, name="g", strict=spec.strict, budget=spec.budget, trace=trace)
     for name, node in spec.nodes.items():
         if name in subgraphs:
             # Any other child keeps a journal, if it is ours.
             output = _last_word if _remembers(subgraphs[name]) else None
-            graph.add_subgraph(name, subgraphs[name], writes={"log"}, input=lambda _: {}, output=output)
+            graph.add_subgraph(
+                name, subgraphs[name], writes={"log"}, input=lambda _: {}, output=output, defer=node.defer
+            )
         elif name != START:
-            graph.add_node(name, _body(name, node, in_nodes.get(name)), writes=State.model_fields)
+            policy = CachePolicy(key_func=_cache_key) if node.is_cached else None
+            graph.add_node(
+                name,
+                _body(name, node, in_nodes.get(name)),
+                writes=schema.model_fields,
+                defer=node.defer,
+                cache_policy=policy,
+            )
     everywhere = {name: name for name in [*spec.nodes, END] if name != START}
     for name, node in spec.nodes.items():
         for target in node.edges:
@@ -212,6 +284,28 @@ def build(spec, trace=None, in_nodes={}, in_routers={}, subgraphs={}):  # noqa: 
     return graph
 
 
+def _cache_key(given):
+    """Coarse, so that there are hits."""
+    return given if isinstance(given, str) else str(given.total % 2)
+
+
+class SettlingCache(InMemoryCache):
+    """LangGraph fills a cache in the background. This one shows an entry only after `settle`."""
+
+    def __init__(self):
+        super().__init__()
+        self._held = []
+
+    def set(self, keys):
+        self._held += keys.items()
+
+    def settle(self):
+        # Which of two tasks with one key comes last is a matter of timing, so neither is kept.
+        counts = Counter(key for key, _ in self._held)
+        super().set({key: entry for key, entry in self._held if counts[key] == 1})
+        self._held = []
+
+
 def _remembers(child):
     return (child._launcher if isinstance(child, CompiledGraphARC) else child).checkpointer is True
 
@@ -220,9 +314,9 @@ def _last_word(result):
     return {"log": result["log"][-1:]}
 
 
-def observe(spec, engine):
+def observe(spec, engine, cache=None):
     trace = MemoryTrace()
-    compiled, seen = build(spec, trace).compile(engine=engine), Observed(events=trace.events)
+    compiled, seen = build(spec, trace).compile(engine=engine, cache=cache), Observed(events=trace.events)
 
     def run(_):
         if spec.stream_mode is None:

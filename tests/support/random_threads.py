@@ -11,7 +11,7 @@ from unittest import mock
 
 from hypothesis import strategies as st
 from langchain_core.language_models import GenericFakeChatModel
-from langgraph.channels import NamedBarrierValue
+from langgraph.channels import NamedBarrierValue, NamedBarrierValueAfterFinish, Topic
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.errors import InvalidUpdateError
@@ -21,7 +21,7 @@ from langgraph.graph import StateGraph
 from grapharc import START, Budget, Command, GraphARC, Send, interrupt
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc.checkpoint import open_saver
-from tests.support.random_graphs import GraphSpec, State, build, graph_specs, rarely
+from tests.support.random_graphs import GraphSpec, SettlingCache, State, build, graph_specs, rarely
 from tests.support.streams import RunRecorder
 
 ROLES = [
@@ -152,6 +152,13 @@ class World:
         resources.enter_context(
             mock.patch.object(NamedBarrierValue, "checkpoint", lambda join: set(join.seen))
         )
+        resources.enter_context(
+            mock.patch.object(
+                NamedBarrierValueAfterFinish, "checkpoint", lambda join: (set(join.seen), join.finished)
+            )
+        )
+        resources.enter_context(mock.patch.object(Topic, "checkpoint", lambda topic: list(topic.values)))
+        self._cache = SettlingCache()
         self.saver = InMemorySaver()
         if spec.saver == "ours":
             self.saver = resources.enter_context(open_saver(":memory:"))
@@ -173,7 +180,7 @@ class World:
         in_routers = {name: lambda name=name: self._route(name) for name in spec.flaky_routers}
         children = {name: _child(role, engine) for name, role in spec.roles.items() if role in ROLES[4:]}
         return build(spec.graph, None, in_nodes, in_routers, children).compile(
-            self.saver, engine=engine, **spec.pauses
+            self.saver, engine=engine, cache=self._cache, **spec.pauses
         )
 
     def _role(self, name, role):
@@ -218,6 +225,7 @@ class World:
         except Exception as error:
             outcome.error = error
         self._routers_may_fail = False
+        self._cache.settle()
         return outcome
 
     def _past(self, call):
@@ -342,6 +350,8 @@ _ID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|\b[0-9a-f]{32}\b")
 
 
 def _sorted(value):
+    if isinstance(value, list | tuple) and value and isinstance(value[0], set):
+        return [sorted(value[0]), *value[1:]]
     return (
         sorted(value.items())
         if isinstance(value, dict)

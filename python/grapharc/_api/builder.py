@@ -7,10 +7,11 @@ from types import UnionType
 from typing import Any, Concatenate, Generic, Self, overload
 
 from langchain_core.runnables import Runnable
+from langgraph.cache.base import BaseCache
 from langgraph.constants import END, START
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
-from langgraph.types import All, Checkpointer, ensure_valid_checkpointer
+from langgraph.types import All, CachePolicy, Checkpointer, ensure_valid_checkpointer
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
@@ -19,10 +20,12 @@ from grapharc._api.keywords import pauses
 from grapharc._callables import first_annotation
 from grapharc._engines.choice import EngineName
 from grapharc._errors import GraphCycleError, WritePermissionError, listing, quote
+from grapharc._execution.caching import with_copied_input
 from grapharc._graph.bodies import Body, body_of
 from grapharc._graph.branches import Branch, Dispatcher, Router
 from grapharc._graph.nodes import ErrorHandler, GraphNode, Retry
 from grapharc._graph.spec import Edge, GraphSpec
+from grapharc._langgraph.cache import UNNAMED, cache_name_of
 from grapharc._limits.budget import Budget
 from grapharc._limits.timeout import TimeoutOption
 from grapharc._locks.acquisition import BUSY_TIMEOUT, OnBusy, check_keywords
@@ -89,6 +92,8 @@ class GraphARC(Generic[StateT]):
         timeout: TimeoutOption = None,
         error_handler: Callable[[StateT, Exception], Any] | None = None,
         executor: Executor | None = None,
+        defer: bool = False,
+        cache_policy: CachePolicy[Any] | None = None,
     ) -> Self: ...
 
     @overload
@@ -103,6 +108,8 @@ class GraphARC(Generic[StateT]):
         timeout: TimeoutOption = None,
         error_handler: ErrorHandler | None = None,
         executor: Executor | None = None,
+        defer: bool = False,
+        cache_policy: CachePolicy[Any] | None = None,
     ) -> Self: ...
 
     def add_node(
@@ -116,6 +123,8 @@ class GraphARC(Generic[StateT]):
         timeout: TimeoutOption = None,
         error_handler: ErrorHandler | None = None,
         executor: Executor | None = None,
+        defer: bool = False,
+        cache_policy: CachePolicy[Any] | None = None,
     ) -> Self:
         """Add `fn(state)` or `fn(state, ctx)`, sync or async, or a Runnable, which may write `writes`.
 
@@ -125,6 +134,8 @@ class GraphARC(Generic[StateT]):
         A failure that `retry_policy` does not retry goes to `error_handler(state, error)`, whose update
         is the node's.
         With an `executor`, `fn` runs there, and all else stays with the run.
+        With `defer`, the node waits until no edge or route leads to any other.
+        With a `cache_policy`, an input that the graph's cache knows gets the earlier writes and routes.
         """
         spec, schema = self._spec, self._spec.schema
         declared = frozenset(writes)
@@ -139,6 +150,11 @@ class GraphARC(Generic[StateT]):
         self._check_name(name)
         if isinstance(fn, CompiledGraphARC):
             raise TypeError(f"node {name!r} is a compiled graph; add it with add_subgraph")
+        if cache_policy is not None and error_handler is not None:
+            raise ValueError(
+                f"node {name!r} cannot have both a cache_policy and an error_handler: "
+                "the handler's update would be cached as the node's"
+            )
 
         if isinstance(schema, StrictSchema):
             schema.stored_form.declare([input_schema])
@@ -153,6 +169,9 @@ class GraphARC(Generic[StateT]):
             retry_policy=retry_policy,
             error_handler=error_handler,
             executor=executor,
+            defer=defer,
+            cache_policy=with_copied_input(cache_policy),
+            cache_name=UNNAMED if cache_policy is None else cache_name_of(fn),
         )
         spec.adopt(view)
         spec.nodes[name] = node
@@ -170,6 +189,7 @@ class GraphARC(Generic[StateT]):
         retry_policy: Retry = None,
         timeout: TimeoutOption = None,
         error_handler: ErrorHandler | None = None,
+        defer: bool = False,
     ) -> Self:
         """Add a compiled GraphARC or LangGraph graph as a node, under this graph's budget and saver.
 
@@ -187,6 +207,7 @@ class GraphARC(Generic[StateT]):
             retry_policy=retry_policy,
             timeout=timeout,
             error_handler=error_handler,
+            defer=defer,
         )
         if subgraph.is_stored:
             self._spec.nodes[name].inner = subgraph.inner
@@ -249,6 +270,7 @@ class GraphARC(Generic[StateT]):
         interrupt_before: All | Sequence[str] | None = None,
         interrupt_after: All | Sequence[str] | None = None,
         store: BaseStore | None = None,
+        cache: BaseCache[Any] | None = None,
         on_busy: OnBusy = "wait",
         busy_timeout: float = BUSY_TIMEOUT,
         migrate: Migrate | None = None,
@@ -270,6 +292,10 @@ class GraphARC(Generic[StateT]):
             stops[keyword], unknown = pauses(names, self._spec.nodes)
             if unknown:
                 raise ValueError(f"{keyword} names unknown nodes: {listing(unknown)}")
+        if not isinstance(cache, BaseCache | None):
+            raise TypeError(
+                f"cache must be a LangGraph BaseCache, such as InMemoryCache(); got {quote(cache)}"
+            )
         saver = ensure_valid_checkpointer(checkpointer)
         check_keywords(on_busy, busy_timeout)
         access, upgrade = ThreadAccess(on_busy, busy_timeout), Upgrade(migrate, dict(renamed_nodes or {}))
@@ -282,6 +308,7 @@ class GraphARC(Generic[StateT]):
             upgrade=upgrade,
             checkpointer=saver,
             store=store,
+            cache=cache,
             **stops,
         )
 

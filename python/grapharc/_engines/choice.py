@@ -20,12 +20,14 @@ from grapharc._engines.direct import (
     obstacle_in,
     obstacle_in_call,
 )
+from grapharc._engines.direct.channels import LIVE_CLASSES
 from grapharc._engines.langgraph import LangGraphEngine, Thread, with_journal
 from grapharc._engines.outdated import check_due_nodes, warn_of_gone_fields
 from grapharc._execution.context import RunContext
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph import keys, version
 from grapharc._langgraph.config import at_checkpoint, callers_part, inherited_context
+from grapharc._langgraph.managed import STEP_MANAGERS
 from grapharc._langgraph.tasks import with_subgraph_number
 from grapharc._limits.budget import BudgetMeter
 from grapharc._savers.reading import is_on_savers_loop
@@ -173,10 +175,12 @@ def _obstacle_in_graph(spec: GraphSpec) -> str | None:
     """Why the direct engine can serve no run of this graph, if there is a reason."""
     if not version.is_tested_series():
         return _untested(version.LANGGRAPH_VERSION)
+    served = (LastValue, BinaryOperatorAggregate, *(() if spec.schema.is_strict else LIVE_CLASSES))
     for name, channel in spec.channels.items():
-        if type(channel) not in (LastValue, BinaryOperatorAggregate):
+        if type(channel) not in served:
             return f"the field {name!r} has a custom channel"
     for view in spec.views.values():
-        for name in view.managed:
-            return f"LangGraph manages the field {name!r}"
+        for name, manager in view.managed.items():
+            if manager not in STEP_MANAGERS:
+                return f"LangGraph manages the field {name!r}"
     return None

@@ -34,7 +34,7 @@ class CompiledSpec:
 
     @cached_property
     def plan(self) -> ExecutionPlan:
-        return ExecutionPlan(self.spec)
+        return ExecutionPlan(self.spec, self.options.get("cache"))
 
     @property
     def inner(self) -> Inner:

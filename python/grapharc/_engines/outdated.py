@@ -8,7 +8,15 @@ from langgraph.constants import END, START
 
 from grapharc._errors import ThreadVersionError, listing, quote
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.checkpoints import TASKS, due_nodes, edge_target, is_field, join_channel, join_parts
+from grapharc._langgraph.checkpoints import (
+    TASKS,
+    arrivals_in,
+    due_nodes,
+    edge_target,
+    is_field,
+    join_channel,
+    join_parts,
+)
 
 
 def check_due_nodes(spec: GraphSpec, saved: CheckpointTuple, thread_id: object, namespace: str = "") -> None:
@@ -29,13 +37,15 @@ def check_due_nodes(spec: GraphSpec, saved: CheckpointTuple, thread_id: object, 
 
 
 def _awaited_nodes(spec: GraphSpec, saved: CheckpointTuple) -> set[str]:
-    """Those that are due, that finished tasks have routed to, or that are part of a join under way."""
+    """Those that are due or deferred, that finished tasks have routed to, or in a join under way."""
     values = saved.checkpoint["channel_values"]
     due = set(due_nodes(values))
     if not due:
         # Nothing is left to arrive at a join.
         values = {}
-    joins = {name for name, value in values.items() if join_parts(name) and value}
+    joins = {name for name, value in values.items() if join_parts(name) and arrivals_in(value)}
+    # A deferred node waits for those that are due.
+    due.update(filter(None, map(edge_target, values)))
     for _, channel, value in saved.pending_writes or ():
         due.add(getattr(value, "node", START) if channel == TASKS else edge_target(channel) or START)
         if join_parts(channel):
@@ -60,7 +70,9 @@ def gone_joins(channels: dict[str, Any], saved: CheckpointTuple | None) -> dict[
     return {
         name: value
         for name, value in values.items()
-        if name not in channels and (join := join_parts(name)) and value and value != set(join[0])
+        if name not in channels
+        and (join := join_parts(name))
+        and arrivals_in(value) not in (set(), set(join[0]))
     }
 
 

@@ -111,5 +111,5 @@ class SubgraphTrace(RunTrace):
     def emit(
         self, node: str, phase: str, step: int, delta: dict[str, Any] | None = None, *args: Any, **fields: Any
     ) -> None:
-        link = {"parent_step": self._parent_step} if phase == "start" else delta
+        link = {**(delta or {}), "parent_step": self._parent_step} if phase == "start" else delta
         super().emit(self.label(node), phase, step, link, *args, **fields)

@@ -26,7 +26,7 @@ class WriteSeries:
             for write in writes:
                 state.writes.append(schema.checked({name: write}, who, allowed, state)[name])
             self._writes[name] = _joined(field, state.writes)
-        return {name: _traced(writes) for name, writes in self._writes.items()}
+        return {name: traced(writes) for name, writes in self._writes.items()}
 
     def send(self, schema: StateSchema) -> dict[str, Any]:
         """An update has one write for a field, so the others are pushed ahead of the one that this gives."""
@@ -86,7 +86,7 @@ def _are_independent(messages: list[Any]) -> bool:
     return len(set(ids)) == len(ids) and REMOVE_ALL_MESSAGES not in removed[:-1]
 
 
-def _traced(writes: list[Any]) -> Any:
+def traced(writes: list[Any]) -> Any:
     if len(writes) > 1:
         return {SERIES_KEY: writes}
     return writes[0] if (value := overwritten(writes[0])) is EMPTY else {OVERWRITE_KEY: value}

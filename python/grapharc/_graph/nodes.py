@@ -5,10 +5,11 @@ from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
-from langgraph.types import Command, RetryPolicy
+from langgraph.types import CachePolicy, Command, RetryPolicy
 
 from grapharc._callables import is_async, return_annotation
 from grapharc._graph.bodies import Body
+from grapharc._langgraph.cache import UNNAMED
 from grapharc._limits.timeout import TimeoutOption, time_limits
 from grapharc._state.views import Reads, View
 
@@ -32,6 +33,9 @@ class GraphNode:
         retry_policy: Retry = None,
         error_handler: ErrorHandler | None = None,
         executor: Executor | None = None,
+        defer: bool = False,
+        cache_policy: CachePolicy[Any] | None = None,
+        cache_name: str = UNNAMED,
     ) -> None:
         # As the trace shows it.
         self.name = name
@@ -46,6 +50,10 @@ class GraphNode:
         )
         self.error_handler = error_handler
         self.executor = executor
+        self.defer = defer
+        self.cache_policy = cache_policy
+        # Its function's part of the namespace that its writes are cached in.
+        self.cache_name = cache_name
         self._check_options()
         # A remote worker gives an async body a loop of its own, so any entry point can wait for it.
         self.body_can_await = executor is not None or body.acall is not None
@@ -57,6 +65,8 @@ class GraphNode:
     def _check_options(self) -> None:
         if not all(isinstance(policy, RetryPolicy) for policy in self.retry_policies):
             raise TypeError(f"the retry_policy of {self.who} must be LangGraph's RetryPolicy, or several")
+        if not isinstance(self.cache_policy, CachePolicy | None):
+            raise TypeError(f"the cache_policy of {self.who} must be LangGraph's CachePolicy")
         if not (self.error_handler is None or callable(self.error_handler)):
             raise TypeError(f"the error_handler of {self.who} must be callable")
         if not (self.executor is None or isinstance(self.executor, Executor)):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from langgraph._internal._typing import MISSING
 from langgraph.checkpoint.serde.jsonplus import _msgpack_default
 from langgraph.constants import START
 from xxhash import xxh3_128_hexdigest
@@ -93,15 +94,37 @@ def is_field(channel: str) -> bool:
     return not channel.startswith((_EDGE, _JOIN, "__"))
 
 
+def is_deferred(trigger: object) -> bool:
+    """Whether the stored value of an edge or a join is a deferred node's, which says if its wait is over."""
+    return isinstance(trigger, list | tuple)
+
+
+def arrivals_in(join: Any) -> Any:
+    """The sources that have reached a join with this stored value."""
+    return join[0] if is_deferred(join) else join
+
+
+def restored_channel(declared: Any, stored: Mapping[str, Any], name: str) -> Any:
+    return declared.from_checkpoint(stored.get(name, MISSING))
+
+
+def stored_values(channels: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, one in channels.items() if (value := one.checkpoint()) is not MISSING}
+
+
 def due_nodes(values: Mapping[str, Any]) -> list[str]:
     """Those that a checkpoint with these values starts next, as far as that shows without its graph."""
     due = []
     for channel, value in values.items():
         if channel == TASKS:
             due += [getattr(send, "node", TASKS) for send in value]
-        elif channel == START or channel.startswith(_EDGE):
+        elif channel == START:
+            due.append(START)
+        elif not channel.startswith((_EDGE, _JOIN)) or (is_deferred(value) and not value[1]):
+            continue
+        elif (join := join_parts(channel)) is None:
             due.append(channel.removeprefix(_EDGE))
-        elif (join := join_parts(channel)) and isinstance(value, set) and value == set(join[0]):
+        elif isinstance(arrived := arrivals_in(value), set) and arrived == set(join[0]):
             due.append(join[1])
     return due
 

@@ -12,9 +12,11 @@ from grapharc._langgraph.checkpoints import (
     PUSH,
     TASKS,
     Write,
+    arrivals_in,
     due_nodes,
     edge_channel,
     edge_target,
+    is_deferred,
     join_channel,
     join_parts,
     path_text,
@@ -35,7 +37,9 @@ class Renaming:
         saved, checkpoint = self._saved, self._saved.checkpoint
         # An empty join would only be in the way of one that has the new name.
         stored = [
-            write for write in checkpoint["channel_values"].items() if write[1] or not join_parts(write[0])
+            write
+            for write in checkpoint["channel_values"].items()
+            if not join_parts(write[0]) or arrivals_in(write[1])
         ]
         pending = saved.pending_writes or []
         if not any(map(self._has_old_name, [*stored, *(write[1:] for write in pending)])):
@@ -78,6 +82,8 @@ class Renaming:
         channel, value = write
         if channel == TASKS:
             value = list(map(self._send, value)) if isinstance(value, list) else self._send(value)
+        elif join_parts(channel) and is_deferred(value):
+            value = set(map(self._name, value[0])), value[1]
         elif join_parts(channel):
             value = self._name(value) if isinstance(value, str) else set(map(self._name, value))
         return self._channel(channel), value

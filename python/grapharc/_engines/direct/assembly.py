@@ -15,6 +15,7 @@ from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import detach_payload
 from grapharc._engines.direct import debug_stream
 from grapharc._engines.direct.async_driver import AsyncDriver
+from grapharc._engines.direct.channel_scheduler import ChannelScheduler, StrictChannelScheduler
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.journal_listener import JournalListener
@@ -31,6 +32,7 @@ from grapharc._engines.direct.storage.thread import StoredThread
 from grapharc._engines.direct.stream import Emitter, StateStream, output_of
 from grapharc._engines.direct.stream_options import StreamOptions
 from grapharc._engines.direct.strict_scheduler import StrictScheduler
+from grapharc._engines.direct.task_cache import TaskCache
 from grapharc._engines.direct.task_config import TaskConfigs
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.thread_driver import ThreadDriver
@@ -103,6 +105,8 @@ class Assembly:
                 tree := RunTree(scheduler, inherited, manager, handlers, given, output, is_async=is_async)
             )
         listeners += more
+        if cache := None if self.plan.cache is None else TaskCache(self.plan.cache, self.plan, run):
+            listeners.append(cache)
 
         runtime = (
             partial(self._runtime, deliver=driver.deliver) if "custom" in stream.modes else self._runtime
@@ -110,7 +114,7 @@ class Assembly:
         configs = TaskConfigs(
             run, scheduler, inherited, checkpointer, last_step, self._control(), runtime, tree, shared
         )
-        calls = FunctionalTasks(configs, listeners, driver.event_loop)
+        calls = FunctionalTasks(configs, listeners, driver.event_loop, cache)
         # Weak, so that a run is freed without the cycle collector.
         configs.calls = weakref.ref(calls)
         before, after = options.interrupt_before, options.interrupt_after
@@ -131,8 +135,9 @@ class Assembly:
                 raise EmptyInputError(f"Received no input for {START}")
             state = SchedulerState(plan.start_values(), input=input_outcome(given))
         if plan.schema.is_strict:
-            return StrictScheduler(plan, state, namespace, run, trusted_part(given))
-        return Scheduler(plan, state, namespace)
+            kind = StrictChannelScheduler if plan.needs_channel_scheduler else StrictScheduler
+            return kind(plan, state, namespace, run, trusted_part(given))
+        return (ChannelScheduler if plan.needs_channel_scheduler else Scheduler)(plan, state, namespace)
 
     def _streams(
         self, scheduler: Scheduler, emitter: Emitter, checkpointer: Checkpointer | None

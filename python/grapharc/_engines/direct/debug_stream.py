@@ -100,7 +100,7 @@ class DebugStream(Listener):
         }
 
     def on_task_end(self, task: Task) -> None:
-        if not task.is_restored:
+        if not (task.is_restored or task.is_cached):
             self._end(task, task.writes())
 
     def on_task_error(self, task: Task, error: BaseException) -> None:

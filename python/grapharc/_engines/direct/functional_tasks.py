@@ -13,15 +13,22 @@ from grapharc import _pool
 from grapharc._engines.direct.listener import Listener, report_raised
 from grapharc._engines.direct.plan import PlanNode
 from grapharc._engines.direct.task import Task
+from grapharc._engines.direct.task_cache import Slot, TaskCache
 from grapharc._engines.direct.task_config import TaskConfigs
 from grapharc._langgraph.checkpoints import RETURN
 from grapharc._langgraph.tasks import arun_function, function_name, function_task, run_function
+from grapharc._waits import adrive, drive
 
 
 class FunctionalTasks:
     def __init__(
-        self, configs: TaskConfigs, listeners: Sequence[Listener], loop: asyncio.AbstractEventLoop | None
+        self,
+        configs: TaskConfigs,
+        listeners: Sequence[Listener],
+        loop: asyncio.AbstractEventLoop | None,
+        cache: TaskCache | None,
     ) -> None:
+        self.cache = cache
         self._configs = configs
         self._listeners = listeners
         self._loop = loop
@@ -43,26 +50,35 @@ class FunctionalTasks:
         else:
             config = self._configs.build(task, None, options.get("callbacks"))
             call = function_task(func, arguments, config, options.get("retry_policy"), options.get("timeout"))
+            policy = options.get("cache_policy")
+            slot = self.cache.slot_of_call(func, arguments, policy) if self.cache and policy else None
             if loop is None:
-                future = _pool.start(partial(self._run, task, call))
+                future = _pool.start(partial(self._run, task, call, slot))
             else:
-                future = asyncio.run_coroutine_threadsafe(self._arun(task, call), loop)
+                future = asyncio.run_coroutine_threadsafe(self._arun(task, call, slot), loop)
             self.pending.append(future)
         return asyncio.wrap_future(future) if loop and asyncio._get_running_loop() is loop else future
 
-    def _run(self, task: Task, call: PregelExecutableTask) -> Any:
+    def _run(self, task: Task, call: PregelExecutableTask, slot: Slot | None) -> Any:
         try:
-            result = run_function(call)
+            if self.cache and slot:
+                drive(self.cache.look_up_call(task, slot))
+            result = task.pushed[-1][1] if task.is_cached else run_function(call)
+            if self.cache and slot and not task.is_cached:
+                drive(self.cache.store_call(slot, result))
         except BaseException as error:
             report_raised(self._listeners, task, error)
             raise
         return self._finish(task, result)
 
-    async def _arun(self, task: Task, call: PregelExecutableTask) -> Any:
+    async def _arun(self, task: Task, call: PregelExecutableTask, slot: Slot | None) -> Any:
+        stream = bool(self._configs.run_tree and self._configs.run_tree.streams_outputs)
         try:
-            result = await arun_function(
-                call, stream=bool(self._configs.run_tree and self._configs.run_tree.streams_outputs)
-            )
+            if self.cache and slot:
+                await adrive(self.cache.look_up_call(task, slot))
+            result = task.pushed[-1][1] if task.is_cached else await arun_function(call, stream=stream)
+            if self.cache and slot and not task.is_cached:
+                await adrive(self.cache.store_call(slot, result))
         except BaseException as error:
             report_raised(self._listeners, task, error)
             raise

@@ -39,6 +39,8 @@ class StepLoop:
         self._scheduler = scheduler
         self._listeners = runner.listeners
         self._bounds = bounds
+        self._cache = runner.functional_tasks.cache
+        scheduler.last_step = bounds.last_step
         self._is_resuming = is_resuming
         self._is_nested = is_nested
         # Strict state has its defaults even if nothing is written.
@@ -78,6 +80,9 @@ class StepLoop:
                 is_resumed_step, tasks = False, runner.without_restored(tasks)
                 yield from filter(None, (listener.between_steps() for listener in listeners))
             if listeners:
+                if self._cache is not None and (wait := self._cache.look_up(tasks)):
+                    yield wait
+                    tasks = self._without_cached(tasks)
                 yield None
             # The input's own step has nothing to perform, unless it routes or someone listens.
             if tasks and (listeners or state.input is None or tasks[0].node.branches or len(tasks) > 1):
@@ -99,6 +104,12 @@ class StepLoop:
                 self._announce(scheduler.take_tasks())
                 break
         yield from self._pause()
+
+    def _without_cached(self, tasks: list[Task]) -> list[Task]:
+        for task in tasks:
+            if task.is_cached:
+                self.runner.finish(task)
+        return [task for task in tasks if not task.is_cached]
 
     def _announce(self, tasks: list[Task]) -> None:
         for listener in self._listeners:
@@ -132,7 +143,7 @@ class StepLoop:
 
     def result(self) -> dict[str, Any] | None:
         scheduler = self._scheduler
-        values = scheduler.select(scheduler.plan.schema.view.channels)
+        values = scheduler.select(scheduler.plan.schema.view.channels, scheduler.result())
         if interrupts := self._interrupts():
             return values | {INTERRUPT: interrupts}
         return values if self._has_result else None

@@ -3,16 +3,24 @@
 from copy import copy
 from typing import Any, NamedTuple, Self
 
-from langgraph.channels import BinaryOperatorAggregate
+from langgraph.cache.base import BaseCache
+from langgraph.channels import (
+    BinaryOperatorAggregate,
+    LastValueAfterFinish,
+    NamedBarrierValueAfterFinish,
+    UntrackedValue,
+)
 from langgraph.constants import END, START
+from langgraph.types import Send
 
+from grapharc._engines.direct.channels import LIVE_CLASSES
 from grapharc._engines.exact_saver import kept_by
 from grapharc._engines.runners import runner_for
 from grapharc._execution.node import NodeRunner
 from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.checkpoints import Write, edge_channel, join_channel, path_text, task_path
+from grapharc._langgraph.checkpoints import TASKS, Write, edge_channel, join_channel, path_text, task_path
 from grapharc._langgraph.parameters import extras_for
 from grapharc._state.stored_form import Keeps
 from grapharc._state.strict import StrictSchema
@@ -42,6 +50,7 @@ class PlanNode:
 
     __slots__ = (
         "branches",
+        "deferred_joins",
         "edge_writes",
         "is_sync",
         "joins",
@@ -59,7 +68,9 @@ class PlanNode:
         self.runner = runner
         self.successors: list[str] = []
         self.joins: list[Join] = []
-        # What LangGraph would store for these two.
+        # The channels of those that lead to a deferred node, which are not among `joins`.
+        self.deferred_joins: list[str] = []
+        # What LangGraph would store for these three.
         self.edge_writes: list[Write] = []
         self.path_text = path_text(task_path(name, None))
         self.branches: list[PlanBranch] = []
@@ -72,7 +83,8 @@ class PlanNode:
 class ExecutionPlan:
     keeps: Keeps = None
 
-    def __init__(self, spec: GraphSpec) -> None:
+    def __init__(self, spec: GraphSpec, cache: BaseCache[Any] | None = None) -> None:
+        self.cache = cache
         self.schema = spec.schema
         self.channels = spec.channels
         # That of the state class, unless a node or a router has added channels of its own.
@@ -85,6 +97,7 @@ class ExecutionPlan:
         }
         starts = {name: self.channels[name] for name in self.reducers if not spec.schema.is_strict}
         self._start_types = [(name, type(each.get())) for name, each in starts.items() if each.is_available()]
+        self._plan_channels(spec)
         self.nodes = {START: PlanNode(START, None, None)}
         for name, node in spec.nodes.items():
             self.nodes[name] = PlanNode(name, node, runner_for(node, spec.schema))
@@ -96,6 +109,19 @@ class ExecutionPlan:
             source = self.nodes[branch.source]
             source.branches.append(self._plan_branch(branch, spec.view_for(branch), len(source.branches)))
             source.is_sync &= not branch.is_async
+
+    def _plan_channels(self, spec: GraphSpec) -> None:
+        self.managed = {name: one for view in spec.views.values() for name, one in view.managed.items()}
+        self.live_channels = {name: one for name, one in spec.channels.items() if type(one) in LIVE_CLASSES}
+        self.live_fields = frozenset(self.live_channels)
+        self.untracked = {name for name, one in spec.channels.items() if type(one) is UntrackedValue}
+        self.deferred = frozenset(name for name, node in spec.nodes.items() if node.defer)
+        # A route to one of these starts nothing in the next step.
+        self.untriggered = self.deferred | {END}
+        # The node that each of these live channels starts.
+        self.deferred_triggers = {edge_channel(name): name for name in self.deferred}
+        self.live_channels |= {name: LastValueAfterFinish(Any) for name in self.deferred_triggers}
+        self.needs_channel_scheduler = bool(self.live_channels or self.managed)
 
     def _plan_branch(self, branch: Branch, view: View, place: int) -> PlanBranch:
         reads = view.reads_of(branch.fn)
@@ -112,12 +138,24 @@ class ExecutionPlan:
         if isinstance(sources, str):
             self.nodes[sources].successors.append(target)
             self.nodes[sources].edge_writes.append((edge_channel(target), None))
-        elif (channel := join_channel(sources, target)) not in self.joins:
-            join = self.joins[channel] = Join(channel, frozenset(sources), target)
-            self.nodes[target].triggers = tuple(sorted((*self.nodes[target].triggers, channel)))
-            for source in join.sources:
-                self.nodes[source].joins.append(join)
-                self.nodes[source].edge_writes.append((channel, source))
+        elif (channel := join_channel(sources, target)) not in self.nodes[target].triggers:
+            self._add_join(Join(channel, frozenset(sources), target))
+
+    def _add_join(self, join: Join) -> None:
+        channel, sources, target = join
+        self.nodes[target].triggers = tuple(sorted((*self.nodes[target].triggers, channel)))
+        if target in self.deferred:
+            self.deferred_triggers[channel] = target
+            self.live_channels[channel] = NamedBarrierValueAfterFinish(str, set(sources))
+        else:
+            self.joins[channel] = join
+        for source in sources:
+            node = self.nodes[source]
+            node.edge_writes.append((channel, source))
+            if target in self.deferred:
+                node.deferred_joins.append(channel)
+            else:
+                node.joins.append(join)
 
     def storing_in(self, saver: Any) -> Self:
         if self.stored_form is None or (keeps := kept_by(saver)) is None:
@@ -131,6 +169,22 @@ class ExecutionPlan:
         return (
             value if self.stored_form is None else self.stored_form.encode_write(channel, value, self.keeps)
         )
+
+    def tracked(self, writes: list[Write]) -> list[Write]:
+        """What may be stored of `writes`."""
+        if not self.untracked:
+            return writes
+        return [
+            (name, self.tracked_send(value) if name == TASKS else value)
+            for name, value in writes
+            if name not in self.untracked
+        ]
+
+    def tracked_send(self, send: Send) -> Send:
+        if not isinstance(send.arg, dict):
+            return send
+        payload = {name: value for name, value in send.arg.items() if name not in self.untracked}
+        return Send(send.node, payload, timeout=send.timeout)
 
     def decode(self, name: str, write: Any) -> Any:
         return write if self.stored_form is None else self.stored_form.decode(name, write)

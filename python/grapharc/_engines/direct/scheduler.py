@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from langgraph.constants import END, START
+from langgraph.constants import START
 from langgraph.types import Send
 
 from grapharc._core import new_checkpoint_id, unshared_items
+from grapharc._engines.direct.channels import LiveChannels
 from grapharc._engines.direct.plan import ExecutionPlan, Join, PlanBranch
 from grapharc._engines.direct.task import Task
 from grapharc._execution.branch import BranchInput
 from grapharc._execution.node import Outcome
+from grapharc._graph.routes import Route
 from grapharc._langgraph.checkpoints import task_id, task_path
 from grapharc._state.reducers import EMPTY, only_write
 from grapharc._state.revalidation import Snapshot, StateReader
@@ -39,14 +41,15 @@ class SchedulerState:
     joined: Sequence[Join] = ()
     # Made when first asked for.
     checkpoint_id: str | None = None
-
-    def due_nodes(self) -> set[str]:
-        return self.triggered.union(join.target for join in self.joined)
+    # Only a `ChannelScheduler` has any. `values` shows what those of fields hold.
+    channels: LiveChannels | None = None
 
 
 class Scheduler:
     # By their ids, the former places of tasks whose nodes were renamed. What they called is stored there.
     former: Mapping[str, Mapping[str, str]] = {}
+    # The number of the last step that the recursion limit allows.
+    last_step: int
 
     def __init__(self, plan: ExecutionPlan, state: SchedulerState, namespace: str) -> None:
         self.plan = plan
@@ -60,6 +63,12 @@ class Scheduler:
 
     def stored(self) -> dict[str, Any]:
         return self.state.values
+
+    def result(self) -> dict[str, Any]:
+        return self.state.values
+
+    def due_nodes(self) -> set[str]:
+        return self.state.triggered.union(join.target for join in self.state.joined)
 
     def select(self, names: Iterable[str], values: dict[str, Any] | None = None) -> dict[str, Any]:
         values = self.state.values if values is None else values
@@ -115,7 +124,7 @@ class Scheduler:
     def take_tasks(self) -> list[Task]:
         """Turn what is due into tasks, in the order in which they start: `Send`s, then nodes by name."""
         state = self.state
-        names = state.due_nodes() if state.joined else state.triggered
+        names = self.due_nodes() if state.joined or state.channels else state.triggered
         self.tasks = named = self._named_tasks(names) if names else []
         if state.input is not None:
             named.append(start := Task(self.plan.nodes[START], None, None))
@@ -194,6 +203,25 @@ class Scheduler:
         state.values = self.merged(tasks) if preview is None else preview
         return state.values is not before
 
+    def apply_command(self, task: Task, routes: Sequence[Route]) -> None:
+        """A caller's writes and routes, which add to what is due."""
+        if task.pushed:
+            self.apply_writes([task])
+        self._add_routes(routes)
+
+    def _add_routes(self, routes: Sequence[Route]) -> None:
+        state = self.state
+        state.triggered |= {route for route in routes if isinstance(route, str)} - self.plan.deferred
+        # As in LangGraph, they take the place of the `Send`s that were due.
+        state.sends = [route for route in routes if isinstance(route, Send)] or state.sends
+
+    def drop(self, tasks: Sequence[Task]) -> None:
+        """New input takes the place of these, which are all that were due."""
+        state = self.state
+        for join in state.joined:
+            del state.arrivals[join]
+        state.triggered, state.sends, state.joined = set(), [], ()
+
     def advance(self) -> None:
         """Follow the edges and routes of the current tasks, which ends their step."""
         state = self.state
@@ -217,7 +245,7 @@ class Scheduler:
                 task.routes = ()
             for join in node.joins:
                 self._arrive(join, node.name)
-        triggered.discard(END)
+        triggered -= self.plan.untriggered
         state.triggered, state.sends, state.input, state.checkpoint_id = triggered, sends, None, None
         state.step += 1
 

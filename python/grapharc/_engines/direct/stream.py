@@ -58,11 +58,11 @@ class StateStream(Listener):
     def on_task_end(self, task: Task) -> None:
         if "updates" not in self._emitter.modes or task.node.name == START:
             return
+        cached = {"__metadata__": {"cached": True}} if task.is_restored or task.is_cached else {}
         if task.caller is None:
-            cached = {"__metadata__": {"cached": True}} if task.is_restored else {}
             self._emit("updates", {task.node.name: self._update_of(task), **cached})
         else:
-            self._emit("updates", {task.node.name: detach(task.pushed[-1][1])})
+            self._emit("updates", {task.node.name: detach(task.pushed[-1][1]), **cached})
 
     def _update_of(self, task: Task) -> Any:
         pairs = self._emitter.shown(task.writes())

@@ -17,6 +17,7 @@ class Task:
         "given",
         "has_outcome",
         "id",
+        "is_cached",
         "is_restored",
         "node",
         "number",
@@ -44,6 +45,8 @@ class Task:
         self.pushed: Sequence[tuple[str, Any]] = ()
         # Whether the node is through, whatever becomes of its branches, and whether both were stored already.
         self.has_outcome = self.is_restored = False
+        # Whether its writes and routes came from the cache.
+        self.is_cached = False
         # The state with this task's writes alone, as its branches saw it.
         self.preview: dict[str, Any] | None = None
         self.timeout: Any = None

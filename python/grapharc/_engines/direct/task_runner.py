@@ -91,7 +91,7 @@ class TaskRunner:
 
     def announce_branch(self, within: TaskListener, task: Task, branch: PlanBranch) -> Pending:
         scheduler = self._scheduler
-        values = scheduler.select(branch.view.channels, scheduler.preview(task))
+        values = scheduler.select([*branch.view.channels, *branch.view.managed], scheduler.preview(task))
         return within.on_branch_start(task, branch.spec, branch.place, values)
 
     def finish(self, task: Task) -> None:

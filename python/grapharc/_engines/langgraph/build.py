@@ -8,6 +8,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from grapharc._engines.langgraph.channel import with_native_merge
+from grapharc._engines.langgraph.node_cache import NodeCache
 from grapharc._engines.langgraph.strict_channels import Group, StrictChannel
 from grapharc._engines.langgraph.tasks import Tasks
 from grapharc._graph.branches import Router
@@ -26,7 +27,14 @@ def build_inner(
     for name, node in spec.nodes.items():
         # They are only drawn, so one that is no node must not fail the build.
         drawn = tuple(target for target in node.annotated_targets() if target in spec.nodes or target == END)
-        graph.add_node(name, tasks.for_node(node), input_schema=node.view.schema, destinations=drawn)
+        graph.add_node(
+            name,
+            tasks.for_node(node),
+            input_schema=node.view.schema,
+            destinations=drawn,
+            defer=node.defer,
+            cache_policy=node.cache_policy,
+        )
     for start, end in spec.edges:
         graph.add_edge(start, end)
 
@@ -51,6 +59,8 @@ def build_inner(
     )
     if isinstance(schema := spec.schema, StrictSchema):
         graph.channels.update({name: StrictChannel(Group(schema, None), name) for name in schema.fields})
+    if (cache := options.get("cache")) is not None:
+        options = options | {"cache": NodeCache(cache, spec.nodes)}
     inner = graph.compile(**options)
     admit_synonyms(inner)
     # For `version="v2"`. LangGraph's own would validate strict state again.

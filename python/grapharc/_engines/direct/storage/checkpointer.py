@@ -170,7 +170,7 @@ class Checkpointer(Listener):
     def on_task_error(self, task: Task, error: BaseException) -> None:
         if task.has_outcome and task.node.branches:
             # Stored as the task's own, they would make LangGraph take it for finished.
-            self._store_annex(task, "unrouted", self._writes(task) or [(NO_WRITES, None)])
+            self._store_annex(task, "unrouted", self._plan.tracked(self._writes(task)) or [(NO_WRITES, None)])
         if is_invalid_resume(error):
             self.questions_of(task).drop_last_answer()
         if not isinstance(error, KeyboardInterrupt | SystemExit):
@@ -185,7 +185,7 @@ class Checkpointer(Listener):
         self._put(task, writes)
 
     def _put(self, task: Task, writes: list[Write]) -> None:
-        self.saves.put_writes(self._scheduler.id_of(task), writes, task.path_text)
+        self.saves.put_writes(self._scheduler.id_of(task), self._plan.tracked(writes), task.path_text)
 
     def _store_annex(self, task: Task, kind: Literal["questions", "unrouted"], content: Any) -> None:
         if content:

@@ -8,6 +8,7 @@ from langgraph.constants import START
 from langgraph.types import Command, Send
 
 from grapharc._core import timestamp
+from grapharc._engines.direct.channels import LiveChannels
 from grapharc._engines.direct.plan import ExecutionPlan, Join
 from grapharc._engines.direct.scheduler import SchedulerState
 from grapharc._engines.direct.task import Task
@@ -21,6 +22,8 @@ from grapharc._langgraph.checkpoints import (
     TASKS,
     edge_channel,
     edge_target,
+    is_deferred,
+    is_field,
     is_reference,
     join_parts,
 )
@@ -35,11 +38,22 @@ def obstacle_in(plan: ExecutionPlan, checkpoint: Checkpoint) -> str | None:
     for name in checkpoint["channel_versions"]:
         if is_reference(values.get(name)) or (name in plan.reducers and name not in values):
             return f"the field {name!r} was stored by a channel that keeps its history"
+    for name, value in values.items():
+        if (
+            not is_field(name)
+            and _is_trigger(plan, name)
+            and is_deferred(value) != (name in plan.deferred_triggers)
+        ):
+            return f"the channel {name!r} was stored when its node had another `defer`"
     if not isinstance(values.get(START, {}), dict | list):
         return "the thread's pending input is a model or a Command"
     if not all(isinstance(send, Send) for send in values.get(TASKS, ())):
         return "the thread has a pending worker in a form that only LangGraph reads"
     return None
+
+
+def _is_trigger(plan: ExecutionPlan, channel: str) -> bool:
+    return channel in plan.joins or channel in plan.deferred_triggers or edge_target(channel) in plan.nodes
 
 
 def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerState:
@@ -54,6 +68,10 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
         plan.start_values() | values, saved.metadata["step"] + 1, checkpoint_id=checkpoint["id"]
     )
 
+    if plan.live_channels:
+        state.channels = LiveChannels.restore(plan.live_channels, stored)
+        state.values = state.channels.shown_in(state.values, plan.live_fields)
+
     def is_due(channel: str, node: str) -> bool:
         seen: Any = checkpoint["versions_seen"].get(node, {}).get(channel)
         return seen is None or bool(versions[channel] > seen)
@@ -63,6 +81,7 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
             state.triggered.add(target)
         elif (join := plan.joins.get(channel)) and value:
             state.arrivals[join] = set(value)
+    state.triggered -= plan.deferred
     state.joined = [join for join, arrived in state.arrivals.items() if arrived == join.sources]
     state.sends = plan.decode(TASKS, [send for send in stored.get(TASKS, ()) if send.node in plan.nodes])
     if START in stored:
@@ -99,15 +118,20 @@ class CheckpointBuilder:
         self._updated: list[str] | None = None
         stored = saved.checkpoint["channel_values"] if saved else {}
         # The channels that hold what is due. Each is emptied by the next step.
-        self._due = {name: value for name, value in stored.items() if name == START or edge_target(name)}
+        self._due = {
+            name: value
+            for name, value in stored.items()
+            if name == START or (edge_target(name) and name not in plan.live_channels)
+        }
         self._due |= {TASKS: stored[TASKS]} if stored.get(TASKS) else {}
         self._barriers = {name: set(stored[name]) for name in plan.joins if name in stored} if stored else {}
         # Under its version, some savers would find the last value of a dropped join again.
         for name in stored:
-            if name not in plan.channels and name not in plan.joins and join_parts(name):
+            if name not in plan.channels and not _is_trigger(plan, name) and join_parts(name):
                 self._versions.pop(name, None)
         self._joined: Sequence[Join] = state.joined
         self._values = state.values
+        self._channels = state.channels
         self._carried = gone_fields(plan.channels, saved)
         # Strict state has gained their defaults.
         self._added = [name for name in state.values if name not in stored] if plan.schema.is_strict else []
@@ -121,7 +145,11 @@ class CheckpointBuilder:
 
     def note_command(self, state: SchedulerState, fields: Iterable[str], routes: Sequence[Any]) -> None:
         """A caller's writes, which add to what is due."""
-        due: dict[str, Any] = {edge_channel(route): START for route in routes if isinstance(route, str)}
+        due: dict[str, Any] = {
+            edge_channel(route): START
+            for route in routes
+            if isinstance(route, str) and route not in self._plan.deferred
+        }
         due |= (
             {TASKS: self._plan.encode(TASKS, list(state.sends))}
             if any(isinstance(r, Send) for r in routes)
@@ -129,7 +157,7 @@ class CheckpointBuilder:
         )
         self._due |= due
         self._seen.setdefault(INPUT, {})
-        self._bump([*self._changed(state, fields), *due])
+        self._bump([*self._changed(state, fields), *due, *self._changed_channels(state)])
 
     def note_resume(self) -> None:
         """LangGraph pauses before a node only if something was written since this."""
@@ -161,6 +189,8 @@ class CheckpointBuilder:
 
     def _changed(self, state: SchedulerState, written: Iterable[str]) -> list[str]:
         before, self._values = self._values, state.values
+        if live := self._plan.live_fields:
+            return [name for name in written if name not in live]
         if not self._plan.schema.is_strict:
             return list(written)
         # A default or a model validator can change a field that nothing wrote.
@@ -168,6 +198,10 @@ class CheckpointBuilder:
             name for name, value in state.values.items() if name not in before or before[name] is not value
         )
         return list({*written, *changed})
+
+    def _changed_channels(self, state: SchedulerState) -> frozenset[str]:
+        before, self._channels = self._channels, state.channels
+        return frozenset() if state.channels is None or state.channels is before else state.channels.changed
 
     def _see(self, name: str, triggers: Sequence[str]) -> None:
         if triggers or name not in self._seen:
@@ -182,6 +216,9 @@ class CheckpointBuilder:
     ) -> None:
         updated = [*written, *due]
         changed = [*updated, *self._due]
+        if state.channels is not None:
+            changed += (live := self._changed_channels(state))
+            updated += state.channels.available(live)
         for join in {*self._joined, *reached} if self._joined or reached else ():
             arrived = state.arrivals.get(join, set())
             if join in self._joined or len(arrived) != len(self._barriers.get(join.channel, ())):
@@ -205,6 +242,12 @@ class CheckpointBuilder:
             values = {
                 name: plan.stored_form.encode(name, value, plan.keeps) for name, value in values.items()
             }
+        due = self._due
+        if self._channels is not None:
+            values = {name: value for name, value in values.items() if name not in plan.live_fields}
+            values |= {name: value for name, value in self._channels.stored().items() if name in versions}
+            if plan.untracked and TASKS in due:
+                due = due | {TASKS: list(map(plan.tracked_send, due[TASKS]))}
         if TASKS in versions:
             values[TASKS] = []
         if (journal := self._journal) is not None and (channel := journal.channel) in versions:
@@ -213,7 +256,7 @@ class CheckpointBuilder:
             "v": FORMAT_VERSION,
             "ts": timestamp(),
             "id": checkpoint_id,
-            "channel_values": {**values, **self._carried, **self._barriers, **self._due},
+            "channel_values": {**values, **self._carried, **self._barriers, **due},
             "channel_versions": versions.copy(),
             "versions_seen": self._seen.copy(),
             "updated_channels": None if self._updated is None else sorted(self._updated),

@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.constants import START
 from langgraph.errors import EmptyInputError
-from langgraph.types import Command, Send
+from langgraph.types import Command
 
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
@@ -80,7 +80,9 @@ class Start:
             checkpointer.save("fork")
         elif writes:
             # A saver keeps the earlier ones by position.
-            checkpointer.saves.put_writes(NULL_TASK_ID, self._pending.commands + writes)
+            checkpointer.saves.put_writes(
+                NULL_TASK_ID, self._scheduler.plan.tracked(self._pending.commands + writes)
+            )
 
     def _writes_of(self, command: Command[Any] | None) -> list[Write]:
         if command is None:
@@ -98,11 +100,7 @@ class Start:
         scheduler, state = self._scheduler, self._scheduler.state
         task = Task(scheduler.plan.nodes[START], None, None)
         task.pushed, routes = split_writes(scheduler.plan, writes)
-        if task.pushed:
-            scheduler.apply_writes([task])
-        state.triggered.update(route for route in routes if isinstance(route, str))
-        # As in LangGraph, they take the place of the `Send`s that were due.
-        state.sends = [route for route in routes if isinstance(route, Send)] or state.sends
+        scheduler.apply_command(task, routes)
         self._builder.note_command(state, dict(task.pushed), routes)
 
     def _bind_answers(self, command: Command[Any] | None) -> None:
@@ -147,7 +145,7 @@ class Start:
     def _due_tasks(self) -> Iterator[Task]:
         """Without their inputs, which may not be valid."""
         state, nodes = self._scheduler.state, self._scheduler.plan.nodes
-        for name in state.due_nodes() | ({START} if state.input else set()):
+        for name in self._scheduler.due_nodes() | ({START} if state.input else set()):
             yield Task(nodes[name], None, None)
         for position, send in enumerate(state.sends):
             yield Task(nodes[send[0] if isinstance(send, tuple) else send.node], None, position)
@@ -156,10 +154,8 @@ class Start:
         if given is None or isinstance(given, Command):
             raise EmptyInputError(f"Received no input for {START}")
         scheduler, state = self._scheduler, self._scheduler.state
-        dropped = [(task.node.name, task.triggers) for task in self._due_tasks()]
-        for join in state.joined:
-            del state.arrivals[join]
-        state.triggered, state.sends, state.joined = set(), [], ()
+        scheduler.drop(due := list(self._due_tasks()))
+        dropped = [(task.node.name, task.triggers) for task in due]
         if isinstance(given, dict):
             has_unnamed = scheduler.plan.schema.has_unnamed_messages(given)
             given = dict(with_message_ids(scheduler.plan.channels, given.items()) if has_unnamed else given)
