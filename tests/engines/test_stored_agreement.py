@@ -34,6 +34,11 @@ def known_difference(spec, call, outcomes, oracle):
         "each resume has a recursion limit of its own": (
             GraphRecursionError in errors and any(outcome.was_retried for outcome in outcomes)
         ),
+        "the resume after a failed router has all its remaining steps again": (
+            spec.graph.has_channels
+            and spec.flaky_routers
+            and any(outcome.was_retried for outcome in outcomes)
+        ),
         "LangGraph loses an answer if a sibling fails first": raced and call.kind.startswith("answer"),
         "LangGraph skips the router of a cancelled task": raced and spec.graph.asynchronous and has_branches,
         "tasks race for one subgraph's memory": any(

@@ -300,8 +300,9 @@ class SettlingCache(InMemoryCache):
         self._held += keys.items()
 
     def settle(self):
-        # Which of two tasks with one key comes last is a matter of timing, so neither is kept.
-        counts = Counter(key for key, _ in self._held)
+        # Which of two entries for one key comes last is a matter of timing, so neither is kept.
+        distinct = {(key, *sorted(map(repr, writes))) for key, (writes, _) in self._held}
+        counts = Counter(key for key, *_ in distinct)
         super().set({key: entry for key, entry in self._held if counts[key] == 1})
         self._held = []
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import sqlite3
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -81,6 +82,9 @@ def thread_specs(draw, more_roles=()):
     graph = draw(graph_specs(mishaps=["mistyped"], one_in=40))
     names = [name for name in graph.nodes if name != START]
     roles = {name: draw(rarely(st.sampled_from([*ROLES, *more_roles]), None, 2)) for name in names}
+    for name, role in roles.items():
+        # Two tasks with one key may get different answers, and timing decides which is cached.
+        graph.nodes[name].is_cached &= role not in ("ask", "ask twice")
     # On LangGraph a node can wait for ever for a `@task` that has no thread left.
     width = 200 if "task" in roles.values() else graph.budget.max_concurrency
     graph.budget = Budget(max_iterations=60, max_concurrency=width)
@@ -288,6 +292,9 @@ class World:
             return tasks
 
         async def arun():
+            if "task" in self.spec.roles.values():
+                # On LangGraph, sync nodes and the `@task`s that they wait for share this executor.
+                asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(200))
             if call.stream_mode is None:
                 return await graph.ainvoke(given, **options)
             if call.stream_mode == "events":

@@ -38,9 +38,11 @@ class TaskCache(Listener):
         # As in LangGraph, only the last of a step's tasks with one key is looked up.
         wanted: dict[FullKey, Task] = {}
         for task in tasks:
-            if (spec := task.node.spec) and (policy := spec.cache_policy) and not task.has_outcome:
+            if (spec := task.node.spec) and (policy := spec.cache_policy):
                 key = cache_key(node_namespace(spec.cache_name, task.node.name), policy, whole_of(task.given))
-                wanted[key], self._missed[task] = task, (key, policy.ttl)
+                self._missed[task] = key, policy.ttl
+                if not task.has_outcome:
+                    wanted[key] = task
         return _as_one_wait(self._take_hits(wanted)) if wanted else None
 
     def _take_hits(self, wanted: Mapping[FullKey, Task]) -> Waits[None]:
