@@ -81,15 +81,11 @@ def with_path(writer: Any, path: Runnable[Any, Any]) -> Any:
 
 def standing_in_for(runnable: Runnable[Any, Any], call: Any, acall: Any) -> Runnable[Any, Any]:
     """It adds no run to a trace, and keeps the name under which a node's results are cached."""
-    if (name := cache_name(runnable)) is not None:
+    if (name := identifier(runnable)) is not None:
         call.__module__, _, call.__qualname__ = name.rpartition(".")
     else:
         call.__module__ = None
     return RunnableCallable(call, acall, name=runnable.name, trace=False, recurse=False)
-
-
-def cache_name(runnable: object) -> str | None:
-    return identifier(runnable)
 
 
 def mappers_of(graph: Any) -> tuple[Mapper, Mapper]:

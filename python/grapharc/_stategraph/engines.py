@@ -50,11 +50,14 @@ class AdoptedSpec(CompiledSpec):
         self.forms = forms
         self.spec = forms.translation.spec
         self.options = {}
+        self._plan: ExecutionPlan | None = None
 
-    @cached_property
+    @property
     def plan(self) -> ExecutionPlan:
-        plan = copy(self.forms.plan)
-        plan.name = self.graph.get_name()
+        plan, graph = self._plan, self.graph
+        if plan is None or plan.cache is not graph.cache or plan.name != graph.name:
+            plan = self._plan = copy(self.forms.plan)
+            plan.name, plan.cache = graph.name, graph.cache
         return plan
 
     @property  # type: ignore[misc]

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.runnables import Runnable
+from langgraph.channels import LastValueAfterFinish
 from langgraph.constants import START
 from langgraph.pregel import Pregel
 
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import Edge, GraphSpec
+from grapharc._langgraph.cache import cache_name_of
 from grapharc._langgraph.checkpoints import edge_channel, join_channel
 from grapharc._langgraph.pregel import ROOT, Mapper, branch_of, channels_written, has_foreign_writers
 from grapharc._stategraph.bodies import body_of
@@ -54,6 +56,9 @@ class Translation:
             view=self._view(node.channels, node.mapper),
             timeout=node.timeout,
             retry_policy=node.retry_policy,
+            defer=type(self._graph.channels.get(edge_channel(name))) is LastValueAfterFinish,
+            cache_policy=node.cache_policy,
+            cache_name=cache_name_of(node),
         )
         described.runner_class, described.metadata = StateGraphNode, node.metadata
         if node.subgraphs:
@@ -84,8 +89,6 @@ class Translation:
                 yield f"the node {name!r} has a trace policy"
             if has_foreign_writers(node) or (node.tags and name != START):
                 yield f"the node {name!r} was changed by hand"
-            if node.cache_policy or (name != START and self._graph.builder.nodes[name].defer):
-                yield f"the node {name!r} is deferred or cached"
         for branch in self.spec.branches.values():
             if isinstance(branch, StateGraphBranch) and not branch.is_function:
                 yield f"{branch.who} is a Runnable"
