@@ -190,7 +190,7 @@ def anatomy(value):
         fields = {name: item for name, item in vars(value).items() if name != "reader"}
         parts = fields, value.model_fields_set, value.__pydantic_extra__, value.__pydantic_private__
     elif isinstance(value, set | frozenset):
-        return kind, Counter(map(repr, map(anatomy, value)))
+        return kind, sorted(map(repr, map(anatomy, value)))
     elif kind in (dict, OrderedDict, Counter, defaultdict):
         parts = *value.items(), repr(getattr(value, "default_factory", None))
     elif isinstance(value, list | tuple | deque):
