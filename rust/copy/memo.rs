@@ -30,4 +30,9 @@ impl<'py> Memo<'py> {
             self.others.insert(address, copy.clone());
         }
     }
+
+    pub fn remove(&mut self, address: usize) {
+        self.first.take_if(|(first, _)| *first == address);
+        self.others.remove(&address);
+    }
 }

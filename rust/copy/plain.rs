@@ -108,7 +108,6 @@ impl<'py> Copier<'py> {
         let deferred = self.deferred.as_mut().ok_or(NotPlain)?;
         deferred.members.push((original.clone(), place));
         self.mutable_entries.clear();
-        self.tuple_nesting = 0;
         Ok(original.clone())
     }
 
@@ -232,11 +231,25 @@ impl<'py> Copier<'py> {
             return Ok(original.clone().into_any());
         }
         require(self.tuple_nesting < MAX_TUPLE_NESTING)?;
+        let unfinished = self.unfinished.len();
+        let copied = self.deferred.as_ref().map_or(0, |all| all.copied.len());
         self.tuple_nesting += 1;
         let copy_item = |item| self.begin(&item, HELD_BY_ORIGINAL);
-        let items = original.iter().map(copy_item).collect::<Plain<Vec<_>>>()?;
+        let items = original.iter().map(copy_item).collect::<Plain<Vec<_>>>();
         self.tuple_nesting -= 1;
+        let items = items.inspect_err(|_| self.forget_since(unfinished, copied))?;
         Ok(super::tuple_like(original, items)?)
+    }
+
+    /// Drops the copies begun for a tuple that is deferred, or they would clash with the protocol's.
+    #[cold]
+    fn forget_since(&mut self, unfinished: usize, copied: usize) {
+        if let Some(deferred) = &mut self.deferred {
+            self.unfinished.truncate(unfinished);
+            for address in deferred.copied.drain(copied..) {
+                self.memo.remove(address);
+            }
+        }
     }
 
     /// A model with its fields and the set of those that were given, which is all of a root model.

@@ -79,11 +79,11 @@ impl<'py> Renewer<'_, 'py> {
         }
         let is_shared = raw::reference_count(original) > known;
         let are_empty = !is_shared && is_empty_container(original) && is_empty_container(spare);
-        let is_adopted = are_empty || self.adopt_with_members(original, spare, is_shared)?;
-        if is_adopted {
+        if are_empty {
             self.copier.note_copied(original);
+            return Ok(true);
         }
-        Ok(is_adopted)
+        self.adopt_with_members(original, spare, is_shared)
     }
 
     fn adopt_with_members(
@@ -109,6 +109,10 @@ impl<'py> Renewer<'_, 'py> {
         self.depth += 1;
         let renewed = self.members(&kind, original, spare);
         self.depth -= 1;
+        // One that failed stays in the memo half done. Its holder is deferred, and the clash must show.
+        if is_shared || renewed.is_ok() {
+            self.copier.note_copied(original);
+        }
         renewed.map(|()| true)
     }
 

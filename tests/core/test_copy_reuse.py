@@ -200,3 +200,30 @@ def test_in_a_private_graph_an_odd_object_leaves_the_rest_plain(make):
 )
 def test_the_standard_containers_are_plain(kind):
     assert renews_its_rows(kind(None, {"a": 1}) if kind is collections.defaultdict else kind({"a": 1}))
+
+
+def test_a_shared_object_that_turns_out_odd_halfway_is_not_left_unfinished():
+    shared = {"plain": 1, frozenset(): 2}
+    original = {"first": [shared], "second": shared}
+    spares = [{"first": [{"plain": "edited"}], "second": None}]
+    assert_is_fresh(original, deepcopy(original, spares=spares, is_private=True))
+
+
+class Counted:
+    copies = 0
+
+    def __deepcopy__(self, memo):
+        self.copies += 1
+        return Counted()
+
+
+@pytest.mark.parametrize("odd", [Counted(), {frozenset(): 1}, ([], Counted())])
+def test_a_tuple_with_an_odd_member_does_not_make_the_copy_start_again(odd):
+    held, witness = [[]], Counted()
+    original = [([[]], held, odd), witness]
+    twin = deepcopy(original, is_private=True)
+    assert witness.copies == 1
+    assert_is_fresh(original, twin)
+    original.insert(0, held)
+    for order in (original, original[::-1]):
+        assert_is_fresh(order, deepcopy(order, is_private=True))
