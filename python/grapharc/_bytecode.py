@@ -1,5 +1,6 @@
 """What a function's code proves about the use of its arguments. An unknown instruction proves nothing."""
 
+import builtins
 import dis
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -21,6 +22,9 @@ _COMBINING = (
     *("LIST_EXTEND", "LIST_APPEND", "LIST_TO_TUPLE", "SET_UPDATE", "DICT_UPDATE"),
     *("IS_OP", "TO_BOOL", "UNARY_NOT", "JUMP_", "POP_JUMP_"),
 )
+# With no attribute, item or cell in reach, all that can be called is a global or a default.
+_CALLING = ("LOAD_GLOBAL", "PUSH_NULL", "PRECALL", "CALL")
+_HARMLESS = {fn.__name__: fn for fn in (isinstance, len, list, tuple, set, dict, str)}
 
 
 def attributes_read(fn: object) -> frozenset[str] | None:
@@ -75,13 +79,21 @@ def _uses(code: CodeType, variable: str) -> Iterator[str | None]:
 
 def only_combines(fn: object) -> bool:
     """Whether `fn` cannot edit arguments that are built-in values, as `lambda old, new: old + new` cannot."""
-    return isinstance(fn, FunctionType) and _only_combines(fn.__code__)
+    if not isinstance(fn, FunctionType) or not _only_combines(fn.__code__):
+        return False
+    if any(map(callable, [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()])):
+        return False
+    return all(
+        name in _HARMLESS and fn.__globals__.get(name, getattr(builtins, name)) is _HARMLESS[name]
+        for name in fn.__code__.co_names
+    )
 
 
 @lru_cache(maxsize=1024)
 def _only_combines(code: CodeType) -> bool:
     return all(
         instruction.opname.startswith(_COMBINING)
+        or instruction.opname in _CALLING
         or (instruction.opname == "BINARY_OP" and instruction.argrepr in ("+", "-", "|", "&"))
         or _takes_a_slice(before, instruction)
         for before, instruction in pairwise(dis.get_instructions(code))

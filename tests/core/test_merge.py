@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessageChunk, HumanMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
+from pydantic import BaseModel
 
 from grapharc._core import common_prefix, fold
 from grapharc._state import reducers
@@ -101,6 +102,22 @@ def test_add_messages_is_not_called_for_each_write_of_a_fan_out(monkeypatch):
     writes = [[RemoveMessage(id=str(number)), ("user", "new")] for number in range(20)]
     assert [message.content for message in merge(add_messages, start, writes)] == ["new"] * 20
     assert counts == [1]
+
+
+def test_a_harmless_reducer_leaves_the_stored_items_uncopied():
+    class Row(BaseModel):
+        pass
+
+    class Intruding(Row):
+        def __radd__(self, rows):
+            rows.append(self)
+            return rows
+
+    stored = [Row()]
+    merged = merge(lambda old, new: old + (new if isinstance(new, list) else [new]), stored, [Row(), [Row()]])
+    assert (len(merged), common_prefix(merged, stored)) == (3, 1)
+    assert len(merge(lambda old, new: old + new, stored, [Intruding()])) == 2
+    assert len(stored) == 1
 
 
 def test_the_common_prefix_goes_by_identity():

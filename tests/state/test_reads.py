@@ -1,6 +1,7 @@
 """A function is given copies of the fields that it reads, and cannot tell that the others are missing."""
 
 import functools
+import operator
 import pickle
 import sys
 import threading
@@ -121,15 +122,26 @@ def in_place(old, new):
     return old
 
 
-def test_a_reducer_is_harmless_only_if_it_calls_and_stores_nothing():
+def test_a_reducer_is_harmless_only_if_it_stores_nothing_and_calls_only_built_ins():
     harmless = [
         lambda a, b: (a or []) + b,
         lambda a, b: {**a, **b},
         lambda a, b: [*a, *b][-9:],
         lambda a, b: b,
+        lambda a, b: list(a) + (b if isinstance(b, (list, tuple)) and len(b) else [b]),
     ]
-    others = [in_place, lambda a, b: a.extend(b) or a, lambda a, b: [a[0] + b[0]], lambda a, b: idle(a), max]
-    assert [only_combines(reducer) for reducer in harmless + others] == [True] * 4 + [False] * 5
+    others = [
+        *(in_place, max),
+        lambda a, b: a.extend(b) or a,
+        lambda a, b: [a[0] + b[0]],
+        lambda a, b: idle(a),
+        lambda a, b: list.extend(a, b) or a,
+        lambda a, b, join=operator.iadd: join(a, b),
+        lambda a, b, *, join=operator.iadd: join(a, b),
+        eval("lambda a, b: list(a, b)", {"list": operator.iadd}),
+    ]
+    assert all(map(only_combines, harmless))
+    assert not any(map(only_combines, others))
 
 
 class Counted:
@@ -152,6 +164,36 @@ class TestRuns:
             return len(copies)
 
         assert copies_in(1) == copies_in(6)
+
+    @pytest.mark.parametrize("strict", [False, True])
+    @pytest.mark.parametrize("mapper", [None, lambda state: {"n": state.n}])
+    def test_nor_does_a_subgraph_that_is_not_given_it(self, strict, mapper):
+        class Count(GraphARCState):
+            n: int = 0
+
+        def copies_in(steps):
+            copies, graph = [], GraphARC(State, name="g", strict=strict).add_edge(START, "a")
+            child = chain(lambda state: {"n": state.n + 1}, schema=Count).compile()
+            graph.add_subgraph("a", child, writes={"n"}, input=mapper)
+            graph.add_conditional_edge("a", lambda state: state.n < steps, {True: "a", False: END})
+            assert graph.compile().invoke({"box": Counted(copies)})["n"] == steps
+            return len(copies)
+
+        assert copies_in(1) == copies_in(4)
+
+    @pytest.mark.parametrize("given", [{}, {"box": None}])
+    @pytest.mark.parametrize("is_worker", [False, True])
+    def test_a_subgraph_is_given_a_none_only_if_that_was_set(self, given, is_worker):
+        class Boxed(GraphARCState):
+            box: Any = "its own"
+
+        seen, graph, payload = [], GraphARC(State, name="g"), State(**given)
+        graph.add_subgraph(
+            "a", chain(lambda state: seen.append(state.box), schema=Boxed).compile(), writes=()
+        )
+        graph.add_fanout_edge(START, lambda _: [("a", payload)]) if is_worker else graph.add_edge(START, "a")
+        graph.compile().invoke(given)
+        assert seen == [given.get("box", "its own")]
 
     def test_nor_of_one_in_a_payload(self):
         copies = []

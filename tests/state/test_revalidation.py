@@ -57,10 +57,14 @@ def test_only_the_users_own_code_counts_as_watching():
         @field_validator("capped")
         @classmethod
         def look(cls, value, info):
+            info.data["numbers"].sort()
             return value
 
+    class Unknown(Lists):
+        late: Annotated[int, AfterValidator(lambda value, info: len(info.data))] = 0
+
     assert [name for name, rule in View(Lists).rules.items() if rule.runs_user_code] == ["checked", "watched"]
-    assert View(Whole).rules is View(Sideways).rules is None
+    assert View(Whole).rules is View(Sideways).rules is View(Unknown).rules is None
 
 
 class Varied(Lists):
@@ -71,12 +75,20 @@ class Varied(Lists):
     table: dict[Any, int] = {}
     anything: Any = None
     _private: int = 7
+    informed: Any = Field(0, validate_default=True)
+
+    @field_validator("informed")
+    @classmethod
+    def inform(cls, value, info):
+        if value == info.data.get("required"):
+            raise ValueError("they are equal")
+        return value, info.field_name, info.data.get("required"), "table" in info.data
 
 
 LISTS = ["items", "numbers", "capped", "checked", "words", "sifted", "anything"]
 members = st.sampled_from([1, -2, "3", " 4 ", "x", {"size": "5"}, Item(), None])
 edits = st.tuples(
-    st.sampled_from([*LISTS, "table", "required"]),
+    st.sampled_from([*LISTS, "table", "required", "informed"]),
     st.sampled_from(["append", "append", "prepend", "cut", "drop", "replace"]),
     members,
     st.none() | st.frozensets(st.sampled_from(list(Varied.model_fields))),
@@ -168,6 +180,26 @@ def test_an_unread_member_is_validated_a_fixed_number_of_times(kind, reducer, wr
     graph.add_conditional_edge("a", lambda state: state.n < 30, {True: "a", False: END})
     assert len(graph.compile(engine="direct").invoke({})["log"]) == 29
     assert seen.count(1) == seen.count(29) == 2
+
+
+def test_a_validator_that_takes_info_runs_again_only_when_what_it_reads_changes():
+    class Range(GraphARCState):
+        low: int = 0
+        high: int = 9
+        n: int = 0
+
+        @field_validator("high")
+        @classmethod
+        def is_above(cls, value, info):
+            seen.append(info.data["low"])
+            assert value > info.data["low"]
+            return value
+
+    seen, writes = [], [{"n": 1}, {"n": 2}, {"low": 1}, {"n": 3}, {"low": 5}, {}]
+    graph = chain(*(lambda state, *, write=write: write for write in writes), schema=Range)
+    with pytest.raises(ValidationError, match="high"):
+        graph.compile(engine="direct").invoke({"high": 5})
+    assert seen == [0, 1, 5, 5]
 
 
 def test_a_workers_router_merges_only_what_it_reads():

@@ -34,6 +34,11 @@ class Excerpt:
             self._complete = complete
         return self._complete
 
+    @property
+    def model_fields_set(self) -> set[str]:
+        given = self._given
+        return set(given.fields_set() if type(given) is Snapshot else given.model_fields_set)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._completed(), name)
 

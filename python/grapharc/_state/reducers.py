@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import is_dataclass
 from functools import lru_cache, partial
 from typing import Any, Final
 from uuid import uuid4
@@ -11,6 +12,7 @@ from langchain_core.messages import BaseMessage, BaseMessageChunk, RemoveMessage
 from langgraph.errors import ErrorCode, InvalidUpdateError, create_error_message
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.types import Overwrite
+from pydantic import BaseModel
 
 from grapharc._bytecode import only_combines
 from grapharc._core import append_messages, fold
@@ -30,6 +32,10 @@ _PURE_FORMS: tuple[tuple[Reducer, Reducer], ...] = (
     (operator.or_, operator.or_),
     (operator.iadd, operator.add),
     (operator.ior, operator.or_),
+)
+_OPERATORS = frozenset(
+    {f"__{side}{name}__" for name in ("add", "sub", "or", "and") for side in ("", "r")}
+    | {"__call__", "__bool__", "__len__", "__iter__", "__getitem__"}
 )
 _CONFIGURED_ADD_MESSAGES = add_messages().func  # type: ignore[call-arg,union-attr]
 
@@ -74,10 +80,18 @@ def _merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
                 return fold(pure, current, writes)
     if is_add_messages(reducer):
         return _merge_messages(reducer, current, writes, are_lists=kinds == {list})
-    if kinds <= _BUILT_IN and only_combines(reducer):
+    if only_combines(reducer) and all(map(_is_inert, kinds - _BUILT_IN)):
         return fold(reducer, current, writes)
     # Any other reducer may work in place, and a router or a saver may be reading these values.
     return fold(reducer, _expendable(current), [_expendable(write) for write in writes])
+
+
+def _is_inert(kind: type) -> bool:
+    """Whether it is a record that has no say in what `only_combines` allows, and so can only be passed on."""
+    is_record = issubclass(kind, BaseModel) or is_dataclass(kind)
+    return is_record and all(
+        _OPERATORS.isdisjoint(vars(base)) for base in kind.__mro__ if base not in (BaseModel, BaseMessage)
+    )
 
 
 def _merge_messages(reducer: Reducer, current: Any, writes: Sequence[Any], *, are_lists: bool) -> Any:

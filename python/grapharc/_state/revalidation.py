@@ -30,6 +30,10 @@ class Snapshot:
     def whole(self) -> Any:
         return self._source if self._reader is None else self._reader.whole(self._source)
 
+    def fields_set(self) -> Collection[str]:
+        names: Collection[str] = self._source.model_fields_set if self._reader is None else self._source
+        return names
+
 
 def whole_of(given: Any) -> Any:
     """A task's input, which is a snapshot or a payload."""
@@ -64,13 +68,17 @@ class StateReader:
         return view.build(values)
 
     def _fields(self, values: Values, names: Collection[str]) -> Values:
-        view, passed, fields = self.view, self._passed, {}
+        view, passed = self.view, self._passed
+        fields: Values = {}
         assert view.rules is not None
         try:
             if not view.is_validated:
                 return {name: values[name] for name in names}
             for name, rule in view.rules.items():
                 value = values.get(name, EMPTY)
+                if rule.takes_info:
+                    self._read_beside(name, values, fields, is_wanted=name in names)
+                    continue
                 if name in names:
                     is_quick = rule.is_scalar and value is not EMPTY
                     fields[name] = rule.validate(value) if is_quick else self._read(name, rule, value)
@@ -85,6 +93,22 @@ class StateReader:
         # Again as a whole, so that the error is the class's own.
         built = vars(view.build(values))
         return {name: built[name] for name in names if name in built}
+
+    def _read_beside(self, name: str, values: Values, fields: Values, *, is_wanted: bool) -> None:
+        """Such a value has passed only along with those that its validators read."""
+        rules = self.view.rules or {}
+        reads = rules[name].reads or []
+        stored = [values.get(one, EMPTY) for one in (name, *reads)]
+        if not is_wanted and common_prefix(stored, self._passed.get(name)) == len(stored):
+            return
+        others = {
+            other: fields[other] if other in fields else self._read(other, rules[other], value)
+            for other, value in zip(reads, stored[1:], strict=True)
+        }
+        validated = rules[name].validate_beside(stored[0], others)
+        self._passed[name] = stored
+        if is_wanted:
+            fields[name] = validated
 
     def _read(self, name: str, rule: FieldRule, value: Any) -> Any:
         if value is EMPTY:

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -59,8 +59,13 @@ class View:
 
     def reads_of(self, fn: object) -> Reads | None:
         """None if `fn` may read any field."""
-        names, schema = attributes_read(fn), self.schema
-        if names is None or self.rules is None or not names <= self.rules.keys():
+        names = attributes_read(fn)
+        return None if names is None else self.reads_among(names, are_all_needed=True)
+
+    def reads_among(self, wanted: Collection[str], *, are_all_needed: bool = False) -> Reads | None:
+        """Those of the `wanted` names that are fields, or None if they cannot be had apart."""
+        schema, names = self.schema, frozenset(wanted).intersection(self.rules or ())
+        if self.rules is None or (are_all_needed and len(names) < len(wanted)):
             return None
         # A deprecated field has a descriptor, which warns.
         has_descriptor = any(name in vars(base) for base in schema.__mro__ for name in names)
