@@ -8,6 +8,7 @@ from langchain_core.runnables import Runnable
 
 from grapharc._callables import is_async, parameters, takes_two_arguments
 from grapharc._langgraph.parameters import acall_with_extras, call_with_extras, extras_for_node
+from grapharc._state.views import Reads, View
 
 
 class Body(NamedTuple):
@@ -22,6 +23,8 @@ class Body(NamedTuple):
     # The keywords that it is given from its task's config.
     extras: Sequence[str] = ()
     is_runnable: bool = False
+    # Tells which fields it needs, where its code does not show that.
+    reads_in: Callable[[View], Reads | None] | None = None
 
     @property
     def function(self) -> Any:

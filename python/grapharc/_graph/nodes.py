@@ -73,6 +73,8 @@ class GraphNode:
     @cached_property
     def reads(self) -> Reads | None:
         """None if it needs every field. A remote body is sent a whole instance."""
+        if self.body.reads_in is not None:
+            return self.body.reads_in(self.view)
         has_two_forms = self.body.call is not None and self.body.acall is not None
         return None if self.executor or has_two_forms else self.view.reads_of(self.body.function)
 

@@ -14,7 +14,9 @@ from grapharc._execution.write_series import WriteSeries
 from grapharc._graph.bodies import Body
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import with_message_ids
+from grapharc._state.copies import Excerpt
 from grapharc._state.schema import StateSchema
+from grapharc._state.views import Reads, View
 from grapharc._subgraphs.handover import Handover
 from grapharc._subgraphs.history import History
 from grapharc._subgraphs.isolated import Isolated
@@ -92,13 +94,19 @@ class Subgraph:
         self._child = child
         self._schema = schema
         self._handover = Handover(self._who, schema, writes, self._channels)
-        self._to_input = to_input or self._shared_fields
+        self._to_input = to_input
         self._to_update = to_update
 
     def body(self) -> Body:
         child = self._child
         needs_a_loop = isinstance(child, OurGraph) and child.is_async
-        return Body(None if needs_a_loop else self._call, self._acall, isinstance(child, OurGraph))
+        call = None if needs_a_loop else self._call
+        return Body(call, self._acall, isinstance(child, OurGraph), reads_in=self._reads_in)
+
+    def _reads_in(self, view: View) -> Reads | None:
+        if self._to_input is None:
+            return view.reads_among(self._input_names)
+        return view.reads_of(self._to_input)
 
     def inner(self) -> Any:
         """The child as LangGraph knows it, so that `get_state(subgraphs=True)` can look inside."""
@@ -113,7 +121,7 @@ class Subgraph:
         return await adrive(self._running(own, ctx))
 
     def _running(self, own: Any, ctx: RunContext) -> Waits[Any]:
-        given = self._to_input(own)
+        given = (self._to_input or self._shared_fields)(own)
         if self._to_update is not None:
             result = yield from self._result(ctx, given, None)
             return self._to_update({} if result is None else result)
@@ -162,7 +170,10 @@ class Subgraph:
         return result
 
     def _shared_fields(self, own: Any) -> dict[str, Any]:
-        if (fields := _fields_of(own)) is None:
+        fields: Mapping[str, Any] | None
+        if type(own) is Excerpt:
+            fields = {name: vars(own)[name] for name in self._input_names if name in vars(own)}
+        elif (fields := _fields_of(own)) is None:
             raise StateTypeError(
                 f"{self._who} got {quote(own)}, which has no fields; give add_subgraph an input="
             )
