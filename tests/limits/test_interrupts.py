@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import importlib
 import logging
+import operator
 import queue
 import sys
 import threading
 import time
+import weakref
 from concurrent import futures
+from functools import partial
 
 import pytest
 from langgraph.errors import NodeTimeoutError
 
 from grapharc import Budget, BudgetMeter
-from grapharc._limits.interrupter import Interrupter
+from grapharc._limits.interrupter import Interrupter, running
 from grapharc.runtime import NodeDeadlineExceeded, deadline_guard
 from grapharc.runtime.graph import START
 from tests.support.graphs import chain, fan_out, spin
@@ -93,6 +96,32 @@ def test_an_import_is_finished(interrupted, clock, tmp_path, monkeypatch):
     monkeypatch.setattr("builtins.use_up", clock.advance, raising=False)
     interrupted(lambda: spin(importlib.import_module("slow_module")))
     assert sys.modules.pop("slow_module").is_whole
+
+
+def test_an_interrupt_is_not_lost_in_the_callback_of_a_weak_container(interrupted, clock, monkeypatch):
+    class Key:
+        pass
+
+    def work():
+        keys = [Key() for _ in range(1000)]
+        table = weakref.WeakKeyDictionary(dict.fromkeys(keys))
+        # As in a long collection: one native call outlasts the limit, and the next code to run is a callback.
+        list(map(operator.call, [clock.start, partial(sum, range(5_000_000)), keys.clear]))
+        spin(table)
+
+    dropped = []
+    monkeypatch.setattr(sys, "unraisablehook", dropped.append)
+    interrupted(work)
+    assert not [one for one in dropped if "WeakKeyDictionary" in repr(one.object)]
+
+
+def test_two_watched_frames_may_return_in_a_row(interrupted, clock):
+    def watched(depth):
+        for each in running.copy():
+            each._try_again_after(sys._getframe())
+        watched(depth - 1) if depth else clock.advance(LIMIT)
+
+    interrupted(lambda: spin(watched(1)))
 
 
 WAITS = {

@@ -21,6 +21,8 @@ REPEAT_SECONDS = 1.0
 POLL_SECONDS = 0.05
 # Raised on entry, an interrupt would keep these from releasing something, or be dropped.
 _RELEASING = ("__exit__", "__del__", "release")
+# Their callbacks drop an interrupt too, and are often the first code to run after a long collection.
+_WEAK = ("weakref", "_weakrefset")
 
 thread_id: Callable[[], int] = greenlets.unpatched("_thread", "get_ident")
 
@@ -40,7 +42,7 @@ _RULES = LockRules(
     always=["logging", "importlib._bootstrap", "importlib._bootstrap_external", __name__],
     unless_waiting=["threading", "queue"],
     # These run the caller's code too, and with no lock held.
-    innermost=["concurrent.futures", "gevent"],
+    innermost=["concurrent.futures", "gevent", *_WEAK],
     # Every wait of `threading`, `queue` and futures blocks on one of these lines, and unwinds safely.
     waits=[
         *_lines_calling(Condition.wait, "acquire", after="_release_save"),
@@ -100,7 +102,7 @@ class Interrupter(Guard):
 
     def _on_call(self, frame: FrameType) -> None:
         if self._is_current() and self._is_due():
-            if frame.f_code.co_name in _RELEASING:
+            if frame.f_code.co_name in _RELEASING or frame.f_globals.get("__name__") in _WEAK:
                 self._try_again_after(frame)
             elif self._is_safe_at(frame.f_back):
                 raise self._interrupt()
@@ -182,7 +184,9 @@ def _at_next_call(callback: Callable[[FrameType], None]) -> None:
     def hook(frame: FrameType, event: str, argument: object) -> None:
         if event == "call":
             install(None)
-            callback(frame)
+            # Another watch sets a hook of its own. To wait for its return would make watches without end.
+            if frame.f_code is not _ReturnWatch.__del__.__code__:
+                callback(frame)
 
     if sys.getprofile() is None or sys.gettrace() is None:
         install(hook)
