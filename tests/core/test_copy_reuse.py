@@ -42,13 +42,17 @@ def retain(root, strongly, weakly):
     return [parts[number % len(parts)] for number in strongly], references
 
 
+def odd_at_its_end(first, second):
+    return {"first": 0, frozenset(): second}
+
+
 def assert_is_fresh(original, twin):
     assert shape(original, twin) == shape(original, copy.deepcopy(original))
 
 
 @pytest.mark.parametrize(
     ("makers", "is_private"),
-    [(PLAIN, False), (PLAIN + ODD[:1], False), (PLAIN + [ODD[0], ODD[2], ODD[-1]] * 3, True)],
+    [(PLAIN, False), (PLAIN + ODD[:1], False), (PLAIN + [ODD[0], ODD[2], ODD[-1], odd_at_its_end] * 3, True)],
     ids=["plain", "with hooks", "private"],
 )
 @settings(max_examples=400)
