@@ -18,6 +18,8 @@ from grapharc._state.views import View
 
 class Branch(ABC):
     gives_its_copy_back = True
+    # Whether callbacks are told of its calls.
+    is_traced = True
     # Whether it sees the keys that its node returned, even those that are no fields.
     sees_returned = False
 

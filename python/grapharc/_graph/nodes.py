@@ -24,6 +24,8 @@ class GraphNode:
     runner_class: Callable[..., Any] | None = None
     # For its config and its callbacks.
     metadata: Mapping[str, Any] | None = None
+    # LangGraph's `TracePolicy`, which says what tracers record of its input and its output.
+    trace_policy: Any = None
     # That subgraph's `GraphSpec`, if it is one of ours.
     child_spec: Any = None
 

@@ -31,6 +31,8 @@ class Function(NamedTuple):
     is_async: bool
     # The keywords that it is given from its task's config.
     extras: Sequence[str]
+    # Whether a call is a run of its own for callbacks.
+    is_traced: bool
 
 
 class BranchParts(NamedTuple):
@@ -42,16 +44,16 @@ class BranchParts(NamedTuple):
     has_schema: bool
 
 
-def function_in(runnable: object, *, is_traced: bool) -> Function | None:
-    if type(runnable) is not RunnableCallable or runnable.trace != is_traced:
+def function_in(runnable: object) -> Function | None:
+    if type(runnable) is not RunnableCallable:
         return None
     if runnable.kwargs or runnable.explode_args or runnable.tags or not runnable.recurse:
         return None
     sync, other, extras = runnable.func, runnable.afunc, list(runnable.func_accepts)
     if sync is None:
-        return other and Function(other, True, extras)
-    is_only_sync = isinstance(other, partial) and other.func is run_in_executor
-    return Function(sync, False, extras) if is_only_sync else None
+        return other and Function(other, True, extras, runnable.trace)
+    is_only_sync = other is None or (isinstance(other, partial) and other.func is run_in_executor)
+    return Function(sync, False, extras, runnable.trace) if is_only_sync else None
 
 
 def channels_written(node: Any) -> Iterator[str]:

@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import _set_config_context
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph._internal._config import get_callback_manager_for_config
+from langgraph._internal._runnable import _split_handlers, _trace_payload
 from langgraph.pregel._messages import StreamMessagesHandler, StreamMessagesHandlerV2
 from langgraph.pregel._tools import StreamToolCallHandler
 from langgraph.pregel.protocol import StreamProtocol
@@ -72,3 +73,13 @@ class SharedStream(StreamProtocol):
     ) -> None:
         super().__init__(lambda chunk: put((chunk[0], chunk[1], copy(chunk[1], chunk[2]))), set(modes))
         self.put = put
+
+
+def as_each_sees_it(
+    handlers: list[BaseCallbackHandler], value: Any, process: Callable[[Any], Any] | None
+) -> list[tuple[list[BaseCallbackHandler], Any]]:
+    """A node's input or output, for each group of handlers. Its trace policy holds for tracers alone."""
+    if (recorded := _trace_payload(value, process)) is value:
+        return [(handlers, value)]
+    others, tracers = _split_handlers(CallbackManager(handlers))
+    return [(others.handlers, value), (tracers.handlers, recorded)]

@@ -16,8 +16,8 @@ _NO_CHUNK = object()
 
 def body_of(runnable: Runnable[Any, Any], *, is_subgraph: bool) -> Body:
     """Every body has a sync form, in which an async function fails with LangGraph's own error."""
-    invoke, function = partial(_invoke, runnable), function_in(runnable, is_traced=False)
-    if function is None:
+    invoke, function = partial(_invoke, runnable), function_in(runnable)
+    if function is None or function.is_traced:
         return Body(invoke, partial(_ainvoke, runnable), is_subgraph, is_runnable=True)
     # Most functions take no config, which then need not be built.
     if function.is_async:

@@ -25,12 +25,13 @@ class StateGraphBranch(Branch):
     gives_its_copy_back = False
 
     def __init__(self, source: str, parts: BranchParts, view: View) -> None:
-        function = function_in(parts.path, is_traced=True)
+        function = function_in(parts.path)
         # Otherwise only LangGraph calls it.
         self.is_function = function is not None
         fn = function.fn if function else parts.path.invoke
         super().__init__(source, fn, name=parts.path.name or "condition", role="router")
         self.is_async = bool(function and function.is_async)
+        self.is_traced = bool(function and function.is_traced)
         self.view = view
         self.sees_returned = not parts.has_schema and parts.mapper is None
         self._extras = list(function.extras) if function else []

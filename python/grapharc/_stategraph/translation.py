@@ -61,6 +61,7 @@ class Translation:
             cache_name=cache_name_of(node),
         )
         described.runner_class, described.metadata = StateGraphNode, node.metadata
+        described.trace_policy = node.trace_policy
         if node.subgraphs:
             described.inner = lambda: node.subgraphs[0]
         return described
@@ -85,8 +86,6 @@ class Translation:
                 yield f"the node {name!r} has an error handler"
             if format(name) != name:
                 yield f"the name of the node {name!r} does not print as itself"
-            if node.trace_policy is not None:
-                yield f"the node {name!r} has a trace policy"
             if has_foreign_writers(node) or (node.tags and name != START):
                 yield f"the node {name!r} was changed by hand"
         for branch in self.spec.branches.values():

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import Any, cast
 from uuid import UUID
 
@@ -20,7 +20,7 @@ from grapharc._engines.direct.task import Task
 from grapharc._execution.returned import Returned, returned_value
 from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
-from grapharc._langgraph.streams import output_taps
+from grapharc._langgraph.streams import as_each_sees_it, output_taps
 from grapharc._state.isolation import detach, detach_fields
 from grapharc._state.revalidation import whole_of
 from grapharc._waits import Wait, Waits
@@ -136,6 +136,8 @@ class RunTree(TaskListener):
         run, node = task.chain_run, task.node
         if place == 0:
             run.output = self._output_of(task)
+        if not branch.is_traced:
+            return None
         # In LangGraph the body, its writes and each of its edges come first.
         step = (node.name != START) + 1 + len(set(node.edge_writes)) + place + 1
         name = self._lambda_name if branch.name == "condition" else branch.name
@@ -154,20 +156,21 @@ class RunTree(TaskListener):
     def _start(self, task: Task, tags: list[str], metadata: dict[str, Any], name: str, given: Any) -> Pending:
         run = task.chain_run = ChainRun(task.chain_run, tags, metadata)
         parent = self._id if run.parent is None else run.parent.id
-        return self._send(
-            self._handlers,
-            "on_chain_start",
-            None,
-            given,
-            run_id=run.id,
-            parent_run_id=parent,
-            tags=tags,
-            metadata=metadata.copy(),
-            name=name,
-        )
+        place = {"run_id": run.id, "parent_run_id": parent, "tags": tags, "name": name}
+        if run.parent is None and (policy := _trace_policy(task)):
+            groups = as_each_sees_it(self._handlers, given, policy.process_inputs)
+            return self._all(
+                self._send(group, "on_chain_start", None, seen, metadata=metadata.copy(), **place)
+                for group, seen in groups
+            )
+        return self._send(self._handlers, "on_chain_start", None, given, metadata=metadata.copy(), **place)
+
+    def _all(self, sendings: Iterable[Pending]) -> Pending:
+        begun = list(sendings)
+        return _in_turn(begun) if self.needs_loop else None
 
     def on_branch_end(self, task: Task, branch: Branch, routes: list[Route]) -> Pending:
-        return self._end(task, "on_chain_end", branch.choices(routes))
+        return self._end(task, "on_chain_end", branch.choices(routes)) if branch.is_traced else None
 
     def on_task_exit(self, task: Task, error: BaseException | None) -> Pending:
         if (run := task.chain_run) is None:
@@ -175,10 +178,8 @@ class RunTree(TaskListener):
         if error is None and type(task.update) is Returned:
             error = task.update.raised
         if error is not None:
-            endings = [
-                self._end(task, "on_chain_error", error) for _ in range(1 if run.parent is None else 2)
-            ]
-            return _in_turn(endings) if self.needs_loop else None
+            depth = 1 if run.parent is None else 2
+            return self._all(self._end(task, "on_chain_error", error) for _ in range(depth))
         output = run.output if task.node.branches else self._output_of(task)
         return self._tap_and_end(task, output) if self._taps else self._end(task, "on_chain_end", output)
 
@@ -203,7 +204,11 @@ class RunTree(TaskListener):
         run = task.chain_run
         task.chain_run = run.parent
         parent = self._id if run.parent is None else run.parent.id
-        return self._send(self._handlers, event, value, run_id=run.id, parent_run_id=parent, tags=run.tags)
+        place = {"run_id": run.id, "parent_run_id": parent, "tags": run.tags}
+        if run.parent is None and event == "on_chain_end" and (policy := _trace_policy(task)):
+            groups = as_each_sees_it(self._handlers, value, policy.process_outputs)
+            return self._all(self._send(group, event, seen, **place) for group, seen in groups)
+        return self._send(self._handlers, event, value, **place)
 
     def callbacks_within(self, task: Task, run: ChainRun) -> CallbackManager:
         """For the runs that a body or a branch starts."""
@@ -217,6 +222,10 @@ class RunTree(TaskListener):
             metadata=run.metadata.copy(),
             inheritable_metadata=run.metadata.copy(),
         )
+
+
+def _trace_policy(task: Task) -> Any:
+    return task.node.spec and task.node.spec.trace_policy
 
 
 def _must_be_awaited(handler: BaseCallbackHandler) -> bool:
