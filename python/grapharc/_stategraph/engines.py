@@ -55,9 +55,9 @@ class AdoptedSpec(CompiledSpec):
     @property
     def plan(self) -> ExecutionPlan:
         plan, graph = self._plan, self.graph
-        if plan is None or plan.cache is not graph.cache or plan.name != graph.name:
+        if plan is None or plan.cache is not graph.cache or plan.name != graph.get_name():
             plan = self._plan = copy(self.forms.plan)
-            plan.name, plan.cache = graph.name, graph.cache
+            plan.name, plan.cache = graph.get_name(), graph.cache
         return plan
 
     @property  # type: ignore[misc]
