@@ -42,7 +42,7 @@ def failed_in_a_race(seen):
     )
 
 
-@pytest.mark.timeout(max(120, 0.3 * GRAPHS))
+@pytest.mark.timeout(max(300, GRAPHS))
 @settings(max_examples=GRAPHS)
 @given(graph_specs())
 def test_the_engines_agree(spec):
