@@ -316,3 +316,18 @@ def test_a_forked_child_may_use_its_parents_saver(target, opened):
         child.join()
     assert [child.exitcode for child in children] == [0, 0]
     assert len(talk(graph, 1)["messages"]) == 2 * 17
+
+
+def test_a_server_syncs_every_commit_of_records(postgres_url, opened, monkeypatch):
+    """It can lose an unsynced one and come back, while the run goes on to refer to its blobs."""
+    settings, insert = [], tables.insert_records
+
+    def noting(tx, rows):
+        settings.extend(tx.execute("SHOW synchronous_commit") * bool(rows))
+        insert(tx, rows)
+
+    monkeypatch.setattr(tables, "insert_records", noting)
+    saver = opened(postgres_url)
+    for _ in chain(lambda state: None, lambda state: None).compile(saver).stream({}, thread_id="t"):
+        saver.get_tuple(on())
+    assert set(settings) == {("on",)}

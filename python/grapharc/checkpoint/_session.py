@@ -57,7 +57,7 @@ class Session:
 
     def defer_syncs(self) -> None:
         """Commits then survive the process, but only `sync` and `finish` make them survive the machine."""
-        if self._write is not None:
+        if self._write is not None and self._store.database.is_embedded:
             self._write.must_be_synced = False
 
     def sync(self) -> None:

@@ -38,6 +38,8 @@ class Database(ABC):
     name: str
     # Tells apart copies of one store.
     location: str = ""
+    # Whether an unsynced commit can be lost only along with this process. A server can lose one by itself.
+    is_embedded = False
 
     @abstractmethod
     def transact(self, mode: Mode, work: Callable[[Transaction], _T]) -> _T:

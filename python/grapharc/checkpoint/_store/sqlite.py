@@ -80,6 +80,8 @@ def _statement(sql: str, height: int, width: int) -> str:
 
 
 class SqliteDatabase(Database):
+    is_embedded = True
+
     def __init__(self, path: str, timeout: float) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
             raise StoreError(f"the saver needs SQLite 3.35, and this Python has {sqlite3.sqlite_version}")
