@@ -96,8 +96,12 @@ def timestamp() -> str:
 
 @final
 class BlobMemo:
-    """The blob of each object that was encoded or decoded with it. None of those may be edited after."""
+    """The blob of each object that was encoded or decoded with it.
 
+    None of those may be edited after, unless `may_be_edited`. Each is then checked before its blob is used.
+    """
+
+    def __new__(cls, *, may_be_edited: bool = False) -> BlobMemo: ...
     def forget_unused(self) -> None:
         """Drop the objects that nothing else refers to."""
 

@@ -5,7 +5,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyList, PySet, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTypeInfo, intern};
 
-use super::memo::{BlobMemo, Known};
+use super::memo::{BlobMemo, Known, RowMemo};
 use super::weight::Weight;
 use super::wire::{self, Token};
 use super::{Hash, MAX_DEPTH, MAX_SHAPE_DEPTH, Object, malformed};
@@ -26,7 +26,7 @@ pub fn decode_row<'py>(
         py: forms.py(),
         forms,
         blobs,
-        memo: memo.map(Bound::get),
+        memo: RowMemo::new(memo),
         shapes: Vec::new(),
         depth: 0,
         deepest: 0,
@@ -55,7 +55,7 @@ struct Decoder<'a, 'py> {
     py: Python<'py>,
     forms: &'a Object<'py>,
     blobs: Option<&'a Bound<'py, PyDict>>,
-    memo: Option<&'a BlobMemo>,
+    memo: RowMemo<'a>,
     shapes: Vec<(Hash, Shape<'py>)>,
     depth: usize,
     deepest: usize,
@@ -83,20 +83,15 @@ impl<'py> Decoder<'_, 'py> {
     fn referred(&mut self, hash: &Hash) -> PyResult<Object<'py>> {
         let blob = self.blob(hash)?;
         let (mut rest, outer, before) = (blob.as_bytes(), self.deepest, self.weight.total());
+        let mark = self.memo.mark();
         self.deepest = self.depth;
         let object = self.inline(&wire::read(&mut rest)?, &mut rest)?;
-        if let Some(memo) = self.memo {
-            let (hash, height) = (*hash, self.deepest - self.depth);
-            let weight = self.weight.total() - before;
-            memo.insert(
-                &object,
-                Known {
-                    hash,
-                    height,
-                    weight,
-                },
-            );
-        }
+        let known = Known {
+            hash: *hash,
+            height: self.deepest - self.depth,
+            weight: self.weight.total() - before,
+        };
+        self.memo.insert(&object, known, mark);
         self.deepest = self.deepest.max(outer);
         Ok(object)
     }
@@ -136,13 +131,14 @@ impl<'py> Decoder<'_, 'py> {
 
     #[inline(never)]
     fn list(&mut self, length: u32, rest: &mut &[u8]) -> PyResult<Bound<'py, PyList>> {
-        if length == 0 {
-            return Ok(PyList::empty(self.py));
+        let list = PyList::empty(self.py);
+        if length > 0 {
+            let mut entries = Entries::new(rest, length, false);
+            while entries.advance(self)? {
+                list.append(entries.read(self)?)?;
+            }
         }
-        let (list, mut entries) = (PyList::empty(self.py), Entries::new(rest, length, false));
-        while entries.advance(self)? {
-            list.append(entries.read(self)?)?;
-        }
+        self.memo.note(&list, &list);
         Ok(list)
     }
 
@@ -152,6 +148,7 @@ impl<'py> Decoder<'_, 'py> {
         while entries.advance(self)? {
             dict.set_item(entries.read(self)?, entries.read(self)?)?;
         }
+        self.memo.note(&dict, &dict);
         Ok(dict.into_any())
     }
 
@@ -168,7 +165,8 @@ impl<'py> Decoder<'_, 'py> {
     }
 
     #[inline(never)]
-    fn build(&self, form: u8, parts: &Object<'py>) -> PyResult<Object<'py>> {
+    fn build(&mut self, form: u8, parts: &Object<'py>) -> PyResult<Object<'py>> {
+        self.memo.note_opaque();
         self.forms
             .call_method1(intern!(self.py, "build"), (form, parts))
     }
@@ -205,7 +203,7 @@ impl<'py> Decoder<'_, 'py> {
         // With no blobs it can hold no model, and so no further shape.
         let mut alone = Decoder {
             blobs: None,
-            memo: None,
+            memo: RowMemo::default(),
             shapes: Vec::new(),
             depth: MAX_DEPTH - MAX_SHAPE_DEPTH,
             weight: Weight::unlimited(),
@@ -232,7 +230,7 @@ impl<'py> Decoder<'_, 'py> {
 
     #[inline(never)]
     fn assemble(
-        &self,
+        &mut self,
         shape: Shape<'py>,
         fields: &Bound<'py, PyDict>,
         given: i128,
@@ -261,6 +259,9 @@ impl<'py> Decoder<'_, 'py> {
         raw::set_attribute(&model, intern!(py, "__pydantic_fields_set__"), &set)?;
         raw::set_attribute(&model, intern!(py, "__pydantic_extra__"), &extra)?;
         raw::set_attribute(&model, intern!(py, "__pydantic_private__"), &private)?;
+        for holder in [&model, fields, &set] {
+            self.memo.note(holder, holder);
+        }
         Ok(model)
     }
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
 use rmp::encode as pack;
 
-use super::memo::{BlobMemo, Known};
+use super::memo::{BlobMemo, Known, RowMemo};
 use super::weight::Weight;
 use super::{Hash, MAX_DEPTH, MAX_SHAPE_DEPTH, Object, chunks, wire};
 
@@ -34,7 +34,7 @@ pub fn encode_row<'py>(
         key: key.try_into()?,
         forms,
         blobs,
-        memo: memo.map(Bound::get),
+        memo: RowMemo::new(memo),
         path,
         shapes: Vec::new(),
         makes_blobs: false,
@@ -66,7 +66,7 @@ struct Encoder<'a, 'py> {
     key: [u8; 32],
     forms: &'a Object<'py>,
     blobs: &'a Bound<'py, PyDict>,
-    memo: Option<&'a BlobMemo>,
+    memo: RowMemo<'a>,
     path: &'a Bound<'py, PyList>,
     shapes: Vec<(Object<'py>, Option<Shape<'py>>)>,
     makes_blobs: bool,
@@ -83,12 +83,13 @@ impl<'py> Encoder<'_, 'py> {
         if !self.makes_blobs {
             return self.value(object).map(drop);
         }
-        if let Some(known) = self.memo.and_then(|memo| memo.get(object)) {
+        if let Some(known) = self.memo.get(object) {
             wire::write_reference(&mut self.out, wire::BLOB, &known.hash);
             self.weight.add(object.py(), known.weight)?;
             return self.reach(self.depth + known.height);
         }
         let (start, outer, before) = (self.out.len(), self.deepest, self.weight.total());
+        let mark = self.memo.mark();
         self.deepest = self.depth;
         let is_model = self.value(object)?;
         let least = if self.is_in_model && !is_model {
@@ -99,17 +100,13 @@ impl<'py> Encoder<'_, 'py> {
         if self.out.len() - start >= least {
             let (hash, height) = (self.cut(start)?, self.deepest - self.depth);
             wire::write_reference(&mut self.out, wire::BLOB, &hash);
-            if let Some(memo) = self.memo {
-                let weight = self.weight.total() - before;
-                memo.insert(
-                    object,
-                    Known {
-                        hash,
-                        height,
-                        weight,
-                    },
-                );
-            }
+            let weight = self.weight.total() - before;
+            let known = Known {
+                hash,
+                height,
+                weight,
+            };
+            self.memo.insert(object, known, mark);
         }
         self.deepest = self.deepest.max(outer);
         Ok(())
@@ -147,7 +144,9 @@ impl<'py> Encoder<'_, 'py> {
         if let Ok(dict) = object.cast_exact::<PyDict>() {
             self.dict(dict)?;
         } else if let Ok(list) = object.cast_exact::<PyList>() {
-            self.items(&list.to_tuple())?;
+            let items = list.to_tuple();
+            self.memo.note(list, &items);
+            self.items(&items)?;
         } else if let Ok(tuple) = object.cast_exact::<PyTuple>() {
             wire::write_form(&mut self.out, wire::TUPLE);
             self.items(tuple)?;
@@ -224,13 +223,15 @@ impl<'py> Encoder<'_, 'py> {
     #[inline(never)]
     fn dict(&mut self, dict: &Bound<'py, PyDict>) -> PyResult<()> {
         if dict.is_empty() {
+            self.memo.note(dict, dict);
             return self.header(Container::Map, 0);
         }
         // Python code may run, and edit the original.
-        let (start, dict) = (self.out.len(), dict.copy()?);
-        self.header(Container::Map, dict.len())?;
-        let mut bounds = self.bounds_for(dict.len());
-        for (key, value) in dict {
+        let (start, entries) = (self.out.len(), dict.copy()?);
+        self.memo.note(dict, &entries);
+        self.header(Container::Map, entries.len())?;
+        let mut bounds = self.bounds_for(entries.len());
+        for (key, value) in entries {
             self.value(&key)
                 .and_then(|_| self.member(&value))
                 .map_err(|error| self.within(key, error))?;
@@ -290,6 +291,7 @@ impl<'py> Encoder<'_, 'py> {
             .forms
             .call_method1(intern!(object.py(), "reduce"), (object,))?
             .extract()?;
+        self.memo.note_opaque();
         wire::write_form(&mut self.out, form);
         self.header(Container::Array, parts.len())?;
         parts.iter().try_for_each(|part| self.member(&part))
@@ -301,7 +303,7 @@ impl<'py> Encoder<'_, 'py> {
         let Some((shape, names)) = self.shape_of(object)? else {
             return Ok(false);
         };
-        let Some((given, parts)) = model_parts(object, &names) else {
+        let Some((given, parts)) = model_parts(object, &names, &mut self.memo) else {
             return Ok(false);
         };
         wire::write_form(&mut self.out, wire::SHAPED_MODEL);
@@ -352,12 +354,16 @@ impl<'py> Encoder<'_, 'py> {
 fn model_parts<'py>(
     model: &Object<'py>,
     names: &Bound<'py, PyTuple>,
+    memo: &mut RowMemo<'_>,
 ) -> Option<(u64, Vec<Object<'py>>)> {
     let py = model.py();
     let fields = model.getattr(intern!(py, "__dict__")).ok()?;
     let fields = fields.cast_exact::<PyDict>().ok()?;
     let set = model.getattr(intern!(py, "__pydantic_fields_set__")).ok()?;
     let set = set.cast_exact::<PySet>().ok()?;
+    for holder in [model, fields, set] {
+        memo.note(holder, holder);
+    }
     let (mut given, mut parts) = (0_u64, Vec::with_capacity(names.len() + 2));
     for (index, name) in (0..).zip(names) {
         parts.push(fields.get_item(&name).ok()??);

@@ -14,6 +14,7 @@ mod encode;
 mod memo;
 mod weight;
 mod wire;
+mod witness;
 
 pub use decode::decode_row;
 pub use encode::encode_row;

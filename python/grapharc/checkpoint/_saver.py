@@ -93,9 +93,11 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         vars(twin).update(vars(self), _lease=lease)
         return twin
 
-    def open_session(self, config: RunnableConfig) -> Session | None:
+    def open_session(self, config: RunnableConfig, *, may_be_edited: bool = False) -> Session | None:
         """For the direct engine. None if a method was replaced, as by a mock, and so expects to be called."""
-        return Session(self._store, self._lease, config) if _OF_A_RUN.isdisjoint(vars(self)) else None
+        if not _OF_A_RUN.isdisjoint(vars(self)):
+            return None
+        return Session(self._store, self._lease, config, may_be_edited=may_be_edited)
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         """The classes of a graph's state are imported, so they load already."""

@@ -1,7 +1,8 @@
-"""A run's own way into the saver, for an engine that never edits a value once it is in the state.
+"""A run's own way into the saver.
 
-Its writes are queued and not waited for. Under a lease, an object that it has loaded or stored is not
-encoded again: nothing can delete that object's blob meanwhile.
+Its writes are encoded at once, and then queued and not waited for. Under a lease, an object that it has
+loaded or stored is not encoded again: nothing can delete that object's blob meanwhile. If the run's values
+`may_be_edited` in place, that goes only for an object which is found to be unchanged.
 """
 
 from collections.abc import Callable, Iterable
@@ -19,14 +20,16 @@ from grapharc.checkpoint._store.store import Store
 
 
 class Session:
-    def __init__(self, store: Store, lease: ThreadLease | None, config: RunnableConfig) -> None:
+    def __init__(
+        self, store: Store, lease: ThreadLease | None, config: RunnableConfig, *, may_be_edited: bool
+    ) -> None:
         store.committer.refuse_reentry()
         self._store = store
         self._thread, self._namespace, _ = Place.of(config)
         self._thread_id = config["configurable"]["thread_id"]
         self._inherited = get_checkpoint_metadata(config, {})
         self._lease = lease = lease if lease is not None and lease.thread == self._thread else None
-        self._memo = None if lease is None else BlobMemo()
+        self._memo = None if lease is None else BlobMemo(may_be_edited=may_be_edited)
         # With a memo, a record may need a blob that was made for another, so all are one `Write`.
         self._encoder = None if lease is None else Encoder(store.codec, {}, self._memo)
         self._order = WriteOrder(lease)

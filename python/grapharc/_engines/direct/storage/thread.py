@@ -27,7 +27,10 @@ class StoredThread:
     # It is added to the metadata of each checkpoint.
     stamp: Any = None
 
-    def __init__(self, saver: Any, inherited: InheritedConfig, meter: BudgetMeter) -> None:
+    def __init__(
+        self, saver: Any, inherited: InheritedConfig, meter: BudgetMeter, *, may_be_edited: bool = False
+    ) -> None:
+        """Values `may_be_edited` if nodes are given the stored objects themselves."""
         self.saver = saver
         self.threaded_saver: Any = (
             saver if type(saver) in (ThreadedSaver, Saver) or never_waits(saver) else ThreadedSaver(saver)
@@ -42,7 +45,11 @@ class StoredThread:
             "checkpoint_ns": self.nesting.namespace,
         }
         self._meter = meter
-        self.session = saver.open_session(self.config(None)) if type(saver) is Saver else None
+        self.session = (
+            saver.open_session(self.config(None), may_be_edited=may_be_edited)
+            if type(saver) is Saver
+            else None
+        )
 
     def config(self, checkpoint_id: str | None) -> RunnableConfig:
         """A saver copies the scalars of the run's config into each checkpoint's metadata."""
