@@ -38,23 +38,56 @@ def test_a_store_of_the_first_format_opens_whole(path, opened):
     assert graph.invoke(Command(resume="yes"), thread_id="paused") == saver_fixture.RESUMED
 
 
+@pytest.fixture
+def commits(monkeypatch):
+    """For each that stores records or raises a revision, whether it is synced."""
+    noted, save = [], tables.save_threads
+
+    def noting(tx, threads):
+        before = tx.execute("SELECT sum(revision) FROM grapharc_threads")
+        save(tx, threads)
+        if tx.execute("SELECT sum(revision) FROM grapharc_threads") != before:
+            noted.append(tx.execute("PRAGMA synchronous") == [(2,)])
+
+    monkeypatch.setattr(tables, "save_threads", noting)
+    return noted
+
+
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("last", [lambda state: None, lambda state: interrupt("?"), fail(KeyError())])
-def test_all_is_committed_and_synced_when_a_call_is_over(path, opened, driver, monkeypatch, durability, last):
-    synced, insert = [], tables.insert_records
-
-    def noting(tx, rows):
-        synced.extend(tx.execute("PRAGMA synchronous")[0] * bool(rows))
-        insert(tx, rows)
-
-    monkeypatch.setattr(tables, "insert_records", noting)
+def test_all_is_committed_and_synced_when_a_call_is_over(path, opened, driver, commits, durability, last):
     graph, reader = chain(lambda state: {"n": 1}, last).compile(opened(path)), opened(path)
     try:
         driver.invoke(graph, {}, thread_id="t", durability=durability)
     except KeyError:
         assert reader.show_thread("t").errors == ["KeyError()"]
-    assert (values_of(reader)["n"], set(synced)) == (1, {2})
+    assert values_of(reader)["n"] == 1
+    assert commits[-1] if durability == "async" else set(commits) == {True}
     assert reader.list_threads(status="running") == []
+
+
+def test_a_run_whose_steps_are_all_committed_still_syncs(path, opened, commits):
+    saver = opened(path)
+    for _ in chain(lambda state: None, lambda state: None).compile(saver).stream({}, thread_id="t"):
+        saver.get_tuple(on())
+        assert set(commits) == {False}
+    assert commits[-1]
+
+
+def test_a_run_fails_if_its_last_sync_does(path, opened):
+    saver = opened(path, timeout=0.05)
+    stream = chain(lambda state: None).compile(saver).stream({}, thread_id="t")
+    next(stream)
+    saver.get_tuple(on())
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreUnavailableError):
+            next(stream)
+
+
+def test_a_question_is_synced_before_it_is_streamed(path, opened, commits):
+    graph = chain(lambda state: interrupt("?")).compile(opened(path))
+    assert [commits[-1] for chunk in graph.stream({}, thread_id="t") if "__interrupt__" in chunk] == [True]
 
 
 def test_a_step_is_stored_while_the_next_one_runs(path, opened, driver):

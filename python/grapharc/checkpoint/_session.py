@@ -15,11 +15,13 @@ from grapharc._core import BlobMemo
 from grapharc._waits import Wait, Waits, on_thread
 from grapharc.checkpoint._leases import ThreadLease
 from grapharc.checkpoint._records import Encoded, Encoder, Place, decode_checkpoint, numbered
-from grapharc.checkpoint._store.operations import Write, WriteOrder
+from grapharc.checkpoint._store.operations import Sync, Write, WriteOrder
 from grapharc.checkpoint._store.store import Store
 
 
 class Session:
+    _owes_sync = False
+
     def __init__(
         self, store: Store, lease: ThreadLease | None, config: RunnableConfig, *, may_be_edited: bool
     ) -> None:
@@ -53,6 +55,15 @@ class Session:
         """It is called, on the saver's thread, for the first write that fails."""
         self._order.on_error = callback
 
+    def defer_syncs(self) -> None:
+        """Commits then survive the process, but only `sync` and `finish` make them survive the machine."""
+        if self._write is not None:
+            self._write.must_be_synced = False
+
+    def sync(self) -> None:
+        if self._owes_sync and self._lease is not None and not self._lease.is_released:
+            self._store.committer.submit(Sync(self._thread, self._order))
+
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, *_: Any
     ) -> None:
@@ -78,6 +89,7 @@ class Session:
 
     def _submit(self, encoder: Encoder, encoded: Encoded) -> None:
         write = self._write or Write(self._thread, self._order, encoder.blobs)
+        self._owes_sync = not write.must_be_synced
         write.records += encoded
         if not write.is_queued:
             write.is_queued = True
@@ -85,5 +97,7 @@ class Session:
 
     def finish(self, *, has_failed: bool) -> None:
         """The thread's lease ends in the same commit as the last writes of its run."""
+        self.sync()
+        self._owes_sync = False
         if self._lease is not None and not self._namespace:
             self._lease.submit_release(has_failed=has_failed)

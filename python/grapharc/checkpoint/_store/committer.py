@@ -201,7 +201,7 @@ class Committer:
                 operation.settle(_own_copy(error))
             return
         for name, change in changes.items():
-            if change.records:
+            if change.row.revision != change.since:
                 self._cache.add(name, change.blobs, since=change.since, revision=change.row.revision)
         for operation in operations:
             operation.settle(changes[operation.thread])

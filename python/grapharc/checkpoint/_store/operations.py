@@ -78,6 +78,7 @@ class WriteOrder:
 class Write:
     """Records of one thread, with the blobs that they need. More may be added once it is submitted."""
 
+    # Otherwise a `Sync` has to follow.
     must_be_synced = True
     is_queued = False
     _refusal: Exception | None = None
@@ -132,6 +133,24 @@ class Write:
             self.order.fail(error)
         elif self.order.fence is not None and isinstance(outcome, Change):
             self.order.fence.note_written(outcome.row)
+
+
+class Sync:
+    """Has all earlier commits reach the disk, also if their lease has been lost since."""
+
+    must_be_synced = True
+
+    def __init__(self, thread: bytes, order: WriteOrder) -> None:
+        self.thread = thread
+        self._order = order
+
+    def apply(self, change: Change) -> None:
+        # SQLite does not sync for a commit that changes nothing.
+        change.row.next_revision()
+
+    def settle(self, outcome: Change | Exception) -> None:
+        if isinstance(outcome, Exception):
+            self._order.fail(outcome)
 
 
 def perform(

@@ -47,6 +47,8 @@ class Saves:
         if thread.session is not None:
             loop = asyncio.get_running_loop() if is_async else None
             self._writer, self._takes_path = SessionWriter(thread.session, watch.calling, loop), True
+            if self._durability == "async":
+                thread.session.defer_syncs()
         else:
             saver = thread.threaded_saver if is_async else thread.saver
             kind = InlineWriter if self._is_inline else TaskWriter if is_async else ThreadWriter

@@ -22,6 +22,7 @@ class SessionWriter(InlineWriter):
 
     def submit(self, operation: Operation) -> None:
         if not isinstance(operation, tuple):
+            self._saver.sync()
             self._notify(operation)
             return
         super().submit(operation)
