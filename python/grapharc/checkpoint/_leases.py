@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -12,8 +13,9 @@ from grapharc._core import BlobMemo
 from grapharc._waits import Wait, Waits, on_thread
 from grapharc.checkpoint._records import as_key, decode_checkpoint
 from grapharc.checkpoint._store.leases import Acquire, Release, Renew, StoredLease
-from grapharc.checkpoint._store.store import Store
+from grapharc.checkpoint._store.store import Loaded, Store
 from grapharc.checkpoint._store.tables import ThreadRow
+from grapharc.checkpoint._values.codec import DamagedRow
 
 
 class ThreadLease(StoredLease):
@@ -73,6 +75,11 @@ class ThreadLease(StoredLease):
         store, head, self.head = self._store, self.head, None
         if head is None or not head.records:
             return None
+        if (cached := store.cache.get(self.thread)).revision == head.revision:
+            # It mostly has every blob, and making sure of that takes a third as long as decoding.
+            with suppress(DamagedRow):
+                loaded = Loaded(store.unsealed(head.records), cached.blobs)
+                return decode_checkpoint(store.codec, self._thread_id, loaded, memo)
         with store.naming(self.thread):
             loaded = store.load(head, None) or (yield bounded(on_thread(store.complete, head)))
             return decode_checkpoint(store.codec, self._thread_id, loaded, memo)
