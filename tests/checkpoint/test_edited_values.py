@@ -144,7 +144,7 @@ def test_each_checkpoint_has_the_values_as_they_were_at_its_put(target, opened):
         expected.append((config, deepcopy(values)))
     values["messages"][-1].content = "too late"
     session.finish(has_failed=False)
-    session.commit_here()
+    session.committer.commit_here()
 
     reader = opened(target)
     for config, then in expected:

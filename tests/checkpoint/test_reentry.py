@@ -125,7 +125,7 @@ def test_a_stream_may_be_collected_at_any_point_of_a_write(budget, durability):
 @posix
 def test_a_forked_child_leaves_its_parents_lease_alone(path):
     script = f"""
-import os, sys
+import os, signal, threading
 from grapharc.checkpoint import open_saver
 from tests.support.graphs import chain
 
@@ -133,11 +133,17 @@ saver = open_saver({str(path)!r})
 graph = chain(lambda state: None, lambda state: {{"n": 2}}).compile(saver)
 stream = graph.stream({{}}, thread_id="t", durability="sync")
 next(stream)
+# As if the saver's thread were about to commit.
+turn, is_taken, is_forked = saver._store.committer._turn, threading.Event(), threading.Event()
+threading.Thread(target=lambda: (turn.acquire(), is_taken.set(), is_forked.wait(), turn.release())).start()
+is_taken.wait()
 if not os.fork():
+    signal.alarm(50)
     stream.close()
     saver.close()
     os._exit(0)
-os.wait()
+is_forked.set()
+assert os.wait()[1] == 0
 print(saver.list_threads()[0].status, list(stream)[-1])
 """
     assert run_python(script) == "running {'b': {'n': 2}}"

@@ -15,6 +15,7 @@ from grapharc._core import BlobMemo
 from grapharc._waits import Wait, Waits, on_thread
 from grapharc.checkpoint._leases import ThreadLease
 from grapharc.checkpoint._records import Encoded, Encoder, Place, decode_checkpoint, numbered
+from grapharc.checkpoint._store.committer import Committer
 from grapharc.checkpoint._store.operations import Sync, Write, WriteOrder
 from grapharc.checkpoint._store.store import Store
 
@@ -36,8 +37,11 @@ class Session:
         self._encoder = None if lease is None else Encoder(store.codec, {}, self._memo)
         self._order = WriteOrder(lease)
         self._write = self._encoder and Write(self._thread, self._order, self._encoder.blobs)
-        self.notify, self.commit_here = store.committer.notify, store.committer.commit_here
-        self.may_be_waited_for = store.committer.may_be_waited_for
+
+    @property
+    def committer(self) -> Committer:
+        """Not kept: in a forked child, that of the parent may be locked for ever."""
+        return self._store.committer
 
     def latest(self, bounded: Callable[[Wait], Wait]) -> Waits[CheckpointTuple | None]:
         if not self._namespace and self._lease is not None and self._lease.head is not None:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from grapharc._savers.writer import InlineWriter, Operation, Patience, Watch, awaited_mark, blocking_mark
@@ -17,8 +16,10 @@ class SessionWriter(InlineWriter):
     def __init__(self, session: Session, watch: Watch, loop: asyncio.AbstractEventLoop | None) -> None:
         super().__init__(session, watch)
         self._loop = loop
-        self._notify = partial(session.notify, loop=loop)
         session.on_error(self._note_failed_commit)
+
+    def _notify(self, callback: Callable[[], object], *, is_urgent: bool = True) -> None:
+        self._saver.committer.notify(callback, self._loop, is_urgent=is_urgent)
 
     def submit(self, operation: Operation) -> None:
         if not isinstance(operation, tuple):
@@ -28,7 +29,7 @@ class SessionWriter(InlineWriter):
         super().submit(operation)
         if not self._has_checkpoint and operation[0] == "put":
             self._has_checkpoint = True
-            self._saver.notify(self._note_first_commit, is_urgent=False)
+            self._saver.committer.notify(self._note_first_commit, is_urgent=False)
 
     def _note_first_commit(self) -> None:
         if self.error is None:
@@ -47,10 +48,10 @@ class SessionWriter(InlineWriter):
         self._notify(reached.set, is_urgent=False)
 
         def wait(patience: Patience) -> bool:
-            if patience is not None and self._saver.may_be_waited_for():
+            if patience is not None and self._saver.committer.may_be_waited_for():
                 return reached.is_set or blocking_mark(self._notify)(patience)
             if not reached.is_set:
-                self._saver.commit_here()
+                self._saver.committer.commit_here()
             return True
 
         return wait
