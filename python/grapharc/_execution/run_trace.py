@@ -7,6 +7,7 @@ from langgraph.constants import END, START
 
 from grapharc._errors import safe_repr
 from grapharc._execution.context import RunContext
+from grapharc.observe._recorder import event_writer
 from grapharc.observe.trace import TailRecorder, TraceRecorder
 
 ABANDONED = "abandoned when the run stopped"
@@ -20,6 +21,7 @@ class RunTrace:
     def __init__(self, ctx: RunContext, recorder: TraceRecorder) -> None:
         self.ctx = ctx
         self.recorder = recorder
+        self._write = event_writer(recorder)
         self.closed = False
         # Whoever takes a span out writes its ending, so that is written once.
         self.unfinished: dict[Span, bool] = {}
@@ -45,20 +47,22 @@ class RunTrace:
         error: str | None = None,
     ) -> None:
         ctx = self.ctx
-        self.recorder.event(
-            run_id=ctx.run_id,
-            graph=ctx.graph,
-            node=node,
-            phase=phase,
-            step=step,
-            thread_id=ctx.thread_id,
-            attempt=ctx.attempt,
-            state_delta=delta,
-            duration_ms=duration_ms,
-            tokens=tokens,
-            cost_usd=cost_usd,
-            model=model,
-            error=error,
+        self._write(
+            (
+                ctx.run_id,
+                ctx.thread_id,
+                ctx.attempt,
+                ctx.graph,
+                node,
+                phase,
+                step,
+                delta,
+                duration_ms,
+                tokens,
+                cost_usd,
+                model,
+                error,
+            )
         )
 
     def lacks_ending(self, step: int) -> bool:

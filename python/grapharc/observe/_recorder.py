@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +17,9 @@ from grapharc.observe.reader import read_leniently, read_strictly
 
 # Under a millisecond of scanning.
 _QUICK_SCAN_BYTES = 256 * 1024
+
+# The fields of a `TraceEvent` after `ts`, in their order.
+EventValues = tuple[Any, ...]
 
 
 @public_module("grapharc.observe.trace")
@@ -70,19 +74,24 @@ class TraceRecorder:
             model,
             error,
         )
-        record = self.record
         # Only an override of `record` could tell that no `TraceEvent` was built.
-        if _is_bound(record, _RECORD, self):
-            appended = self._appender.append_event(self.path, self._lock, values)
-            if appended is True:
-                return
-            if appended:
-                self._append_to_stream(appended)
-                return
+        if _is_bound(self.record, _RECORD, self):
+            self._append_values(values)
+        else:
+            self._record_values(values)
+
+    def _append_values(self, values: EventValues) -> None:
+        appended = self._appender.append_event(self.path, self._lock, values)
+        if appended is False:
+            self._record_values(values)
+        elif appended is not True:
+            self._append_to_stream(appended)
+
+    def _record_values(self, values: EventValues) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         fields: dict[str, Any] = dict(zip(_FIELD_NAMES, (now, *values), strict=True))
-        fields["state_delta"] = rendered_delta(state_delta)
-        record(TraceEvent(**fields))
+        fields["state_delta"] = rendered_delta(fields["state_delta"])
+        self.record(TraceEvent(**fields))
 
     def record(self, event: TraceEvent) -> None:
         """Append `event` as one line, which has reached the operating system on return."""
@@ -154,7 +163,15 @@ def load_events(
     return source.read_events(run_id)
 
 
+def event_writer(recorder: TraceRecorder) -> Callable[[EventValues], None]:
+    """`recorder.event` for values in a tuple. It is only called if it, or `record`, is overridden."""
+    if _is_bound(recorder.event, _EVENT, recorder) and _is_bound(recorder.record, _RECORD, recorder):
+        return recorder._append_values
+    return lambda values: recorder.event(**dict(zip(_FIELD_NAMES[1:], values, strict=True)))
+
+
 # Taken now, so that a later patch of the class counts as an override.
+_EVENT = TraceRecorder.event
 _RECORD = TraceRecorder.record
 _THREAD_SUMMARY = TraceRecorder.thread_summary
 _FIELD_NAMES = tuple(TraceEvent.model_fields)
