@@ -23,6 +23,8 @@ class MeterCallbackHandler(BaseCallbackHandler):
 
     raise_error = True
     run_inline = True
+    # It is read for each token, and is a property in the base class.
+    ignore_llm = False
 
     calls: int = 0
     tokens: int = 0

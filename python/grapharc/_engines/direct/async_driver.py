@@ -160,7 +160,8 @@ class AsyncDriver:
     async def _start_all(self, tasks: list[Task]) -> None:
         scope, running, limit = self._runner.cancel_scope, self._running, self._limit
         spawn, perform, new_context = self._spawn, self._perform, self._runner.node_context.copy
-        self._wake_below = limit
+        # With no limit, only a failure is worth waking for until all have started.
+        self._wake_below = 0 if limit == math.inf else limit
         for position, task in enumerate(tasks):
             if position:
                 while len(running) >= limit and scope.error is None:
