@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod arenas;
 mod codec;
 mod copy;
 mod frames;

@@ -68,7 +68,7 @@ fn copy_plainly<'py>(
         Some(spare) => reuse::begin(copier, value, spare, &mut displaced)?,
         None => copier.begin(value, plain::HELD_BY_CALLER)?,
     };
-    copier.finish()?;
+    copier.finish(value.py())?;
     Ok(copy)
 }
 

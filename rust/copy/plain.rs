@@ -14,6 +14,7 @@ use super::memo::Memo;
 use super::scalar::{is_plain_key, is_scalar};
 use super::slot::Slot;
 use super::{Object, collections, entries, parts, raw};
+use crate::arenas::Prefault;
 
 /// The graph needs the standard protocol. Errors end here too: it will meet and report them.
 pub struct NotPlain;
@@ -28,6 +29,8 @@ pub type Plain<T> = Result<T, NotPlain>;
 
 /// A tuple is built from its finished members, so tuples within tuples do recurse.
 const MAX_TUPLE_NESTING: usize = 32;
+/// A copy that has come this far is likely to fill whole arenas.
+const LARGE_COPY_STEPS: usize = 1024;
 /// No count of references shows that the root cannot come up again.
 pub const HELD_BY_CALLER: isize = 0;
 /// The references to an unshared member: its container's and ours.
@@ -118,8 +121,13 @@ impl<'py> Copier<'py> {
     }
 
     /// Completes every copy that has been begun.
-    pub fn finish(&mut self) -> Plain<()> {
+    pub fn finish(&mut self, py: Python<'py>) -> Plain<()> {
+        let (mut steps, mut _prefault) = (0_usize, None);
         while let Some(place) = self.unfinished.pop() {
+            steps += 1;
+            if steps == LARGE_COPY_STEPS {
+                _prefault = Prefault::new(py);
+            }
             match place {
                 Unfinished::Items(list, start) => self.next_item(&list, start)?,
                 Unfinished::Entry(dict, (key, value)) => {
