@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Literal, get_args
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config, get_store
 
@@ -25,7 +25,7 @@ from grapharc._engines.langgraph import LangGraphEngine, Thread, with_journal
 from grapharc._engines.outdated import check_due_nodes, warn_of_gone_fields
 from grapharc._execution.context import RunContext
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph import keys, version
+from grapharc._langgraph import deltas, keys, version
 from grapharc._langgraph.config import at_checkpoint, callers_part, inherited_context
 from grapharc._langgraph.managed import STEP_MANAGERS
 from grapharc._langgraph.tasks import with_subgraph_number
@@ -77,6 +77,8 @@ class EngineChoice:
                 ):
                     yield from thread.load()
                 obstacle = self._obstacle_in_thread(thread, options)
+                if not obstacle and graph.plan.deltas:
+                    yield from thread.replay(graph.plan.deltas)
             if not obstacle:
                 if options.durability and thread is None:
                     warnings.warn("`durability` has no effect when no checkpointer is present.", stacklevel=2)
@@ -96,7 +98,10 @@ class EngineChoice:
         return InheritedConfig(config, self._graph.options.get("store"), nesting, thread_id)
 
     def _obstacle_in_thread(self, thread: StoredThread, options: RunOptions) -> str | None:
-        return thread.saved and obstacle_in(self._graph.plan, thread.saved.checkpoint)
+        plan = self._graph.plan
+        if plan.deltas and thread.nesting.durability == "exit":
+            return 'it stores a DeltaChannel with durability="exit"'
+        return thread.saved and obstacle_in(plan, thread.saved.checkpoint)
 
     def _on_langgraph(
         self,
@@ -177,7 +182,16 @@ class EngineChoice:
     def _obstacle_in(self, options: RunOptions, inherited: InheritedConfig) -> str | None:
         if self._graph.is_changed_by_hand():
             return "`inner` was changed by hand"
-        return self._obstacle or obstacle_in_call(options) or inherited.obstacle()
+        obstacle = self._obstacle or obstacle_in_call(options) or inherited.obstacle()
+        return obstacle or (_obstacle_to_deltas(inherited) if self._graph.plan.deltas else None)
+
+
+def _obstacle_to_deltas(inherited: InheritedConfig) -> str | None:
+    if inherited.nesting.is_nested:
+        return "it is a subgraph with a DeltaChannel"
+    if inherited.configurable.get("run_id"):
+        return "the ids of a DeltaChannel's input messages are to be made from a `run_id`"
+    return None
 
 
 def _checked_name(name: str, source: str) -> str:
@@ -204,7 +218,12 @@ def _obstacle_in_graph(spec: GraphSpec) -> str | None:
         return _untested(version.LANGGRAPH_VERSION)
     served = (LastValue, BinaryOperatorAggregate, *(() if spec.schema.is_strict else LIVE_CLASSES))
     for name, channel in spec.channels.items():
-        if type(channel) not in served:
+        if type(channel) is DeltaChannel:
+            if spec.schema.is_strict:
+                return f"the field {name!r} of strict state has a DeltaChannel"
+            if not deltas.has_known_format():
+                return f"LangGraph {version.LANGGRAPH_VERSION} stores a DeltaChannel by other rules"
+        elif type(channel) not in served:
             return f"the field {name!r} has a custom channel"
     for view in spec.views.values():
         for name, manager in view.managed.items():

@@ -9,6 +9,7 @@ from typing import Any, Final
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage, BaseMessageChunk, RemoveMessage, convert_to_messages
+from langgraph.channels import DeltaChannel
 from langgraph.errors import ErrorCode, InvalidUpdateError, create_error_message
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.types import Overwrite
@@ -66,6 +67,14 @@ def merge(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
 def merge_shared(reducer: Reducer, current: Any, writes: Sequence[Any]) -> Any:
     """Like `merge`, but as in LangGraph the reducer gets the values themselves."""
     return timed("merging", _merge)(reducer, current, writes, False)
+
+
+def merge_delta(channel: DeltaChannel[Any], protects: bool, current: Any, writes: Sequence[Any]) -> Any:
+    """By the channel's own rules. Its reducer gets deep copies if it `protects`, or else a shallow one."""
+    merging = channel.copy()
+    merging.value = _expendable(current) if protects else copy(current)
+    timed("merging", merging.update)(list(map(_expendable, writes)) if protects else writes)
+    return merging.get()
 
 
 def is_pure(reducer: Reducer) -> bool:

@@ -15,7 +15,7 @@ from grapharc._core import unknown_keys
 from grapharc._errors import WritePermissionError, listing
 from grapharc._state.fields import DeltaField, Field, MessagesField, ReducedField, Stored
 from grapharc._state.isolation import COPYING
-from grapharc._state.reducers import Reducer, is_add_messages, merge, name_messages
+from grapharc._state.reducers import Reducer, is_add_messages, merge, merge_delta, name_messages
 from grapharc._state.views import View
 
 
@@ -55,6 +55,11 @@ class StateSchema:
         if isinstance(field, ReducedField) and field.has_custom_reducer:
             return field.merge_checked
         return partial(merge, reducer)
+
+    def delta_merger(self, name: str, channel: DeltaChannel[Any]) -> Callable[[Any, Sequence[Any]], Any]:
+        if not isinstance(field := self.fields.get(name), DeltaField):
+            return partial(merge_delta, channel, True)
+        return field.merge_checked if field.has_custom_reducer else partial(merge_delta, channel, False)
 
     def start_values(self) -> dict[str, Any]:
         """The state of a new thread: each reduced field whose type has an empty value."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from langgraph.channels import BaseChannel, BinaryOperatorAggregate
+from langgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel
 from pydantic import ConfigDict
 from pydantic.fields import FieldInfo
 
@@ -12,7 +12,7 @@ from grapharc._execution.returned import Returned
 from grapharc._langgraph.pregel import Mapper, mappers_of, writes_in
 from grapharc._state.fields import Stored
 from grapharc._state.isolation import COPYING, SHARING, Isolation
-from grapharc._state.reducers import Reducer, is_add_messages, is_pure, merge, merge_shared
+from grapharc._state.reducers import Reducer, is_add_messages, is_pure, merge, merge_delta, merge_shared
 from grapharc._state.schema import StateSchema, field_for
 from grapharc._state.views import Values, View
 
@@ -66,6 +66,9 @@ class StateGraphSchema(StateSchema):
 
     def merger(self, name: str, reducer: Reducer) -> Callable[[Any, Sequence[Any]], Any]:
         return partial(merge if self.isolation.copies else merge_shared, reducer)
+
+    def delta_merger(self, name: str, channel: DeltaChannel[Any]) -> Callable[[Any, Sequence[Any]], Any]:
+        return partial(merge_delta, channel, self.isolation.copies)
 
     def input_writes(self, given: Any) -> Values:
         return Returned(writes_in(given, self._input_names), given)

@@ -21,6 +21,7 @@ from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.journal_listener import JournalListener
 from grapharc._engines.direct.listener import Listener, ProgressListener
 from grapharc._engines.direct.loop import Bounds, StepLoop
+from grapharc._engines.direct.message_ids import MessageIds, named_input
 from grapharc._engines.direct.plan import ExecutionPlan
 from grapharc._engines.direct.run_tree import RunTree
 from grapharc._engines.direct.scheduler import Scheduler, SchedulerState
@@ -79,6 +80,8 @@ class Assembly:
         last_step = scheduler.state.step + limit + (thread is not None)
 
         listeners: list[Listener] = [ProgressListener(Progress(run.ctx.graph))] if options.progress else []
+        if self.plan.deltas:
+            listeners.append(MessageIds(self.plan))
         if (journal := options.journal) is not None:
             listeners.append(JournalListener(scheduler, journal))
         checkpointer = tree = None
@@ -134,7 +137,7 @@ class Assembly:
         if (state := self.state) is None:
             if given is None or isinstance(given, Command):
                 raise EmptyInputError(f"Received no input for {START}")
-            state = SchedulerState(plan.start_values(), input=input_outcome(plan, given))
+            state = SchedulerState(plan.start_values(), input=input_outcome(plan, named_input(plan, given)))
         if plan.schema.is_strict:
             kind = StrictChannelScheduler if plan.needs_channel_scheduler else StrictScheduler
             return kind(plan, state, namespace, run, trusted_part(given))

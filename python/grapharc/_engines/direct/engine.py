@@ -60,7 +60,7 @@ class DirectEngine:
     ) -> None:
         state = None
         if thread:
-            plan, state = plan.storing_in(thread.saver), state_of(plan, thread.saved)
+            plan, state = plan.storing_in(thread.saver), state_of(plan, thread.saved, thread.replayed)
         self._assembly = Assembly(plan, inherited, options, thread, state)
 
     def stored_checkpoint(self) -> Waits[CheckpointTuple | None]:

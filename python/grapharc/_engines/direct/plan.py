@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from langgraph.cache.base import BaseCache
 from langgraph.channels import (
     BinaryOperatorAggregate,
+    DeltaChannel,
     LastValueAfterFinish,
     NamedBarrierValueAfterFinish,
     UntrackedValue,
@@ -98,6 +99,7 @@ class ExecutionPlan:
         }
         starts = {name: self.channels[name] for name in self.reducers if not spec.schema.is_strict}
         self._start_types = [(name, type(each.get())) for name, each in starts.items() if each.is_available()]
+        self._plan_deltas(spec)
         self._plan_channels(spec)
         self.nodes = {START: PlanNode(START, None, None)}
         for name, node in spec.nodes.items():
@@ -110,6 +112,14 @@ class ExecutionPlan:
             source = self.nodes[branch.source]
             source.branches.append(self._plan_branch(branch, spec.view_for(branch), len(source.branches)))
             source.is_sync &= not branch.is_async
+
+    def _plan_deltas(self, spec: GraphSpec) -> None:
+        """To the scheduler they are reduced fields. They differ in how they are stored."""
+        self.deltas = {name: one for name, one in spec.channels.items() if type(one) is DeltaChannel}
+        for name, channel in self.deltas.items():
+            self.reducers[name] = spec.schema.delta_merger(name, channel)
+            # A copy has a concrete type in place of an abstract one.
+            self._start_types.append((name, channel.copy().typ))
 
     def _plan_channels(self, spec: GraphSpec) -> None:
         self.managed = {name: one for view in spec.views.values() for name, one in view.managed.items()}

@@ -1,6 +1,6 @@
 """The listener that stores a run, and gives a resumed one back what its tasks had stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from grapharc._engines.direct.listener import Listener
 from grapharc._engines.direct.scheduler import Scheduler, writes_of
 from grapharc._engines.direct.storage.answers import Answers
 from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder
+from grapharc._engines.direct.storage.deltas import SnapshotSchedule
 from grapharc._engines.direct.storage.pending import SavedTask, route_writes, split_writes
 from grapharc._engines.direct.storage.questions import Questions
 from grapharc._engines.direct.storage.saves import Saves
@@ -22,6 +23,7 @@ from grapharc._engines.direct.task import Task
 from grapharc._graph.routes import detach_payloads
 from grapharc._langgraph import keys
 from grapharc._langgraph.checkpoints import (
+    DELTA_COUNTERS,
     ERROR,
     INTERRUPT,
     NO_WRITES,
@@ -58,6 +60,7 @@ class Checkpointer(Listener):
         self._plan = scheduler.plan
         self._thread = thread
         self._builder = builder
+        self._snapshots = SnapshotSchedule(self._plan.deltas, thread.saved) if self._plan.deltas else None
 
     def save(self, source: Literal["input", "loop", "fork"]) -> None:
         """Make a checkpoint of the scheduler's state."""
@@ -67,7 +70,16 @@ class Checkpointer(Listener):
             "step": scheduler.state.step - 1,
             "parents": self._thread.nesting.parents,
         }
+        if (snapshots := self._snapshots) is not None:
+            self._builder.note_snapshots(snapshots.advance(self._builder.versioned))
+            if snapshots.counters:
+                self.metadata[DELTA_COUNTERS] = snapshots.counters
         self.saves.put(scheduler.checkpoint_id(), self.metadata)
+
+    def note_unreplayable(self, channels: Iterable[str]) -> None:
+        """What is stored for these on the current checkpoint is not what goes into the next."""
+        if self._snapshots is not None:
+            self._snapshots.demand(channels)
 
     def task_keys(self) -> dict[str, Any]:
         """What the graphs that a task calls need, to be stored under it."""
@@ -195,7 +207,13 @@ class Checkpointer(Listener):
             self.saves.put_writes(*annex(self._scheduler.id_of(task), kind, content))
 
     def on_step_end(self, tasks: Sequence[Task], was_written: bool) -> None:
-        self._builder.note_step(self._scheduler.state, tasks, writes_of(tasks) if was_written else ())
+        writes = writes_of(tasks) if was_written else {}
+        self._builder.note_step(self._scheduler.state, tasks, writes)
+        if self._snapshots is not None:
+            self._snapshots.note_step(writes)
+            # Tasks that are no longer due, such as a `Send` that a command has replaced.
+            for identity in self.saved.keys() - map(self._scheduler.id_of, tasks) if self.saved else ():
+                self._snapshots.demand(name for name, _ in self.saved[identity].outputs)
         self.save("loop")
         if self.is_resuming:
             self.is_resuming = self.is_replaying = False

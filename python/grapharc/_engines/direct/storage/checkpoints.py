@@ -1,6 +1,6 @@
 """The scheduler's state as a checkpoint, and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointTuple
@@ -27,6 +27,7 @@ from grapharc._langgraph.checkpoints import (
     is_reference,
     join_parts,
 )
+from grapharc._langgraph.deltas import as_snapshot, is_snapshot, with_bumps_seen
 from grapharc._subgraphs.journal import Journal, with_entries_seen
 
 
@@ -36,6 +37,8 @@ def obstacle_in(plan: ExecutionPlan, checkpoint: Checkpoint) -> str | None:
     if checkpoint["v"] != FORMAT_VERSION:
         return f"the thread's checkpoint has the format version {checkpoint['v']}"
     for name in checkpoint["channel_versions"]:
+        if name in plan.deltas and (name not in values or is_snapshot(values[name])):
+            continue
         if is_reference(values.get(name)) or (name in plan.reducers and name not in values):
             return f"the field {name!r} was stored by a channel that keeps its history"
     for name, value in values.items():
@@ -56,12 +59,15 @@ def _is_trigger(plan: ExecutionPlan, channel: str) -> bool:
     return channel in plan.joins or channel in plan.deferred_triggers or edge_target(channel) in plan.nodes
 
 
-def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerState:
+def state_of(
+    plan: ExecutionPlan, saved: CheckpointTuple | None, replayed: Mapping[str, Any]
+) -> SchedulerState:
     if saved is None:
         return SchedulerState(plan.start_values(), step=-1)
     checkpoint = saved.checkpoint
     stored, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
     values = {name: stored[name] for name in plan.channels if name in stored}
+    values |= replayed
     if plan.stored_form is not None and values:
         values |= plan.stored_form.restore(values)
     state = SchedulerState(
@@ -134,6 +140,7 @@ class CheckpointBuilder:
         self._joined: Sequence[Join] = state.joined
         self._values = state.values
         self._channels = state.channels
+        self._snapshots: Collection[str] = ()
         self._carried = gone_fields(plan.channels, saved)
         # Strict state has gained their defaults.
         self._added = [name for name in state.values if name not in stored] if plan.schema.is_strict else []
@@ -141,6 +148,11 @@ class CheckpointBuilder:
     @property
     def has_versions(self) -> bool:
         return bool(self._versions)
+
+    @property
+    def versioned(self) -> Collection[str]:
+        """The channels that were ever written."""
+        return self._versions.keys()
 
     def payload(self, position: int) -> Any:
         return self._due[TASKS][position].arg
@@ -188,6 +200,16 @@ class CheckpointBuilder:
         if self._journal is not None:
             written.append(self._journal.channel)
         self._advance(state, written, due, reached)
+
+    def note_snapshots(self, names: Collection[str]) -> None:
+        """The `DeltaChannel`s that the next checkpoint holds. Each needs a new version to be stored."""
+        self._snapshots, bumps = names, {}
+        for name in names:
+            if name not in self._unsaved:
+                old = self._versions.get(name)
+                self._versions[name] = self._unsaved[name] = new = self._next_version(old, None)
+                self._latest, bumps[name] = max(self._latest, new), (old, new)
+        self._seen = with_bumps_seen(self._seen, bumps)
 
     def _changed(self, state: SchedulerState, written: Iterable[str]) -> list[str]:
         before, self._values = self._values, state.values
@@ -244,6 +266,9 @@ class CheckpointBuilder:
             values = {
                 name: plan.stored_form.encode(name, value, plan.keeps) for name, value in values.items()
             }
+        if plan.deltas:
+            values = {name: value for name, value in values.items() if name not in plan.deltas}
+            values |= {name: as_snapshot(self._values[name]) for name in self._snapshots}
         due = self._due
         if self._channels is not None:
             values = {name: value for name, value in values.items() if name not in plan.live_fields}

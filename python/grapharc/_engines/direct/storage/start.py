@@ -7,6 +7,7 @@ from langgraph.constants import START
 from langgraph.errors import EmptyInputError
 from langgraph.types import Command
 
+from grapharc._engines.direct.message_ids import named_input
 from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.storage.checkpointer import Checkpointer
 from grapharc._engines.direct.storage.checkpoints import CheckpointBuilder, input_outcome
@@ -49,6 +50,7 @@ class Start:
 
         if not resumes:
             self._apply(self._pending.commands)
+            self._leave_pending_writes()
             self._take_input(given)
             if nesting.answers is not None:
                 # The caller may have answered before the question was asked.
@@ -75,7 +77,10 @@ class Start:
         writes = self._writes_of(command)
         self._apply(self._pending.commands + writes)
         self._builder.note_resume()
+        if checkpointer.is_replaying:
+            self._leave_pending_writes()
         if forks:
+            checkpointer.note_unreplayable(name for name, _ in writes)
             self._next_checkpoint()
             checkpointer.save("fork")
         elif writes:
@@ -83,6 +88,10 @@ class Start:
             checkpointer.saves.put_writes(
                 NULL_TASK_ID, self._scheduler.plan.tracked(self._pending.commands + writes)
             )
+
+    def _leave_pending_writes(self) -> None:
+        if (saved := self._thread.saved) is not None and saved.pending_writes:
+            self._checkpointer.note_unreplayable(channel for _, channel, _ in saved.pending_writes)
 
     def _writes_of(self, command: Command[Any] | None) -> list[Write]:
         if command is None:
@@ -156,6 +165,7 @@ class Start:
         scheduler, state = self._scheduler, self._scheduler.state
         scheduler.drop(due := list(self._due_tasks()))
         dropped = [(task.node.name, task.triggers) for task in due]
+        given = named_input(scheduler.plan, given)
         if isinstance(given, dict):
             has_unnamed = scheduler.plan.schema.has_unnamed_messages(given)
             given = dict(with_message_ids(scheduler.plan.channels, given.items()) if has_unnamed else given)

@@ -1,6 +1,6 @@
 """Where a run is stored, and the checkpoint that it goes on from."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -9,6 +9,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from grapharc._engines.direct.inherited_config import InheritedConfig
 from grapharc._engines.direct.storage.pending import PendingWrites
 from grapharc._errors import unknown_checkpoint
+from grapharc._langgraph.checkpoints import live_channels
 from grapharc._limits.budget import BudgetMeter
 from grapharc._savers.proxy import ThreadedSaver
 from grapharc._savers.reading import within_budget
@@ -26,6 +27,8 @@ class StoredThread:
     failure: Exception | None = None
     # It is added to the metadata of each checkpoint.
     stamp: Any = None
+    # The values of the `DeltaChannel`s at `saved`.
+    replayed: Mapping[str, Any] = {}
 
     def __init__(
         self, saver: Any, inherited: InheritedConfig, meter: BudgetMeter, *, may_be_edited: bool = False
@@ -90,6 +93,17 @@ class StoredThread:
             history = yield self._bounded(listing)
             self.saved = next((one for one in history if PendingWrites(one).has_asked(answered_again)), head)
         self.is_superseded = self.saved is not None and self.saved.checkpoint["id"] != head.checkpoint["id"]
+
+    def replay(self, deltas: Mapping[str, Any]) -> Waits[None]:
+        if (saved := self.saved) is None:
+            return
+        wait = live_channels(deltas, saved.checkpoint, self.saver, self.threaded_saver, saved.config)
+        try:
+            channels = yield self._bounded(wait)
+        except Exception as error:
+            self.failure = error
+        else:
+            self.replayed = {name: channel.get() for name, channel in channels.items()}
 
     def _bounded(self, wait: Wait) -> Wait:
         return within_budget(wait, self.saver, self._meter)
