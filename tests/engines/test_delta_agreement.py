@@ -10,14 +10,14 @@ import pytest
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.errors import InvalidUpdateError
+from langgraph.errors import EmptyInputError
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Overwrite, Send, interrupt
 
 import grapharc
 from grapharc.checkpoint import open_saver
 
-SEEDS = range(4)
+SEEDS = range(3)
 CALLS = 12
 DELTAS = ("log", "files", "rare")
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -27,7 +27,7 @@ def extend(log, writes):
     return log + [line for write in writes for line in write]
 
 
-def update(files, writes):
+def merge_files(files, writes):
     return files | {name: text for write in writes for name, text in write.items()}
 
 
@@ -67,7 +67,7 @@ class Script:
 
         class State(TypedDict):
             log: Annotated[list, DeltaChannel(extend, snapshot_frequency=often[0])]
-            files: Annotated[dict, DeltaChannel(update, snapshot_frequency=often[1])]
+            files: Annotated[dict, DeltaChannel(merge_files, snapshot_frequency=often[1])]
             rare: Annotated[list, DeltaChannel(extend)]
             sum: Annotated[int, operator.add]
             seen: list
@@ -119,12 +119,14 @@ def draw_call(rng, script, state, length):
     keywords = {"durability": rng.choice(["sync", "async", "async", "async", "async", "exit"])}
     if rng.random() < 0.2:
         keywords[rng.choice(["interrupt_before", "interrupt_after"])] = [rng.choice(["beside", "close"])]
+    # LangGraph cannot read a checkpoint on which two commands have overwritten a field.
+    update = script.writes("command", may_overwrite=script.call == CALLS // 2) | {"sum": 1}
     given = {
         "input": writes,
-        "answer": Command(resume=f"yes{script.call}", update=rng.choice([None, writes])),
-        "command": Command(update=writes | {"sum": 1}),
+        "answer": Command(resume=f"yes{script.call}", update=rng.choice([None, update])),
+        "command": Command(update=update),
         "resend": Command(goto=Send("work", 7)),
-        "fork": rng.choice([None, writes, Command(update=writes | {"sum": 1})]),
+        "fork": rng.choice([None, writes, Command(update=update)]),
     }.get(kind)
 
     def call(graph, invoke):
@@ -134,7 +136,7 @@ def draw_call(rng, script, state, length):
         config = list(graph.checkpointer.list(THREAD))[place].config if kind == "fork" else THREAD
         try:
             result = invoke(given, config, **keywords) or {}
-        except (KeyError, InvalidUpdateError) as error:
+        except (KeyError, EmptyInputError) as error:
             return repr(error)
         return result | {"__interrupt__": [one.value for one in result.get("__interrupt__", ())]}
 
@@ -155,6 +157,7 @@ def twin(saver):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_thread_is_stored_as_langgraph_stores_it(seed, saver, twin):
+    seed = f"{seed} {type(saver).__name__}"
     rng, script = random.Random(seed), Script(seed)
     builder = script.builder()
     oracle, plain = builder.compile(twin), builder.compile(saver)

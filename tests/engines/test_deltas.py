@@ -12,7 +12,7 @@ from langgraph.channels import DeltaChannel, EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command, Overwrite, RetryPolicy, Send
+from langgraph.types import Command, Overwrite, RetryPolicy, Send, interrupt
 
 import grapharc
 from grapharc import GraphARC, GraphARCState
@@ -145,6 +145,36 @@ def test_retries_handlers_and_subgraphs_are_read_back_as_they_ran(saver):
     result = grapharc.compile(builder, saver).invoke({}, THREAD)
     assert sorted(result["log"]) == ["child", "handled", "z"]
     assert builder.compile(saver).get_state(THREAD).values == result
+
+
+@pytest.mark.parametrize(
+    "given", [{"log": ["new"]}, Command(goto=Send("b", None))], ids=["new input", "another Send"]
+)
+def test_the_stored_write_of_a_dropped_task_is_not_replayed(saver, given):
+    builder = StateGraph(Log).add_node("a", says("dropped")).add_node("b", says("b"))
+    builder.add_node("asks", lambda state: interrupt("Go on?"))
+    builder.add_conditional_edges(
+        START, lambda state: "b" if state["log"] else [Send("a", 0), Send("asks", 0)]
+    )
+    graph = direct(builder, saver)
+    assert graph.invoke({}, THREAD)["log"] == ["dropped"]
+    result = graph.invoke(given, THREAD)
+    assert result == {"log": ["new", "b"] if isinstance(given, dict) else ["b"]}
+    assert builder.compile(saver).get_state(THREAD).values == result
+
+
+def test_a_fork_replays_nothing_of_the_other_branch(saver):
+    lines = iter(["first", "second"])
+    builder = chain(says("a"), lambda state: {"log": [next(lines)]})
+    graph = direct(builder, saver)
+    graph.invoke({}, THREAD)
+    end, before_b, *_ = graph.get_state_history(THREAD)
+    assert graph.invoke(Command(update={"log": ["edit"]}), before_b.config) == {
+        "log": ["a", "edit", "second"]
+    }
+    plain = builder.compile(saver)
+    assert plain.get_state(THREAD).values == {"log": ["a", "edit", "second"]}
+    assert plain.get_state(end.config).values == {"log": ["a", "first"]}
 
 
 def test_a_field_that_is_no_longer_written_gets_its_snapshot(monkeypatch):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Final
 
 from langgraph._internal._typing import MISSING
 from langgraph.checkpoint.serde.jsonplus import _msgpack_default
@@ -40,7 +40,7 @@ PULL = "__pregel_pull"
 PUSH = "__pregel_push"
 
 # Keys of a checkpoint's metadata: LangGraph's, which names the `DeltaChannel`s, and one of our own.
-DELTA_COUNTERS = "counters_since_delta_snapshot"
+DELTA_COUNTERS: Final = "counters_since_delta_snapshot"
 VERSION_KEY = "grapharc_version"
 
 _EDGE = "branch:to:"

@@ -21,7 +21,7 @@ class SnapshotSchedule:
     def __init__(self, channels: Mapping[str, DeltaChannel[Any]], saved: CheckpointTuple | None) -> None:
         self._channels = channels
         # By field, the steps since its last snapshot: those that wrote it, and all.
-        self.counters: Mapping[str, tuple[int, int]] = (saved and saved.metadata.get(DELTA_COUNTERS)) or {}  # type: ignore[assignment]
+        self.counters: dict[str, tuple[int, int]] = (saved and saved.metadata.get(DELTA_COUNTERS)) or {}
         self._written: Collection[str] = ()
         self._demanded: set[str] = set()
 
