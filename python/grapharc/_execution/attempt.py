@@ -81,7 +81,8 @@ class Attempt:
     def config(self) -> RunnableConfig:
         outer = self._outer["configurable"]
         runtime = outer.get(keys.RUNTIME, DEFAULT_RUNTIME)
-        if runtime.execution_info is not None:
+        # Otherwise it is the engine that counts attempts.
+        if runtime.execution_info is not None and self._node.has_policies:
             runtime = runtime.patch_execution_info(
                 node_attempt=self.number, node_first_attempt_time=self._first_time
             )

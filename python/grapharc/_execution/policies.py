@@ -41,12 +41,13 @@ class WithPolicies:
                 with attempt:
                     return self._attempt.call(run, given, stored)
             except Exception as error:
-                if (wait := self._wait_before_retry(error, attempt.number)) is None:
+                if (wait := wait_before_retry(self._node.retry_policies, error, attempt.number)) is None:
                     recovery = self._recovery(run, error)
                     with attempt.for_handler():
                         return recovery.call(run, given, stored)
-                for seconds in _naps(run, wait, error):
+                for seconds in naps(run, wait, error):
                     time.sleep(seconds)
+            ask_interrupts_again()
             attempt = attempt.next()
 
     async def acall(self, run: Run, given: Any, stored: Stored, unshared: bool = False) -> Outcome:
@@ -58,26 +59,16 @@ class WithPolicies:
                         return await self._attempt.acall(run, given, stored)
                     return await asyncio.to_thread(self._attempt.call, run, given, stored)
             except Exception as error:
-                if (wait := self._wait_before_retry(error, attempt.number)) is None:
+                if (wait := wait_before_retry(self._node.retry_policies, error, attempt.number)) is None:
                     recovery = self._recovery(run, error)
                     with attempt.for_handler():
                         if is_async(self._node.error_handler):
                             return await recovery.acall(run, given, stored)
                         return await asyncio.to_thread(recovery.call, run, given, stored)
-                for seconds in _naps(run, wait, error):
+                for seconds in naps(run, wait, error):
                     await asyncio.sleep(seconds)
+            ask_interrupts_again()
             attempt = attempt.next()
-
-    def _wait_before_retry(self, error: Exception, attempts: int) -> float | None:
-        """The first policy that matches decides, as in LangGraph. None means no retry."""
-        policy = next((one for one in self._node.retry_policies if is_retried_by(one, error)), None)
-        if policy is None or attempts >= policy.max_attempts:
-            return None
-        try:
-            wait = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempts - 1))
-        except OverflowError:
-            wait = policy.max_interval if policy.initial_interval else 0
-        return wait + random.uniform(0, 1) if policy.jitter else wait
 
     def _recovery(self, run: Run, error: Exception) -> Node:
         handler = self._node.error_handler
@@ -89,6 +80,18 @@ class WithPolicies:
 
         body = Body(None, ahandle) if is_async(handler) else Body(lambda own: handler(own, error), None)
         return Node(self._node, self._schema, body)
+
+
+def wait_before_retry(policies: Sequence[RetryPolicy], error: Exception, attempts: int) -> float | None:
+    """The first policy that matches decides, as in LangGraph. None means no retry."""
+    policy = next((one for one in policies if is_retried_by(one, error)), None)
+    if policy is None or attempts >= policy.max_attempts:
+        return None
+    try:
+        wait = min(policy.max_interval, policy.initial_interval * policy.backoff_factor ** (attempts - 1))
+    except OverflowError:
+        wait = policy.max_interval if policy.initial_interval else 0
+    return wait + random.uniform(0, 1) if policy.jitter else wait
 
 
 def is_ordinary(error: Exception) -> bool:
@@ -108,7 +111,7 @@ def is_retried_by(policy: RetryPolicy, error: Exception) -> bool:
     return isinstance(error, rule) if isinstance(rule, type) else bool(rule(error))
 
 
-def _naps(run: Run, wait: float, error: Exception) -> Iterator[float]:
+def naps(run: Run, wait: float, error: Exception) -> Iterator[float]:
     """The wait in short parts. It ends at the deadline, where the budget refuses the next attempt."""
     until, left = time.monotonic() + wait, wait
     while True:
@@ -120,4 +123,3 @@ def _naps(run: Run, wait: float, error: Exception) -> Iterator[float]:
         left = until - time.monotonic()
     if run.is_stopping():
         raise error
-    ask_interrupts_again()

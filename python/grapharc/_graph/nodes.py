@@ -22,6 +22,10 @@ class GraphNode:
     inner: Callable[[], Any] | None = None
     # What runs it, if its result is read by other rules than ours.
     runner_class: Callable[..., Any] | None = None
+    # Unlike its `retry_policies`, these cover its routers too, and an engine applies them.
+    task_retries: Sequence[RetryPolicy] = ()
+    # How many steps of its task's run the body is, for callbacks.
+    body_steps = 1
     # For its config and its callbacks.
     metadata: Mapping[str, Any] | None = None
     # That subgraph's `GraphSpec`, if it is one of ours.

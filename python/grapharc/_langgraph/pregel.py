@@ -21,6 +21,9 @@ from grapharc._langgraph.checkpoints import Write
 # The one channel of a state that has no fields.
 ROOT = "__root__"
 
+# A step of a task that does nothing, and has no run.
+PASS_ON = RunnableCallable(lambda value: value, trace=False, recurse=False)
+
 Mapper = Callable[[Any], Any] | None
 
 

@@ -23,7 +23,7 @@ from grapharc._graph.branches import Branch
 from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Destinations
 from grapharc._graph.spec import GraphSpec
-from grapharc._langgraph.pregel import branch_of, standing_in_for, with_path
+from grapharc._langgraph.pregel import PASS_ON, branch_of, standing_in_for, with_path
 from grapharc._state.revalidation import Snapshot
 from grapharc._stategraph.node import FallbackNode
 
@@ -38,6 +38,8 @@ def with_contract(graph: Any, spec: GraphSpec) -> dict[str, Any]:
         changes: dict[str, Any] = {"writers": [tasks.for_writer(name, one) for one in node.writers]}
         if name != START:
             changes["bound"] = tasks.for_runnable(spec.nodes[name], node.bound)
+            # The routers keep their numbers among the task's steps.
+            changes["writers"][:0] = [PASS_ON] * (spec.nodes[name].body_steps - 1)
             changes["retry_policy"] = node.retry_policy and list(map(_within_budget, node.retry_policy))
         nodes[name] = node.copy(changes)
     return nodes

@@ -13,7 +13,7 @@ from grapharc._graph.spec import Edge, GraphSpec
 from grapharc._langgraph.cache import cache_name_of
 from grapharc._langgraph.checkpoints import edge_channel, join_channel
 from grapharc._langgraph.pregel import ROOT, Mapper, branch_of, channels_written, has_foreign_writers
-from grapharc._stategraph.bodies import body_of
+from grapharc._stategraph.bodies import body_of, steps_of
 from grapharc._stategraph.branch import StateGraphBranch
 from grapharc._stategraph.node import StateGraphNode
 from grapharc._stategraph.schema import ChannelView, StateGraphSchema
@@ -55,12 +55,12 @@ class Translation:
             input_schema=None,
             view=self._view(node.channels, node.mapper),
             timeout=node.timeout,
-            retry_policy=node.retry_policy,
             defer=type(self._graph.channels.get(edge_channel(name))) is LastValueAfterFinish,
             cache_policy=node.cache_policy,
             cache_name=cache_name_of(node),
         )
         described.runner_class, described.metadata = StateGraphNode, node.metadata
+        described.task_retries, described.body_steps = node.retry_policy or (), len(steps_of(runnable))
         if node.subgraphs:
             described.inner = lambda: node.subgraphs[0]
         return described

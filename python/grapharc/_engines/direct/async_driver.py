@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from grapharc._engines.direct.loop import StepLoop
 from grapharc._engines.direct.stream_options import NO_STREAM, StreamOptions
+from grapharc._engines.direct.retries import Retries
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.worker_group import WorkerGroup
@@ -175,42 +176,49 @@ class AsyncDriver:
 
     async def _perform(self, task: Task, position: int) -> None:
         runner, spec, within = self._runner, task.node.spec, self._runner.task_listener
-        try:
-            if within and (pending := within.on_task_start(task)):
-                await pending
-            if spec is None or task.has_outcome:
-                pass
-            elif spec.can_await:
-                task.update, task.routes = await runner.acall_node(task)
-                task.has_outcome = True
-            else:
-                await self._loop.run_in_executor(
-                    None, runner.node_context.copy().run, self._call_on_thread, task, position
-                )
-            for branch in task.node.branches:
-                if within and (pending := runner.announce_branch(within, task, branch)):
+        retries = Retries(task, runner.run) if task.node.task_retries else None
+        while True:
+            try:
+                for seconds in retries.naps if retries else ():
+                    await asyncio.sleep(seconds)
+                if within and (pending := within.on_task_start(task)):
                     await pending
-                context = runner.context.copy()
-                routes = context.run(runner.call_branch, task, branch)
-                routes = await self._spawn(routes, context) if branch.spec.is_async else routes
-                if within and (pending := within.on_branch_end(task, branch.spec, routes)):
-                    await pending
-                runner.follow(task, routes)
-            if within and (pending := within.on_task_exit(task, None)):
-                await pending
-        except BaseException as error:
-            if within:
-                with suppress(Exception, asyncio.CancelledError):
-                    if pending := within.on_task_exit(task, error):
+                if spec is None or task.has_outcome:
+                    pass
+                elif spec.can_await:
+                    task.update, task.routes = await runner.acall_node(task)
+                    task.has_outcome = True
+                else:
+                    await self._loop.run_in_executor(
+                        None, runner.node_context.copy().run, self._call_on_thread, task, position
+                    )
+                for branch in task.node.branches:
+                    if within and (pending := runner.announce_branch(within, task, branch)):
                         await pending
-            if isinstance(error, asyncio.CancelledError) and task.has_outcome and not task.node.branches:
-                # Only its callbacks were cut short, so a resume must not run it again.
-                runner.finish(task)
+                    context = runner.context.copy()
+                    routes = context.run(runner.call_branch, task, branch)
+                    routes = await self._spawn(routes, context) if branch.spec.is_async else routes
+                    if within and (pending := within.on_branch_end(task, branch.spec, routes)):
+                        await pending
+                    runner.follow(task, routes)
+                if within and (pending := within.on_task_exit(task, None)):
+                    await pending
+            except BaseException as error:
+                if within:
+                    with suppress(Exception, asyncio.CancelledError):
+                        if pending := within.on_task_exit(task, error):
+                            await pending
+                if retries and retries.allow_another(error):
+                    continue
+                if isinstance(error, asyncio.CancelledError) and task.has_outcome and not task.node.branches:
+                    # Only its callbacks were cut short, so a resume must not run it again.
+                    runner.finish(task)
+                else:
+                    runner.on_raised(task, error)
             else:
-                runner.on_raised(task, error)
-        else:
-            if runner.listeners:
-                runner.finish(task)
+                if runner.listeners:
+                    runner.finish(task)
+            break
         self._running.pop(task, None)
         if len(self._running) < self._wake_below or runner.cancel_scope.error is not None:
             self._wake()

@@ -37,9 +37,8 @@ class DebugStream(Listener):
         self._checkpointer = checkpointer
         self._detach = payload_detacher(scheduler.plan.schema.isolation)
         config = inherited.config
-        shown = {key: value for key, value in config["metadata"].items() if key not in EXCLUDED_METADATA_KEYS}
         tags = [tag for tag in config["tags"] if not tag.startswith("seq:step")]
-        self._metadata = shown | ({"tags": tags} if tags else {})
+        self._metadata, self._tags = config["metadata"], {"tags": tags} if tags else {}
 
     def _emit(self, mode: str, kind: str, payload: Callable[[], dict[str, Any]]) -> None:
         modes = self._emitter.modes
@@ -93,11 +92,13 @@ class DebugStream(Listener):
 
     def _start(self, task: Task) -> dict[str, Any]:
         named = {"id": self._scheduler.id_of(task), "name": task.node.name}
+        metadata = {**self._metadata, **((task.node.spec and task.node.spec.metadata) or {})}
+        shown = {key: value for key, value in metadata.items() if key not in EXCLUDED_METADATA_KEYS} | self._tags
         return {
             **named,
             "input": whole_of(task.given),
             "triggers": task.triggers,
-            **({"metadata": self._metadata} if self._metadata else {}),
+            **({"metadata": shown} if shown else {}),
         }
 
     def on_task_end(self, task: Task) -> None:

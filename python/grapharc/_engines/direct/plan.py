@@ -58,6 +58,7 @@ class PlanNode:
         "runner",
         "spec",
         "successors",
+        "task_retries",
         "triggers",
     )
 
@@ -65,6 +66,7 @@ class PlanNode:
         self.name = name
         self.spec = spec
         self.runner = runner
+        self.task_retries = spec.task_retries if spec else ()
         self.successors: list[str] = []
         self.joins: list[Join] = []
         # The channels of those that lead to a deferred node, which are not among `joins`.

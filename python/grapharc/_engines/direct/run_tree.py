@@ -137,7 +137,7 @@ class RunTree(TaskListener):
         if place == 0:
             run.output = self._output_of(task)
         # In LangGraph the body, its writes and each of its edges come first.
-        step = (node.name != START) + 1 + len(set(node.edge_writes)) + place + 1
+        step = (node.spec.body_steps if node.spec else 0) + 1 + len(set(node.edge_writes)) + place + 1
         name = self._lambda_name if branch.name == "condition" else branch.name
         return self._start(
             task,

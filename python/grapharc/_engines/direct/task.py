@@ -10,6 +10,7 @@ from grapharc._langgraph.checkpoints import PULL, PUSH, call_path, path_text, ta
 
 class Task:
     __slots__ = (
+        "attempt",
         "busy",
         "caller",
         "chain_run",
@@ -50,6 +51,8 @@ class Task:
         # The state with this task's writes alone, as its branches saw it.
         self.preview: dict[str, Any] | None = None
         self.timeout: Any = None
+        # Its number, and when the first began, if the task may be retried as a whole.
+        self.attempt: tuple[int, float] | None = None
         # What its config's scratchpad is made from.
         self.counters: Any = None
         # The task that called it, if it is a `@task`.

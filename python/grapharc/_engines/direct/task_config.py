@@ -119,8 +119,10 @@ class TaskConfigs:
     def _configurable(self, task: Task, namespace: str) -> dict[str, Any]:
         scheduler, ctx, nesting = self._scheduler, self._ctx, self._inherited.nesting
         identity, checkpoint_id = scheduler.id_of(task), scheduler.checkpoint_id()
+        attempt, first_time = task.attempt or (1, time())
+        thread_id = self._inherited.thread_id
         info = ExecutionInfo(
-            checkpoint_id, namespace, identity, self._inherited.thread_id, node_first_attempt_time=time()
+            checkpoint_id, namespace, identity, thread_id, node_attempt=attempt, node_first_attempt_time=first_time
         )
         # A subgraph's heartbeats are those of the node that it runs in.
         heartbeat = (nesting.runtime or DEFAULT_RUNTIME).heartbeat

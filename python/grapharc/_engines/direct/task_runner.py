@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
+from time import sleep
 from typing import Any
 
 from langgraph.errors import (
@@ -20,6 +21,7 @@ from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.listener import Listener, Pending, TaskListener, report_raised
 from grapharc._engines.direct.plan import PlanBranch
 from grapharc._engines.direct.scheduler import Scheduler
+from grapharc._engines.direct.retries import Retries
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_config import TaskConfigs
 from grapharc._errors import stop_iteration_in
@@ -75,28 +77,35 @@ class TaskRunner:
     def perform(self, task: Task) -> None:
         """Run a sync node and its branches. A failure is kept in the cancel scope, and not raised."""
         within = self.task_listener
-        try:
-            if within:
-                within.on_task_start(task)
-            if not task.has_outcome:
-                self.node_context.copy().run(self.call_node, task)
-            for branch in task.node.branches:
+        retries = Retries(task, self.run) if task.node.task_retries else None
+        while True:
+            try:
+                for seconds in retries.naps if retries else ():
+                    sleep(seconds)
                 if within:
-                    self.announce_branch(within, task, branch)
-                routes = self.context.copy().run(self.call_branch, task, branch)
+                    within.on_task_start(task)
+                if not task.has_outcome:
+                    self.node_context.copy().run(self.call_node, task)
+                for branch in task.node.branches:
+                    if within:
+                        self.announce_branch(within, task, branch)
+                    routes = self.context.copy().run(self.call_branch, task, branch)
+                    if within:
+                        within.on_branch_end(task, branch.spec, routes)
+                    self.follow(task, routes)
                 if within:
-                    within.on_branch_end(task, branch.spec, routes)
-                self.follow(task, routes)
-            if within:
-                within.on_task_exit(task, None)
-        except BaseException as error:
-            if within:
-                with suppress(Exception):
-                    within.on_task_exit(task, error)
-            self.on_raised(task, error)
-        else:
-            if self.listeners:
-                self.finish(task)
+                    within.on_task_exit(task, None)
+            except BaseException as error:
+                if within:
+                    with suppress(Exception):
+                        within.on_task_exit(task, error)
+                if retries and retries.allow_another(error):
+                    continue
+                self.on_raised(task, error)
+            else:
+                if self.listeners:
+                    self.finish(task)
+            break
 
     def announce_branch(self, within: TaskListener, task: Task, branch: PlanBranch) -> Pending:
         scheduler = self._scheduler

@@ -1,0 +1,109 @@
+"""A `StateGraph` fares alike on plain LangGraph, on either of our engines, and moving between them.
+
+`GRAPHARC_TEST_GRAPHS=5000` makes a longer search.
+"""
+
+import os
+from unittest import mock
+
+import pytest
+from langgraph.channels import NamedBarrierValue
+from langgraph.errors import GraphRecursionError
+
+import grapharc
+from tests.support.stategraph_threads import World, thread_spec
+
+GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "80"))
+
+
+@pytest.fixture(autouse=True)
+def _joins_are_saved_as_they_were():
+    """LangGraph goes on editing a join's arrivals while they wait to be saved."""
+    with mock.patch.object(NamedBarrierValue, "checkpoint", lambda join: set(join.seen)):
+        yield
+
+
+@pytest.mark.timeout(max(300, GRAPHS))
+def test_a_stategraph_agrees_with_plain_langgraph():
+    before = grapharc.engine_counts()["direct"]
+    for seed in range(GRAPHS):
+        try:
+            assert_agreement(thread_spec(seed))
+        except AssertionError as error:
+            error.add_note(f"With the seed {seed}")
+            raise
+    assert grapharc.engine_counts()["direct"] - before > GRAPHS
+
+
+def known_difference(spec, call, theirs, oracle):
+    """The name of what keeps this call, and those after it, from being compared."""
+    differences = {
+        "which siblings of a failed task get to run is left to timing": (
+            not is_narrow(spec, call) and theirs.error and not is_between_steps(spec, theirs.error)
+        ),
+    }
+    return next((name for name, applies in differences.items() if applies), None)
+
+
+def is_between_steps(spec, error):
+    return isinstance(error, GraphRecursionError) and not hasattr(error, "__notes__")
+
+
+def is_narrow(spec, call):
+    """A `Command` may add a task to those that are due."""
+    so_far = spec.calls[: spec.calls.index(call) + 1]
+    return spec.graph.is_narrow and all(one.kind != "command" for one in so_far)
+
+
+def assert_agreement(spec):
+    oracle = World(spec, "plain")
+    worlds = [World(spec, "direct"), World(spec, "langgraph")]
+    if spec.is_stored:
+        worlds.append(World(spec, *["plain", "direct"][:: 1 if spec.calls[0].pick % 2 else -1]))
+    for call in spec.calls:
+        theirs, outcomes = oracle.make(call), [world.make(call) for world in worlds]
+        if difference := known_difference(spec, call, theirs, oracle):
+            assert all(bool(ours.error) == bool(theirs.error) for ours in outcomes)
+            return difference
+        expected = observed(spec, call, theirs, oracle)
+        for world, ours in zip(worlds, outcomes, strict=True):
+            for aspect, seen in observed(spec, call, ours, world).items():
+                assert_same(seen, expected[aspect], (aspect, world.ways, call))
+    return None
+
+
+def assert_same(ours, theirs, where):
+    assert ours == theirs, where
+
+
+def observed(spec, call, outcome, world):
+    # Tasks of one step finish in any order.
+    in_order = list if is_narrow(spec, call) else lambda items: sorted(items, key=repr)
+    return {
+        "error": type(outcome.error),
+        "result": unordered(outcome.result),
+        "runs": in_order(unordered(without_copied_tags(run)) for run in outcome.runs.tree()),
+        # LangGraph drops the chunks that it has not handed out yet when a step fails.
+        "chunks": outcome.error is None and in_order(map(unordered, outcome.chunks)),
+        "history": unordered(world.history()),
+    }
+
+
+def without_copied_tags(run):
+    """The `messages` mode copies a model's tags into its metadata, before or after other handlers see that."""
+    return run | {"metadata": {key: value for key, value in run["metadata"].items() if key != "tags"}}
+
+
+def unordered(value):
+    """Questions come as their tasks finish. After an edit, LangGraph may list due nodes as they were added."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(unordered, value))
+    if not isinstance(value, dict):
+        return value
+    keys = ["__interrupt__", "interrupts"]
+    if "next" in value and (value["metadata"] or {}).get("source") in ("update", "fork"):
+        keys += ["next", "tasks"]
+    return {
+        key: sorted(unordered(item), key=repr) if key in keys and item else unordered(item)
+        for key, item in value.items()
+    }
