@@ -14,6 +14,7 @@ import grapharc
 from tests.support.stategraph_threads import World, thread_spec
 
 GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "80"))
+RACE = "which siblings of a failed task get to run is left to timing"
 
 
 @pytest.fixture(autouse=True)
@@ -35,18 +36,22 @@ def test_a_stategraph_agrees_with_plain_langgraph():
     assert grapharc.engine_counts()["direct"] - before > GRAPHS
 
 
-def known_difference(spec, call, theirs, oracle):
-    """The name of what keeps this call, and those after it, from being compared."""
+def known_difference(spec, call, theirs, before):
+    """The name of what keeps this call, and those after it, from being compared. `before` is the state."""
+    finished = [task.name for task in before.tasks if task.result is not None] if before else []
+    is_between_steps = isinstance(theirs.error, GraphRecursionError) and not hasattr(
+        theirs.error, "__notes__"
+    )
     differences = {
-        "which siblings of a failed task get to run is left to timing": (
-            not is_narrow(spec, call) and theirs.error and not is_between_steps(spec, theirs.error)
+        "LangGraph cannot call an async router after a child's command": (
+            'No synchronous function provided to "aroute"' in str(theirs.error)
+        ),
+        RACE: theirs.error and not (is_narrow(spec, call) or is_between_steps),
+        "LangGraph mixes an edit into the stored writes of a task that had an answer": (
+            call.kind == "update" and finished
         ),
     }
     return next((name for name, applies in differences.items() if applies), None)
-
-
-def is_between_steps(spec, error):
-    return isinstance(error, GraphRecursionError) and not hasattr(error, "__notes__")
 
 
 def is_narrow(spec, call):
@@ -61,9 +66,10 @@ def assert_agreement(spec):
     if spec.is_stored:
         worlds.append(World(spec, *["plain", "direct"][:: 1 if spec.calls[0].pick % 2 else -1]))
     for call in spec.calls:
+        before = oracle.state
         theirs, outcomes = oracle.make(call), [world.make(call) for world in worlds]
-        if difference := known_difference(spec, call, theirs, oracle):
-            assert all(bool(ours.error) == bool(theirs.error) for ours in outcomes)
+        if difference := known_difference(spec, call, theirs, before):
+            assert difference != RACE or all(ours.error for ours in outcomes), theirs.error
             return difference
         expected = observed(spec, call, theirs, oracle)
         for world, ours in zip(worlds, outcomes, strict=True):

@@ -98,7 +98,11 @@ class World:
             if call.kind == "update":
                 names = [None, *self._names()]
                 edit = THREAD, {"log": ["edit"], "undeclared": 1}, names[call.pick % len(names)]
-                made = asyncio.run(graph.aupdate_state(*edit)) if self.spec.is_async else graph.update_state(*edit)
+                made = (
+                    asyncio.run(graph.aupdate_state(*edit))
+                    if self.spec.is_async
+                    else graph.update_state(*edit)
+                )
                 outcome.result = canonical(made)
             else:
                 self._run(graph, call, outcome)

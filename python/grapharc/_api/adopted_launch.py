@@ -66,8 +66,6 @@ class AdoptedLauncher(Launcher):
         obstacle = next(obstacles(graph, given, configurable, keywords), None)
         if self.is_async and not entry.startswith("a"):
             obstacle = "it has async routers"
-        if isinstance(given, Command) and obstacle is None and not isinstance(given.goto, list | tuple):
-            given = Command(update=given.update, resume=given.resume, goto=[given.goto])
         options = RunOptions(
             entry,
             config=config,

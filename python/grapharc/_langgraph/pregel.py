@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import run_in_executor
-from langgraph._internal._config import ensure_config, recast_checkpoint_ns
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config, recast_checkpoint_ns
 from langgraph._internal._fields import get_cached_annotated_keys, get_update_as_tuples
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.errors import ErrorCode, InvalidUpdateError, create_error_message
@@ -104,6 +104,10 @@ def saver_of(graph: Any) -> Any:
 def resolved_config(own: RunnableConfig | None, given: RunnableConfig | None) -> RunnableConfig:
     """A call's config, on top of the graph's own and that of the runnable around it."""
     return ensure_config(own, given)
+
+
+def default_recursion_limit() -> int:
+    return DEFAULT_RECURSION_LIMIT
 
 
 def parent_namespace(task_namespace: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
 from grapharc._graph.bodies import Body
@@ -49,14 +50,14 @@ async def _acall(fn: Callable[..., Any], state: Any) -> Any:
 def _invoke(steps: Steps, value: Any) -> Any:
     config = get_config()
     for number, step in enumerate(steps, 1):
-        value = step.invoke(value, _for_step(config, number))
+        value = step.invoke(value, _entering(config, number))
     return value
 
 
 async def _ainvoke(steps: Steps, value: Any) -> Any:
     if not _wants_chunks(config := get_config()):
         for number, step in enumerate(steps, 1):
-            value = await step.ainvoke(value, _for_step(config, number))
+            value = await step.ainvoke(value, _entering(config, number))
         return value
     chunks: AsyncIterator[Any] = steps[0].astream(value, config)
     for number, step in enumerate(steps[1:], 2):
@@ -77,6 +78,13 @@ def _for_step(config: RunnableConfig, number: int) -> RunnableConfig:
     callbacks = callbacks.copy()
     callbacks.tags = [*callbacks.inheritable_tags, f"seq:step:{number}"]
     return {**config, "callbacks": callbacks}
+
+
+def _entering(config: RunnableConfig, number: int) -> RunnableConfig:
+    """A graph would merge the first step's tags, from the context, into its own."""
+    if number > 1:
+        var_child_runnable_config.set(config := _for_step(config, number))
+    return config
 
 
 def _wants_chunks(config: RunnableConfig) -> bool:

@@ -15,6 +15,7 @@ from grapharc._engines.langgraph import Thread
 from grapharc._execution.enclosure import stand_in
 from grapharc._langgraph import keys
 from grapharc._langgraph.checkpoints import admitting_synonyms
+from grapharc._langgraph.config import inherited_context
 from grapharc._langgraph.pregel import saver_of
 from grapharc._langgraph.tasks import with_subgraph_number
 from grapharc._limits.budget import BudgetMeter
@@ -115,7 +116,8 @@ class AdoptedChoice(EngineChoice):
         if thread is not None and config["configurable"].get("checkpoint_ns"):
             # It names a checkpoint of a subgraph, which LangGraph finds by itself.
             thread = thread._replace(is_new=True)
-        return FallbackEngine(self._graph.inner, self._graph.spec, config, options, reason, thread=thread)
+        graph, options = self._graph, _with_own_context(options)
+        return FallbackEngine(graph.inner, graph.spec, config, options, reason, thread=thread)
 
     def for_nested_call(self, options: RunOptions, meter: BudgetMeter) -> Waits[Engine]:
         """For a call with the config of a task, which makes the run a subgraph of that."""
@@ -138,4 +140,10 @@ class AdoptedChoice(EngineChoice):
                 return DirectEngine(graph.plan, inherited, options, thread)
             numbered = with_subgraph_number(nesting.scratchpad, number)
             config = config | {"configurable": task | {keys.SCRATCHPAD: numbered}}
+        options = _with_own_context(options)
         return FallbackEngine(graph.inner, graph.spec, config, options, str(obstacle), nested=True)
+
+
+def _with_own_context(options: RunOptions) -> RunOptions:
+    """LangGraph finds an inherited one by itself, and only then leaves it as it is."""
+    return options._replace(context=None) if options.context is inherited_context(options.config) else options

@@ -31,6 +31,9 @@ def obstacles(
         return
     if configurable.get("checkpoint_ns") or configurable.get("checkpoint_map"):
         yield "its config names a checkpoint of a subgraph"
+    runtime = configurable.get(keys.RUNTIME)
+    if runtime is not None and (runtime.server_info or runtime.control):
+        yield "its config has the runtime of a host"
     for key in configurable:
         if key.startswith("__pregel") and key not in _SERVED:
             yield f"its config has {key!r}"

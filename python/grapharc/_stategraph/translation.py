@@ -92,3 +92,5 @@ class Translation:
         for branch in self.spec.branches.values():
             if isinstance(branch, StateGraphBranch) and not branch.is_function:
                 yield f"{branch.who} is a Runnable"
+            if branch.is_async and branch.source != START and self.spec.nodes[branch.source].timeout:
+                yield f"{branch.who} is async, and counts towards its node's timeout"

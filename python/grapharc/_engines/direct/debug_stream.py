@@ -93,7 +93,9 @@ class DebugStream(Listener):
     def _start(self, task: Task) -> dict[str, Any]:
         named = {"id": self._scheduler.id_of(task), "name": task.node.name}
         metadata = {**self._metadata, **((task.node.spec and task.node.spec.metadata) or {})}
-        shown = {key: value for key, value in metadata.items() if key not in EXCLUDED_METADATA_KEYS} | self._tags
+        shown = {
+            key: value for key, value in metadata.items() if key not in EXCLUDED_METADATA_KEYS
+        } | self._tags
         return {
             **named,
             "input": whole_of(task.given),

@@ -19,6 +19,7 @@ from grapharc._engines.direct.task import Task
 from grapharc._execution.collision import CollisionGuard
 from grapharc._langgraph import keys
 from grapharc._langgraph.config import chosen_checkpoint, inherited_config
+from grapharc._langgraph.pregel import default_recursion_limit
 from grapharc._langgraph.streams import HANDLER_MODES, SharedStream, graph_callbacks, is_for_another_graph
 from grapharc._langgraph.tasks import counters_of
 from grapharc._limits.metering import MeterCallbackHandler
@@ -83,6 +84,7 @@ class InheritedConfig:
         "checkpoint_id",
         "config",
         "configurable",
+        "is_resolved",
         "nesting",
         "store",
         "thread_id",
@@ -99,7 +101,8 @@ class InheritedConfig:
     ) -> None:
         """A config that `is_resolved` has all that it inherits. Only then may there be no thread."""
         self.thread_id = thread_id
-        self.address = {} if thread_id is None else {"thread_id": thread_id}
+        self.is_resolved = is_resolved
+        self.address = {} if is_resolved else {"thread_id": thread_id}
         self._enclosing = var_child_runnable_config.get()
         self._given = given or {}
         self.configurable = self._given.get("configurable", {})
@@ -164,6 +167,8 @@ class InheritedConfig:
         }
 
     def has_own_recursion_limit(self) -> bool:
+        if self.is_resolved:
+            return self.config["recursion_limit"] != default_recursion_limit()
         return "recursion_limit" in self._given or "recursion_limit" in (self._enclosing or {})
 
     def untraced_callbacks(self) -> CallbackManager:

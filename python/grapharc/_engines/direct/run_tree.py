@@ -107,20 +107,18 @@ class RunTree(TaskListener):
             )
 
     def on_task_start(self, task: Task) -> Pending:
-        node, scheduler = task.node, self._scheduler
+        node = task.node
         if node.name == START and not node.branches:
             return None
         # A handler may look at the input after the node has edited it.
         task.unshared = False
-        tags = [f"graph:step:{scheduler.state.step}", *self._inherited_tags(task)]
-        metadata = self._manager.inheritable_metadata | self._inherited.metadata_for(task, scheduler)
-        return self._start(
-            task,
-            tags,
-            metadata,
-            node.name,
-            self._start_input() if node.name == START else whole_of(task.given),
-        )
+        given = self._start_input() if node.name == START else whole_of(task.given)
+        return self._start_under_graph(task, node.name, given)
+
+    def _start_under_graph(self, task: Task, name: str, given: Any) -> Pending:
+        tags = [f"graph:step:{self._scheduler.state.step}", *self._inherited_tags(task)]
+        metadata = self._manager.inheritable_metadata | self._inherited.metadata_for(task, self._scheduler)
+        return self._start(task, tags, metadata, name, given)
 
     def _start_input(self) -> Any:
         """A resume or a replay may have found it in its checkpoint."""
@@ -134,6 +132,12 @@ class RunTree(TaskListener):
 
     def on_branch_start(self, task: Task, branch: Branch, place: int, values: dict[str, Any]) -> Pending:
         run, node = task.chain_run, task.node
+        if type(task.update) is Returned and task.update.raised is not None:
+            # A child's command has ended the task's run. LangGraph then routes, in sync form, outside it.
+            ending = run and self._end(task, "on_chain_error", task.update.raised)
+            name = "RunnableCallable" if branch.name == "condition" else branch.name
+            start = self._start_under_graph(task, name, branch.shown_input(task.update, values))
+            return _in_turn([ending, start]) if self.needs_loop else None
         if place == 0:
             run.output = self._output_of(task)
         # In LangGraph the body, its writes and each of its edges come first.
@@ -212,7 +216,7 @@ class RunTree(TaskListener):
             self._inheritable.copy(),
             self._inheritable.copy(),
             run.id,
-            tags=[*tags, "seq:step:1"] if run.parent is None else tags.copy(),
+            tags=[*tags, "seq:step:1"] if run.parent is None and not task.has_outcome else tags.copy(),
             inheritable_tags=tags.copy(),
             metadata=run.metadata.copy(),
             inheritable_metadata=run.metadata.copy(),

@@ -109,6 +109,8 @@ class TaskConfigs:
         # These name the run, and not each call within it.
         config.pop("run_id", None)
         config.pop("run_name", None)
+        if inherited.is_resolved and not config["tags"]:
+            del config["tags"]
         if self.max_concurrency is not None:
             config["max_concurrency"] = self.max_concurrency
         if not inherited.has_own_recursion_limit():
@@ -122,7 +124,12 @@ class TaskConfigs:
         attempt, first_time = task.attempt or (1, time())
         thread_id = self._inherited.thread_id
         info = ExecutionInfo(
-            checkpoint_id, namespace, identity, thread_id, node_attempt=attempt, node_first_attempt_time=first_time
+            checkpoint_id,
+            namespace,
+            identity,
+            thread_id,
+            node_attempt=attempt,
+            node_first_attempt_time=first_time,
         )
         # A subgraph's heartbeats are those of the node that it runs in.
         heartbeat = (nesting.runtime or DEFAULT_RUNTIME).heartbeat

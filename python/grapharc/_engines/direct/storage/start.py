@@ -91,7 +91,8 @@ class Start:
         if command.resume is None and not (command.update or command.goto):
             raise EmptyInputError("Received empty Command input")
         fields = with_message_ids(plan.channels, (command.update or {}).items())
-        routes = route_writes(plan, detach_payloads(command.goto), START)  # type: ignore[arg-type]
+        goto = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+        routes = route_writes(plan, detach_payloads(goto), START)  # type: ignore[arg-type]
         return routes + [(name, plan.encode(name, value)) for name, value in fields]
 
     def _apply(self, writes: list[Write]) -> None:
