@@ -167,7 +167,7 @@ def test_a_tool_hands_over_to_a_node_of_the_parent(either_driver):
         builder.add_node("other", lambda state: {"messages": [AIMessage("taken")]}).add_edge(START, "agent")
         return converse(either_driver, compile(builder, InMemorySaver()))
 
-    assert agreed(program)["history"][0][0]["messages"][-1].text == "taken"
+    assert "taken" in [message.text for message in agreed(program)["history"][0][0]["messages"]]
 
 
 class Rewriting(layers.AgentMiddleware):

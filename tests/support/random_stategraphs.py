@@ -9,8 +9,10 @@ from typing import Annotated, Any
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableLambda
+from langgraph.channels import EphemeralValue, UntrackedValue
 from langgraph.config import get_config, get_stream_writer
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
+from langgraph.managed import RemainingSteps
 from langgraph.types import Command, Overwrite, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 from typing_extensions import TypedDict
@@ -36,6 +38,12 @@ class Chat(MessagesState):
 
 class InPlace(Typed):
     inplace: Annotated[list[str], extend]
+
+
+class Channels(Typed):
+    remaining: RemainingSteps
+    brief: Annotated[str, EphemeralValue(str, guard=False)]
+    untracked: Annotated[str, UntrackedValue(str, guard=False)]
 
 
 @dataclass
@@ -73,6 +81,7 @@ class Private(TypedDict):
 
 
 UPDATES = {
+    "brief": lambda said: {"brief": said[:2], "untracked": said[:3]},
     "total": lambda said: {"total": 1},
     "plain": lambda said: {"plain": len(said)},
     "secret": lambda said: {"secret": said},
@@ -100,6 +109,7 @@ class NodeSpec:
     is_private: bool = False
     edits: bool = False
     retries: bool = False
+    is_deferred: bool = False
     child: "GraphSpec | None" = None
     mishap: str | None = None
     edges: list[str] = field(default_factory=list)
@@ -148,7 +158,7 @@ def graph_spec(random: Random, *, is_async, is_narrow, in_place, exits=None, dep
                 one for one in UPDATES if chance(3 if is_narrow or one not in ("plain", "overwrite") else 12)
             ]
             node.is_private, node.edits = chance(6), in_place and chance(2)
-            node.retries = chance(5)
+            node.retries, node.is_deferred = chance(5), chance(10)
             node.mishap = random.choice(MISHAPS) if chance(25) else None
             if depth < 2 and chance(6):
                 node.role = random.choice(["subgraph", "subgraph", "by hand", "by hand, ours"])
@@ -179,7 +189,9 @@ def graph_spec(random: Random, *, is_async, is_narrow, in_place, exits=None, dep
     schemas = {"input_schema": Question} if chance(5) else {}
     schemas |= {"output_schema": random.choice([Answer, Verdict])} if chance(4) else {}
     options = {name: [random.choice(names)] for name in ("interrupt_before", "interrupt_after") if chance(10)}
-    state = random.choice([Typed, Chat, Data, Model, *[InPlace] * 4 * in_place])
+    if depth and is_narrow and chance(6):
+        options["checkpointer"] = random.choice([True, False])
+    state = random.choice([Typed, Chat, Channels, Data, Model, *[InPlace] * 4 * in_place])
     return GraphSpec(state, schemas, nodes, joins, is_narrow, options)
 
 
@@ -202,7 +214,7 @@ class Builder:
         for name, node in spec.nodes.items():
             if name == START:
                 continue
-            options = {"input_schema": Private} if node.is_private else {}
+            options = {"defer": node.is_deferred, **({"input_schema": Private} if node.is_private else {})}
             if node.role == "retried" or node.retries:
                 options["retry_policy"] = RETRY
             graph.add_node(name, self._body(spec, name, node), metadata={"role": str(node.role)}, **options)
@@ -249,6 +261,7 @@ class Builder:
         log = read(state, "log", [])
         said = f"{name}{len(log)}{read(state, 'plain', '')}{len(read(state, 'secret', ''))}"
         said += f"{len(read(state, 'inplace', ''))}{len(heard.get('log', ())) if heard else ''}"
+        said += "".join(str(read(state, key, "")) for key in ("remaining", "brief", "untracked"))
         if node.mishap == "raise":
             raise LookupError(said)
         if node.role in ("fail once", "retried"):

@@ -28,6 +28,8 @@ class GraphNode:
     body_steps = 1
     # For its config and its callbacks.
     metadata: Mapping[str, Any] | None = None
+    # LangGraph's `TracePolicy`, which says what tracers record of its input and its output.
+    trace_policy: Any = None
     # That subgraph's `GraphSpec`, if it is one of ours.
     child_spec: Any = None
 

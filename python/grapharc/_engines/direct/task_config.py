@@ -122,12 +122,13 @@ class TaskConfigs:
         scheduler, ctx, nesting = self._scheduler, self._ctx, self._inherited.nesting
         identity, checkpoint_id = scheduler.id_of(task), scheduler.checkpoint_id()
         attempt, first_time = task.attempt or (1, time())
-        thread_id = self._inherited.thread_id
+        thread_id, run_id = self._inherited.thread_id, self._inherited.config.get("run_id")
         info = ExecutionInfo(
             checkpoint_id,
             namespace,
             identity,
             thread_id,
+            str(run_id) if run_id else None,
             node_attempt=attempt,
             node_first_attempt_time=first_time,
         )
