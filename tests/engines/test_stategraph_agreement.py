@@ -38,20 +38,29 @@ def test_a_stategraph_agrees_with_plain_langgraph():
 
 def known_difference(spec, call, theirs, before):
     """The name of what keeps this call, and those after it, from being compared. `before` is the state."""
-    finished = [task.name for task in before.tasks if task.result is not None] if before else []
-    is_between_steps = isinstance(theirs.error, GraphRecursionError) and not hasattr(
-        theirs.error, "__notes__"
-    )
+    error, said = theirs.error, str(theirs.error)
+    is_between_steps = isinstance(error, GraphRecursionError) and not hasattr(error, "__notes__")
+    remembers = any(node.child and node.child.options.get("checkpointer") for node in spec.graph.all_nodes())
     differences = {
-        "LangGraph cannot call an async router after a child's command": (
-            'No synchronous function provided to "aroute"' in str(theirs.error)
-        ),
-        RACE: theirs.error and not (is_narrow(spec, call) or is_between_steps),
+        "LangGraph cannot call an async router after a child's command": 'provided to "aroute"' in said,
+        "LangGraph waits for the saves of a subgraph that has no saver": "_put_checkpoint_fut" in said,
+        RACE: error and not (is_narrow(spec, call) or is_between_steps),
+        "a command may add a second task to one subgraph's memory": remembers and call.kind == "command",
         "LangGraph mixes an edit into the stored writes of a task that had an answer": (
-            call.kind == "update" and finished
+            call.kind == "update" and before and any(task.result is not None for task in before.tasks)
         ),
     }
     return next((name for name, applies in differences.items() if applies), None)
+
+
+def known_aftermath(call, theirs):
+    """The name of what makes this call the last to be compared, and the aspect that it spoils."""
+    said = str(theirs.error)
+    if theirs.error and any(part in said for part in ("router", "nowhere")):
+        return "LangGraph stores a task whose router failed as finished", "history"
+    if call.keywords.get("version") == "v2" and "unexpected keyword argument" in said:
+        return "a chunk that fits no state class closes the stream, and does not fail the run", "runs"
+    return None, None
 
 
 def is_narrow(spec, call):
@@ -61,6 +70,7 @@ def is_narrow(spec, call):
 
 
 def assert_agreement(spec):
+    """Gives the name of the known difference that cut it short, if one did."""
     oracle = World(spec, "plain")
     worlds = [World(spec, "direct"), World(spec, "langgraph")]
     if spec.is_stored:
@@ -71,10 +81,14 @@ def assert_agreement(spec):
         if difference := known_difference(spec, call, theirs, before):
             assert difference != RACE or all(ours.error for ours in outcomes), theirs.error
             return difference
+        difference, spoiled = known_aftermath(call, theirs)
         expected = observed(spec, call, theirs, oracle)
         for world, ours in zip(worlds, outcomes, strict=True):
             for aspect, seen in observed(spec, call, ours, world).items():
-                assert_same(seen, expected[aspect], (aspect, world.ways, call))
+                if aspect != spoiled:
+                    assert_same(seen, expected[aspect], (aspect, world.ways, call))
+        if difference:
+            return difference
     return None
 
 

@@ -171,6 +171,8 @@ def graph_spec(random: Random, *, is_async, is_narrow, in_place, exits=None, dep
                     exits=onward if (leaves := chance(3)) else None,
                     depth=depth + 1,
                 )
+                if is_narrow and not depth and chance(4):
+                    node.child.options["checkpointer"] = random.choice([True, False])
                 if leaves and is_narrow:
                     continue
         ways = ["edges", "edges", "router", *["goto"] * (name != START and node.role != "subgraph")]
@@ -189,8 +191,6 @@ def graph_spec(random: Random, *, is_async, is_narrow, in_place, exits=None, dep
     schemas = {"input_schema": Question} if chance(5) else {}
     schemas |= {"output_schema": random.choice([Answer, Verdict])} if chance(4) else {}
     options = {name: [random.choice(names)] for name in ("interrupt_before", "interrupt_after") if chance(10)}
-    if depth and is_narrow and chance(6):
-        options["checkpointer"] = random.choice([True, False])
     state = random.choice([Typed, Chat, Channels, Data, Model, *[InPlace] * 4 * in_place])
     return GraphSpec(state, schemas, nodes, joins, is_narrow, options)
 
@@ -307,7 +307,7 @@ def _result(spec, node, said):
 def _router(name, node):
     def route(state):
         if node.mishap == "router raises":
-            raise LookupError(name)
+            raise LookupError(f"the router of {name}")
         if node.mishap == "router strays":
             return "nowhere"
         turn = len(read(state, "log", [])) + len(read(state, "inplace", ""))

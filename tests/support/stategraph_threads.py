@@ -130,8 +130,12 @@ class World:
         questions = self.state.interrupts if self.state else ()
         if call.kind == "replay" or not questions:
             return None
-        chosen = [questions[call.pick % len(questions)]] if call.kind == "answer one" else questions
-        return Command(resume={question.id: f"#{place}" for place, question in enumerate(chosen)})
+        # A subgraph's come in the order in which its tasks paused.
+        values = sorted({question.value for question in questions})
+        chosen = [values[call.pick % len(values)]] if call.kind == "answer one" else values
+        return Command(
+            resume={one.id: f"#{chosen.index(one.value)}" for one in questions if one.value in chosen}
+        )
 
     def _run(self, graph, call, outcome):
         config = {**THREAD, "recursion_limit": self.spec.recursion_limit, "metadata": {"user": "u"}}

@@ -6,6 +6,7 @@ from time import time
 
 from grapharc._engines.direct.task import Task
 from grapharc._execution.policies import naps, wait_before_retry
+from grapharc._execution.returned import Returned
 from grapharc._execution.run import Run
 from grapharc._langgraph.tasks import PlainCounters
 
@@ -26,6 +27,9 @@ class Retries:
         assert task.attempt is not None
         number, first_time = task.attempt
         if not isinstance(error, Exception) or self._run.is_stopping():
+            return False
+        if type(task.update) is Returned and task.update.raised is not None:
+            # A child's command has ended the attempts, and only the routers were left.
             return False
         if (wait := wait_before_retry(task.node.task_retries, error, number)) is None:
             return False

@@ -135,9 +135,11 @@ class RunTree(TaskListener):
         if type(task.update) is Returned and task.update.raised is not None:
             # A child's command has ended the task's run. LangGraph then routes, in sync form, outside it.
             ending = run and self._end(task, "on_chain_error", task.update.raised)
+            if not branch.is_traced:
+                return ending
             name = "RunnableCallable" if branch.name == "condition" else branch.name
             start = self._start_under_graph(task, name, branch.shown_input(task.update, values))
-            return _in_turn([ending, start]) if self.needs_loop else None
+            return self._all([ending, start])
         if place == 0:
             run.output = self._output_of(task)
         if not branch.is_traced:
