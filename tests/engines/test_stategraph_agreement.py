@@ -38,13 +38,16 @@ def test_a_stategraph_agrees_with_plain_langgraph():
 
 def known_difference(spec, call, theirs, before):
     """The name of what keeps this call, and those after it, from being compared. `before` is the state."""
-    error, said = theirs.error, str(theirs.error)
+    error, said, durability = theirs.error, str(theirs.error), call.keywords.get("durability")
     is_between_steps = isinstance(error, GraphRecursionError) and not hasattr(error, "__notes__")
     remembers = any(node.child and node.child.options.get("checkpointer") for node in spec.graph.all_nodes())
     differences = {
         "LangGraph cannot call an async router after a child's command": 'provided to "aroute"' in said,
         "LangGraph waits for the saves of a subgraph that has no saver": "_put_checkpoint_fut" in said,
         RACE: error and not (is_narrow(spec, call) or is_between_steps),
+        "under exit, LangGraph stores nothing of a subgraph that runs out of steps": (
+            isinstance(error, GraphRecursionError) and not is_between_steps and durability == "exit"
+        ),
         "a command may add a second task to one subgraph's memory": remembers and call.kind == "command",
         "LangGraph mixes an edit into the stored writes of a task that had an answer": (
             call.kind == "update" and before and any(task.result is not None for task in before.tasks)

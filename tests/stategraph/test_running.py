@@ -248,3 +248,25 @@ def test_an_async_function_fails_a_sync_run_when_it_is_reached(place):
         return outcome(graph.invoke, {}, THREAD), graph.get_state(THREAD).values
 
     assert agreed(program)[0] is TypeError
+
+
+def test_a_replay_shows_the_first_router_the_whole_input():
+    def program(compile):
+        builder = StateGraph(State).add_node("n0", say)
+        builder.add_conditional_edges(START, lambda state: "n0" if "undeclared" in state else END)
+        graph = compile(builder, InMemorySaver())
+        graph.invoke({"undeclared": 1}, THREAD)
+        return graph.invoke(None, list(graph.get_state_history(THREAD))[-1].config)
+
+    assert agreed(program) == {"log": [0]}
+
+
+def test_a_stored_route_to_no_node_does_not_keep_a_thread_from_resuming():
+    builder = chain(State, lambda state: Command(goto="nowhere")).add_edge(START, "ask")
+    builder.add_node("ask", lambda state: {"log": [interrupt("go?")]})
+
+    def program(compile):
+        builder.compile(saver := InMemorySaver()).invoke({}, THREAD)
+        return compile(builder, saver).invoke(Command(resume="yes"), THREAD)
+
+    assert agreed(program) == {"log": ["yes"]}

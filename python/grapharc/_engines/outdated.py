@@ -47,7 +47,8 @@ def _awaited_nodes(spec: GraphSpec, saved: CheckpointTuple) -> set[str]:
     # A deferred node waits for those that are due.
     due.update(filter(None, map(edge_target, values)))
     for _, channel, value in saved.pending_writes or ():
-        due.add(getattr(value, "node", START) if channel == TASKS else edge_target(channel) or START)
+        if not spec.has_stray_routes:
+            due.add(getattr(value, "node", START) if channel == TASKS else edge_target(channel) or START)
         if join_parts(channel):
             joins.add(channel)
     for channel in joins:

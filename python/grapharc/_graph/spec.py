@@ -36,6 +36,8 @@ class GraphSpec:
     # What the trace shows in place of `edges`, if anything.
     shown_edges: list[Edge] | None = None
     version: int | None = None
+    # Whether a route to no node is passed over, as LangGraph does, so that a thread may hold one.
+    has_stray_routes: bool = False
 
     def __post_init__(self) -> None:
         self.adopt(self.schema.view)

@@ -38,6 +38,7 @@ class Translation:
                     view = self._view(parts.channels, parts.mapper)
                     spec.branches[name, str(place)] = StateGraphBranch(name, parts, view)
         spec.edges += self._edges()
+        spec.has_stray_routes = True
         # Why the direct engine can serve no run of it, if there is a reason.
         self.obstacle = next(self._obstacles(), None)
 

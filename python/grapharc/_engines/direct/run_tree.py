@@ -113,12 +113,12 @@ class RunTree(TaskListener):
         # A handler may look at the input after the node has edited it.
         task.unshared = False
         given = self._start_input() if node.name == START else whole_of(task.given)
-        return self._start_under_graph(task, node.name, given)
+        return self._start_under_graph(task, given)
 
-    def _start_under_graph(self, task: Task, name: str, given: Any) -> Pending:
+    def _start_under_graph(self, task: Task, given: Any) -> Pending:
         tags = [f"graph:step:{self._scheduler.state.step}", *self._inherited_tags(task)]
         metadata = self._manager.inheritable_metadata | self._inherited.metadata_for(task, self._scheduler)
-        return self._start(task, tags, metadata, name, given)
+        return self._start(task, tags, metadata, task.node.name, given)
 
     def _start_input(self) -> Any:
         """A resume or a replay may have found it in its checkpoint."""
@@ -127,18 +127,17 @@ class RunTree(TaskListener):
             or (stored := self._scheduler.state.input) is None
         ):
             return self._given
-        update, routes = detach(stored)
+        update, routes = detach((returned_value(stored[0]), stored[1]))
         return [Command(update=update, goto=cast(Any, routes))] if routes else update
 
     def on_branch_start(self, task: Task, branch: Branch, place: int, values: dict[str, Any]) -> Pending:
         run, node = task.chain_run, task.node
         if type(task.update) is Returned and task.update.raised is not None:
-            # A child's command has ended the task's run. LangGraph then routes, in sync form, outside it.
+            # A child's command has ended the task's run. LangGraph then routes in another of that name.
             ending = run and self._end(task, "on_chain_error", task.update.raised)
             if not branch.is_traced:
                 return ending
-            name = "RunnableCallable" if branch.name == "condition" else branch.name
-            start = self._start_under_graph(task, name, branch.shown_input(task.update, values))
+            start = self._start_under_graph(task, branch.shown_input(task.update, values))
             return self._all([ending, start])
         if place == 0:
             run.output = self._output_of(task)

@@ -15,6 +15,7 @@ from grapharc._engines.direct.task import Task
 from grapharc._engines.outdated import gone_fields
 from grapharc._execution.node import Outcome
 from grapharc._graph.routes import as_send
+from grapharc._execution.returned import Returned
 from grapharc._langgraph.checkpoints import (
     FORMAT_VERSION,
     INPUT,
@@ -89,7 +90,7 @@ def state_of(plan: ExecutionPlan, saved: CheckpointTuple | None) -> SchedulerSta
         known = {
             name: plan.decode(name, value) for name, value in (update or {}).items() if name in plan.channels
         }
-        state.input = known, routes
+        state.input = Returned(known.items(), update.value) if type(update) is Returned else known, routes
     return state
 
 
