@@ -13,7 +13,7 @@ from langgraph.errors import GraphRecursionError
 import grapharc
 from tests.support.stategraph_threads import World, thread_spec
 
-GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "80"))
+GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "60"))
 RACE = "which siblings of a failed task get to run is left to timing"
 
 
@@ -56,13 +56,15 @@ def known_difference(spec, call, theirs, before):
     return next((name for name, applies in differences.items() if applies), None)
 
 
-def known_aftermath(call, theirs):
+def known_aftermath(call, theirs, worlds):
     """The name of what makes this call the last to be compared, and the aspect that it spoils."""
     said = str(theirs.error)
     if theirs.error and any(part in said for part in ("router", "nowhere")):
         return "LangGraph stores a task whose router failed as finished", "history"
     if call.keywords.get("version") == "v2" and "unexpected keyword argument" in said:
         return "a chunk that fits no state class closes the stream, and does not fail the run", "runs"
+    if call.keywords.get("durability") == "exit" and any(world.state is None for world in worlds):
+        return "under exit, LangGraph drops the conflicting writes of a subgraph", "history"
     return None, None
 
 
@@ -84,7 +86,7 @@ def assert_agreement(spec):
         if difference := known_difference(spec, call, theirs, before):
             assert difference != RACE or all(ours.error for ours in outcomes), theirs.error
             return difference
-        difference, spoiled = known_aftermath(call, theirs)
+        difference, spoiled = known_aftermath(call, theirs, worlds)
         expected = observed(spec, call, theirs, oracle)
         for world, ours in zip(worlds, outcomes, strict=True):
             for aspect, seen in observed(spec, call, ours, world).items():

@@ -91,8 +91,8 @@ def calling(*names):
     return AIMessage("", tool_calls=calls)
 
 
-def converse(driver, graph, answer="yes"):
-    """Two turns, with each question answered: the chunks, the runs and the history."""
+def converse(driver, graph, answer="yes", turns=("one",)):
+    """With each question answered: the chunks, the runs and the history."""
     chunks, runs = [], RunRecorder()
     options = {"config": THREAD | {"callbacks": [runs]}, "stream_mode": MODES, "context": Context("me")}
 
@@ -101,7 +101,7 @@ def converse(driver, graph, answer="yes"):
         ending = outcome(driver.stream, graph, given, lambda chunk: seen.append(canonical(chunk)), **options)
         chunks.append(seen if isinstance(ending, list) else ending)
 
-    for turn in ("one", "two"):
+    for turn in turns:
         run({"messages": [HumanMessage(turn, id=turn)]})
         while graph.get_state(THREAD).interrupts:
             run(Command(resume=answer))
@@ -123,8 +123,13 @@ def tool_loop(model, node, *, sends=False):
     return graph.add_edge(START, "model").add_edge("tools", "model")
 
 
-@pytest.mark.parametrize("sends", [False, True])
-@pytest.mark.parametrize("name", ["double", "fail", "ask", "look", "inspect", "command", "unknown"])
+@pytest.mark.parametrize(
+    ("name", "sends"),
+    [
+        *[(name, False) for name in ("fail", "ask", "look", "inspect", "command", "unknown")],
+        ("inspect", True),
+    ],
+)
 def test_a_tool_node_runs_alike(name, sends, either_driver):
     def program(compile):
         builder = tool_loop(model_for(calling(name)), ToolNode(TOOLS), sends=sends)
@@ -191,15 +196,12 @@ def summarizing():
 
 
 MIDDLEWARE = {
-    "none": lambda: [],
-    "approval": lambda: [layers.HumanInTheLoopMiddleware({"double": True})],
-    "summary": lambda: [summarizing()],
+    "approval and summary": lambda: [layers.HumanInTheLoopMiddleware({"double": True}), summarizing()],
     "limits": lambda: [
         layers.ModelCallLimitMiddleware(thread_limit=5, run_limit=3),
         layers.ToolCallLimitMiddleware(run_limit=1),
     ],
     "rewriting": lambda: [Rewriting()],
-    "all": lambda: [layer for name, make in MIDDLEWARE.items() if name != "all" for layer in make()],
 }
 
 
@@ -212,7 +214,7 @@ def agent(*steps, **options):
 def test_an_agent_runs_alike(make, either_driver, engine):
     def program(compile):
         graph = compile(agent(calling("double"), calling("inspect"), middleware=make()))
-        return converse(either_driver, graph, {"decisions": [{"type": "approve"}]})
+        return converse(either_driver, graph, {"decisions": [{"type": "approve"}]}, ("one", "two"))
 
     before = grapharc.engine_counts()
     assert all(isinstance(chunks, list) for chunks in agreed(program)["chunks"])

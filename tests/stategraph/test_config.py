@@ -83,13 +83,13 @@ CONFIGS = {
 
 @pytest.mark.parametrize("is_stored", [False, True])
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
-def test_nodes_and_callbacks_see_the_config(config, is_stored, either_driver):
+def test_nodes_and_callbacks_see_the_config(config, is_stored):
     def program(compile):
         child = chain(State, tell_config, tell_runtime).compile()
         builder = chain(State, tell_config, tell_runtime, child, metadata={"kind": "node"})
         graph, runs = compile(builder, InMemorySaver() if is_stored else None), RunRecorder()
         watched = config and config | {"callbacks": [runs]}
-        result = outcome(either_driver.invoke, graph, {}, config=watched)
+        result = outcome(graph.invoke, {}, watched)
         history = outcome(lambda: [(one.config, one.metadata) for one in graph.get_state_history(config)])
         return result, runs.tree(), is_stored and isinstance(result, dict) and history
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import pytest
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import AddableDict, RunnableLambda, RunnableParallel, RunnablePassthrough
+from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError, NodeCancelledError, NodeTimeoutError
 from langgraph.graph import END, START, StateGraph
@@ -270,3 +271,20 @@ def test_a_stored_route_to_no_node_does_not_keep_a_thread_from_resuming():
         return compile(builder, saver).invoke(Command(resume="yes"), THREAD)
 
     assert agreed(program) == {"log": ["yes"]}
+
+
+class Brief(State):
+    brief: Annotated[str, EphemeralValue]
+
+
+@pytest.mark.parametrize("sibling", [None, lambda state: None, say], ids=["alone", "silent", "writing"])
+def test_the_result_of_a_pause_has_the_ephemeral_values_that_langgraph_shows(sibling):
+    def program(compile):
+        builder = chain(Brief, lambda state: {"brief": "here"}, lambda state: interrupt("go?"))
+        if sibling:
+            builder.add_node("sibling", sibling).add_edge("n0", "sibling")
+        runs = RunRecorder()
+        result = compile(builder, InMemorySaver()).invoke({}, THREAD | {"callbacks": [runs]})
+        return result, runs.tree()[0]
+
+    agreed(program)

@@ -87,7 +87,9 @@ UPDATES = {
     "secret": lambda said: {"secret": said},
     "inplace": lambda said: {"inplace": said},
     "undeclared": lambda said: {"undeclared": said},
-    "messages": lambda said: {"messages": [AIMessage(said, id=said)]},
+    "messages": lambda said: {
+        "messages": [AIMessage(said, id=said + str(get_config()["metadata"]["langgraph_path"]))]
+    },
     "overwrite": lambda said: {"total": Overwrite(len(said))},
 }
 FORMS = [*["dict"] * 5, "command", "command", "commands", "pairs", "instance", "nothing"]

@@ -180,4 +180,5 @@ def _described(snapshot):
         for one in sorted(snapshot.tasks, key=lambda one: str(one.path))
     ]
     parts = {"next": sorted(snapshot.next), "created_at": None, "tasks": None, "interrupts": None}
+    parts["values"] = _tracked(snapshot.values)
     return canonical(snapshot._asdict() | parts) | {"tasks": tasks}

@@ -11,8 +11,8 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from grapharc._engines.direct.loop import StepLoop
-from grapharc._engines.direct.stream_options import NO_STREAM, StreamOptions
 from grapharc._engines.direct.retries import Retries
+from grapharc._engines.direct.stream_options import NO_STREAM, StreamOptions
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_runner import TaskRunner
 from grapharc._engines.direct.worker_group import WorkerGroup

@@ -64,6 +64,11 @@ class ChannelScheduler(Scheduler):
         if is_pausing := not all(task.has_outcome for task in tasks):
             # The questions came with the state before the step.
             self._result = state.values
+            # As in LangGraph, where taking an answer is a write too.
+            if not any(
+                task.has_outcome or task.pushed or getattr(task.counters, "answers", ()) for task in tasks
+            ):
+                return False
         ended = [task for task in tasks if task.has_outcome] if is_pausing else tasks
         channels = self._channels.after(
             writes | self._deferred_writes(ended),

@@ -42,6 +42,8 @@ class PlanBranch(NamedTuple):
     reads: Reads | None
     # The reduced fields that it does not read, and that no write can make invalid but by its own items.
     unmerged: frozenset[str]
+    # The reduced fields outside its view, if a merge that is made for it may edit the state in place.
+    unseen: frozenset[str]
 
 
 class PlanNode:
@@ -135,7 +137,8 @@ class ExecutionPlan:
             for name in unread
             if name not in rules or (rules[name].is_itemwise and not rules[name].is_watched)
         )
-        return PlanBranch(branch, view, branch.extras(), place, reads, frozenset(unmerged))
+        unseen = () if self.schema.merges_once else self.reducers.keys() - view.channels.keys()
+        return PlanBranch(branch, view, branch.extras(), place, reads, frozenset(unmerged), frozenset(unseen))
 
     def _add_edge(self, sources: str | list[str], target: str) -> None:
         if isinstance(sources, str):

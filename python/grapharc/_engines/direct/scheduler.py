@@ -83,7 +83,7 @@ class Scheduler:
             # Each worker of a fan-out would merge its write into the whole field, for nobody to read.
             values = self.merged((task.without(branch.unmerged.intersection(self.state.values)),))
         else:
-            values = self.preview(task)
+            values = self.preview(task, branch)
         reader, values = self._reading(branch.view, values)
         if branch.spec.sees_returned:
             values = branch.spec.with_returned(task.update, values)
@@ -172,9 +172,9 @@ class Scheduler:
             tasks.append(Task(node, snapshot, None))
         return tasks
 
-    def preview(self, task: Task) -> dict[str, Any]:
+    def preview(self, task: Task, branch: PlanBranch) -> dict[str, Any]:
         if task.preview is None:
-            task.preview = self.merged((task,))
+            task.preview = self.merged((task.without(branch.unseen) if branch.unseen else task,))
         return task.preview
 
     def merged(self, tasks: Sequence[Task]) -> dict[str, Any]:

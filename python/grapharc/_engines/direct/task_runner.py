@@ -20,8 +20,8 @@ from langgraph.types import Interrupt
 from grapharc._engines.direct.functional_tasks import FunctionalTasks
 from grapharc._engines.direct.listener import Listener, Pending, TaskListener, report_raised
 from grapharc._engines.direct.plan import PlanBranch
-from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.retries import Retries
+from grapharc._engines.direct.scheduler import Scheduler
 from grapharc._engines.direct.task import Task
 from grapharc._engines.direct.task_config import TaskConfigs
 from grapharc._errors import stop_iteration_in
@@ -109,7 +109,9 @@ class TaskRunner:
 
     def announce_branch(self, within: TaskListener, task: Task, branch: PlanBranch) -> Pending:
         scheduler = self._scheduler
-        values = scheduler.select([*branch.view.channels, *branch.view.managed], scheduler.preview(task))
+        values = scheduler.select(
+            [*branch.view.channels, *branch.view.managed], scheduler.preview(task, branch)
+        )
         return within.on_branch_start(task, branch.spec, branch.place, values)
 
     def finish(self, task: Task) -> None:

@@ -14,8 +14,8 @@ from grapharc._engines.direct.scheduler import SchedulerState
 from grapharc._engines.direct.task import Task
 from grapharc._engines.outdated import gone_fields
 from grapharc._execution.node import Outcome
-from grapharc._graph.routes import as_send
 from grapharc._execution.returned import Returned
+from grapharc._graph.routes import as_send
 from grapharc._langgraph.checkpoints import (
     FORMAT_VERSION,
     INPUT,
