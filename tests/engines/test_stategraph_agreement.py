@@ -40,7 +40,7 @@ def known_difference(spec, call, theirs, before):
     """The name of what keeps this call, and those after it, from being compared. `before` is the state."""
     error, said, durability = theirs.error, str(theirs.error), call.keywords.get("durability")
     is_between_steps = isinstance(error, GraphRecursionError) and not hasattr(error, "__notes__")
-    remembers = any(node.child and node.child.options.get("checkpointer") for node in spec.graph.all_nodes())
+    needs_one_task = spec.in_place or any(map(must_run_alone, spec.graph.all_nodes()))
     differences = {
         "LangGraph cannot call an async router after a child's command": 'provided to "aroute"' in said,
         "LangGraph waits for the saves of a subgraph that has no saver": "_put_checkpoint_fut" in said,
@@ -48,7 +48,7 @@ def known_difference(spec, call, theirs, before):
         "under exit, LangGraph stores nothing of a subgraph that runs out of steps": (
             isinstance(error, GraphRecursionError) and not is_between_steps and durability == "exit"
         ),
-        "a command may add a second task to one subgraph's memory": remembers and call.kind == "command",
+        "a command's task races with one that was due": needs_one_task and call.kind == "command",
         "LangGraph mixes an edit into the stored writes of a task that had an answer": (
             call.kind == "update" and before and any(task.result is not None for task in before.tasks)
         ),
@@ -56,7 +56,12 @@ def known_difference(spec, call, theirs, before):
     return next((name for name, applies in differences.items() if applies), None)
 
 
-def known_aftermath(call, theirs, worlds):
+def must_run_alone(node):
+    hides_a_failure = node.retries and (node.child or node.role == "fail once")
+    return hides_a_failure or (node.child and node.child.options.get("checkpointer"))
+
+
+def known_aftermath(call, theirs, before, oracle, worlds):
     """The name of what makes this call the last to be compared, and the aspect that it spoils."""
     said = str(theirs.error)
     if theirs.error and any(part in said for part in ("router", "nowhere")):
@@ -65,6 +70,10 @@ def known_aftermath(call, theirs, worlds):
         return "a chunk that fits no state class closes the stream, and does not fail the run", "runs"
     if call.keywords.get("durability") == "exit" and any(world.state is None for world in worlds):
         return "under exit, LangGraph drops the conflicting writes of a subgraph", "history"
+    if call.keywords.get("durability") == "exit" and "'untracked'" in repr(oracle.history()):
+        return "under exit, LangGraph stores the writes to an untracked field", "history"
+    if theirs.error and call.kind in ("go on", "answer one") and before and before.interrupts:
+        return "LangGraph loses an answer if the run fails before the node has taken it", None
     return None, None
 
 
@@ -86,7 +95,7 @@ def assert_agreement(spec):
         if difference := known_difference(spec, call, theirs, before):
             assert difference != RACE or all(ours.error for ours in outcomes), theirs.error
             return difference
-        difference, spoiled = known_aftermath(call, theirs, worlds)
+        difference, spoiled = known_aftermath(call, theirs, before, oracle, worlds)
         expected = observed(spec, call, theirs, oracle)
         for world, ours in zip(worlds, outcomes, strict=True):
             for aspect, seen in observed(spec, call, ours, world).items():
@@ -115,12 +124,12 @@ def observed(spec, call, outcome, world):
 
 
 def without_copied_tags(run):
-    """The `messages` mode copies a model's tags into its metadata, before or after other handlers see that."""
+    """The `messages` mode copies a model's tags into its metadata, before or after others see that."""
     return run | {"metadata": {key: value for key, value in run["metadata"].items() if key != "tags"}}
 
 
 def unordered(value):
-    """Questions come as their tasks finish. After an edit, LangGraph may list due nodes as they were added."""
+    """Questions come as their tasks finish. After an edit, LangGraph may list due nodes as added."""
     if isinstance(value, list | tuple):
         return type(value)(map(unordered, value))
     if not isinstance(value, dict):

@@ -175,8 +175,11 @@ def graph_spec(random: Random, *, is_async, is_narrow, in_place, exits=None, dep
                 )
                 if is_narrow and not depth and chance(4):
                     node.child.options["checkpointer"] = random.choice([True, False])
-                if leaves and is_narrow:
-                    continue
+            if (depth or not is_narrow) and (node.child or node.role == "fail once"):
+                # A retry would hide a failure whose effect depends on timing.
+                node.retries = False
+            if node.child and leaves and is_narrow:
+                continue
         ways = ["edges", "edges", "router", *["goto"] * (name != START and node.role != "subgraph")]
         for way in random.sample(ways, 1 if is_narrow else random.randint(1, 2)):
             if way == "edges":

@@ -164,21 +164,15 @@ class World:
         return [_described(snapshot) for snapshot in [*self.snapshots[::-1], self.state]]
 
 
-def _tracked(result):
-    """Under "exit", LangGraph may store a write to an untracked field."""
-    return result and {key: value for key, value in result.items() if key != "untracked"}
-
-
 def _described(snapshot):
     if not hasattr(snapshot, "tasks"):
         return canonical(snapshot)
     tasks = [
         {
-            **canonical(one._replace(state=None, result=_tracked(one.result))._asdict()),
+            **canonical(one._replace(state=None)._asdict()),
             "state": _described(one.state),
         }
         for one in sorted(snapshot.tasks, key=lambda one: str(one.path))
     ]
     parts = {"next": sorted(snapshot.next), "created_at": None, "tasks": None, "interrupts": None}
-    parts["values"] = _tracked(snapshot.values)
     return canonical(snapshot._asdict() | parts) | {"tasks": tasks}
