@@ -78,9 +78,12 @@ def known_aftermath(call, theirs, before, oracle, worlds):
 
 
 def is_narrow(spec, call):
-    """A `Command` may add a task to those that are due."""
+    """A `Command` may add a task to those that are due, and an edit one to those that are deferred."""
+    defers = any(node.is_deferred for node in spec.graph.nodes.values())
     so_far = spec.calls[: spec.calls.index(call) + 1]
-    return spec.graph.is_narrow and all(one.kind != "command" for one in so_far)
+    return spec.graph.is_narrow and not any(
+        one.kind == "command" or (one.kind == "update" and defers) for one in so_far
+    )
 
 
 def assert_agreement(spec):

@@ -28,6 +28,8 @@ def obstacles(
     if keys.TASK_ID in configurable:
         if keywords.get("subgraphs"):
             yield "a subgraph is asked to stream its own subgraphs"
+        if graph.checkpointer is False and any(node.subgraphs for node in graph.nodes.values()):
+            yield "it is not stored, but its subgraphs are"
         return
     if configurable.get("checkpoint_ns") or configurable.get("checkpoint_map"):
         yield "its config names a checkpoint of a subgraph"
