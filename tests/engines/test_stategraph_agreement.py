@@ -14,6 +14,7 @@ import grapharc
 from tests.support.stategraph_threads import World, thread_spec
 
 GRAPHS = int(os.environ.get("GRAPHARC_TEST_GRAPHS", "60"))
+MISFIT = "a chunk that fits no state class closes the stream, wherever the run is by then"
 RACE = "which siblings of a failed task get to run is left to timing"
 
 
@@ -44,6 +45,7 @@ def known_difference(spec, call, theirs, before):
     differences = {
         "LangGraph cannot call an async router after a child's command": 'provided to "aroute"' in said,
         "LangGraph waits for the saves of a subgraph that has no saver": "_put_checkpoint_fut" in said,
+        MISFIT: call.keywords.get("version") == "v2" and "unexpected keyword argument" in said,
         RACE: error and not (is_narrow(spec, call) or is_between_steps),
         "under exit, LangGraph stores nothing of a subgraph that runs out of steps": (
             isinstance(error, GraphRecursionError) and not is_between_steps and durability == "exit"
@@ -66,8 +68,6 @@ def known_aftermath(call, theirs, before, oracle, worlds):
     said = str(theirs.error)
     if theirs.error and any(part in said for part in ("router", "nowhere")):
         return "LangGraph stores a task whose router failed as finished", "history"
-    if call.keywords.get("version") == "v2" and "unexpected keyword argument" in said:
-        return "a chunk that fits no state class closes the stream, and does not fail the run", "runs"
     if call.keywords.get("durability") == "exit" and any(world.state is None for world in worlds):
         return "under exit, LangGraph drops the conflicting writes of a subgraph", "history"
     if call.keywords.get("durability") == "exit" and "'untracked'" in repr(oracle.history()):
@@ -96,7 +96,7 @@ def assert_agreement(spec):
         before = oracle.state
         theirs, outcomes = oracle.make(call), [world.make(call) for world in worlds]
         if difference := known_difference(spec, call, theirs, before):
-            assert difference != RACE or all(ours.error for ours in outcomes), theirs.error
+            assert difference not in (MISFIT, RACE) or all(ours.error for ours in outcomes), theirs.error
             return difference
         difference, spoiled = known_aftermath(call, theirs, before, oracle, worlds)
         expected = observed(spec, call, theirs, oracle)
