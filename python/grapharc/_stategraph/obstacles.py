@@ -28,9 +28,14 @@ def obstacles(
     if keys.TASK_ID in configurable:
         if keywords.get("subgraphs"):
             yield "a subgraph is asked to stream its own subgraphs"
+        if graph.checkpointer is False and any(node.subgraphs for node in graph.nodes.values()):
+            yield "it is not stored, but its subgraphs are"
         return
     if configurable.get("checkpoint_ns") or configurable.get("checkpoint_map"):
         yield "its config names a checkpoint of a subgraph"
+    runtime = configurable.get(keys.RUNTIME)
+    if runtime is not None and (runtime.server_info or runtime.control):
+        yield "its config has the runtime of a host"
     for key in configurable:
         if key.startswith("__pregel") and key not in _SERVED:
             yield f"its config has {key!r}"

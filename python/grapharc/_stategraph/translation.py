@@ -13,7 +13,7 @@ from grapharc._graph.spec import Edge, GraphSpec
 from grapharc._langgraph.cache import cache_name_of
 from grapharc._langgraph.checkpoints import edge_channel, join_channel
 from grapharc._langgraph.pregel import ROOT, Mapper, branch_of, channels_written, has_foreign_writers
-from grapharc._stategraph.bodies import body_of
+from grapharc._stategraph.bodies import body_of, steps_of
 from grapharc._stategraph.branch import StateGraphBranch
 from grapharc._stategraph.node import StateGraphNode
 from grapharc._stategraph.schema import ChannelView, StateGraphSchema
@@ -38,6 +38,7 @@ class Translation:
                     view = self._view(parts.channels, parts.mapper)
                     spec.branches[name, str(place)] = StateGraphBranch(name, parts, view)
         spec.edges += self._edges()
+        spec.has_stray_routes = True
         # Why the direct engine can serve no run of it, if there is a reason.
         self.obstacle = next(self._obstacles(), None)
 
@@ -55,12 +56,12 @@ class Translation:
             input_schema=None,
             view=self._view(node.channels, node.mapper),
             timeout=node.timeout,
-            retry_policy=node.retry_policy,
             defer=type(self._graph.channels.get(edge_channel(name))) is LastValueAfterFinish,
             cache_policy=node.cache_policy,
             cache_name=cache_name_of(node),
         )
         described.runner_class, described.metadata = StateGraphNode, node.metadata
+        described.task_retries, described.body_steps = node.retry_policy or (), len(steps_of(runnable))
         described.trace_policy = node.trace_policy
         if node.subgraphs:
             described.inner = lambda: node.subgraphs[0]
@@ -91,3 +92,5 @@ class Translation:
         for branch in self.spec.branches.values():
             if isinstance(branch, StateGraphBranch) and not branch.is_function:
                 yield f"{branch.who} is a Runnable"
+            if branch.is_async and branch.source != START and self.spec.nodes[branch.source].timeout:
+                yield f"{branch.who} is async, and counts towards its node's timeout"

@@ -43,6 +43,8 @@ class PlanBranch(NamedTuple):
     reads: Reads | None
     # The reduced fields that it does not read, and that no write can make invalid but by its own items.
     unmerged: frozenset[str]
+    # The reduced fields outside its view, if a merge that is made for it may edit the state in place.
+    unseen: frozenset[str]
 
 
 class PlanNode:
@@ -59,6 +61,7 @@ class PlanNode:
         "runner",
         "spec",
         "successors",
+        "task_retries",
         "triggers",
     )
 
@@ -66,6 +69,7 @@ class PlanNode:
         self.name = name
         self.spec = spec
         self.runner = runner
+        self.task_retries = spec.task_retries if spec else ()
         self.successors: list[str] = []
         self.joins: list[Join] = []
         # The channels of those that lead to a deferred node, which are not among `joins`.
@@ -143,7 +147,8 @@ class ExecutionPlan:
             for name in unread
             if name not in rules or (rules[name].is_itemwise and not rules[name].is_watched)
         )
-        return PlanBranch(branch, view, branch.extras(), place, reads, frozenset(unmerged))
+        unseen = () if self.schema.merges_once else self.reducers.keys() - view.channels.keys()
+        return PlanBranch(branch, view, branch.extras(), place, reads, frozenset(unmerged), frozenset(unseen))
 
     def _add_edge(self, sources: str | list[str], target: str) -> None:
         if isinstance(sources, str):

@@ -109,6 +109,8 @@ class TaskConfigs:
         # These name the run, and not each call within it.
         config.pop("run_id", None)
         config.pop("run_name", None)
+        if inherited.is_resolved and not config["tags"]:
+            del config["tags"]
         if self.max_concurrency is not None:
             config["max_concurrency"] = self.max_concurrency
         if not inherited.has_own_recursion_limit():
@@ -119,8 +121,16 @@ class TaskConfigs:
     def _configurable(self, task: Task, namespace: str) -> dict[str, Any]:
         scheduler, ctx, nesting = self._scheduler, self._ctx, self._inherited.nesting
         identity, checkpoint_id = scheduler.id_of(task), scheduler.checkpoint_id()
+        attempt, first_time = task.attempt or (1, time())
+        thread_id, run_id = self._inherited.thread_id, self._inherited.config.get("run_id")
         info = ExecutionInfo(
-            checkpoint_id, namespace, identity, self._inherited.thread_id, node_first_attempt_time=time()
+            checkpoint_id,
+            namespace,
+            identity,
+            thread_id,
+            str(run_id) if run_id else None,
+            node_attempt=attempt,
+            node_first_attempt_time=first_time,
         )
         # A subgraph's heartbeats are those of the node that it runs in.
         heartbeat = (nesting.runtime or DEFAULT_RUNTIME).heartbeat
