@@ -133,7 +133,9 @@ def test_each_message_is_stored_once_by_any_engine_and_process(target, opened, e
 @pytest.mark.parametrize(
     "container", [list, lambda items: {item[:6]: item for item in items}], ids=["list", "dict"]
 )
-def test_a_step_stores_about_what_it_changed(path, opened, change, container):
+def test_a_step_stores_about_what_it_changed(path, opened, change, container, monkeypatch):
+    # Where lists of references are cut depends on the store's random key.
+    monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
     saver, chance = opened(path), random.Random(1)
     items = [f"{number:06}".ljust(300, ".") for number in range(1000)]
     put(saver, items=container(items), unchanged="x" * 50_000)

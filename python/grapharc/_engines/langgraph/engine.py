@@ -25,7 +25,7 @@ from grapharc._engines.langgraph.watched_saver import WatchedSaver
 from grapharc._engines.outdated import check_due_nodes, gone_fields
 from grapharc._engines.progress import Progress
 from grapharc._engines.saver_watch import SaverWatch
-from grapharc._execution.inputs import Input, ReadThread, trusted_part
+from grapharc._execution.inputs import Input, ReadThread, Validated, trusted_part
 from grapharc._execution.run import Run
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph import keys
@@ -176,7 +176,7 @@ class LangGraphEngine:
                 if self._failure is not None:
                     with watch.calling("get_tuple"):
                         raise self._failure
-                yield state, watch, (dict(given) if state.trusted is not None else given, config)
+                yield state, watch, (dict(given) if isinstance(given, Validated) else given, config)
         finally:
             if state.progress is not None:
                 state.progress.close()
