@@ -27,17 +27,23 @@ pub fn render_json<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyByte
 
 /// The line for an event that happens now, or `None` if a value needs validating.
 ///
-/// `values` holds every field after `ts`, in line order.
+/// `values` holds 0.1.7's fields after `ts`, in line order. A dict of further keys may follow them,
+/// which is the runtime's own and is not validated.
 pub fn plain_event(values: &Bound<'_, PyTuple>) -> PyResult<Option<Vec<u8>>> {
     let [ts, fields @ ..] = &FIELDS;
     let present = || {
         let pairs = fields.iter().zip(values.iter_borrowed());
         pairs.filter(|(field, value)| !(field.nullable && value.is_none()))
     };
-    if values.len() != fields.len() || !present().all(|(field, value)| is_plain(field.kind, &value))
+    if values.len() < fields.len() || !present().all(|(field, value)| is_plain(field.kind, &value))
     {
         return Ok(None);
     }
+    // A copy, so that no code that the rendering runs can change it.
+    let details = values.iter_borrowed().nth(fields.len());
+    let details = details
+        .map(|keys| keys.cast::<PyDict>()?.copy())
+        .transpose()?;
     let line = encode_bytes(b"\n", |json| {
         json.start_object()?;
         json.write_key(ts.name)?;
@@ -50,6 +56,10 @@ pub fn plain_event(values: &Bound<'_, PyTuple>) -> PyResult<Option<Vec<u8>>> {
                 // As in `encode_event`, which these reach unrendered.
                 Kind::Text | Kind::Int => render(json, &value, Markers::AreCounts)?,
             }
+        }
+        for (name, value) in details.iter().flatten() {
+            json.write_key(name.extract()?)?;
+            render(json, &value, Markers::AreText)?;
         }
         Ok(json.end_object()?)
     })?;

@@ -45,25 +45,26 @@ class RunTrace:
         cost_usd: float | None = None,
         model: str | None = None,
         error: str | None = None,
+        details: dict[str, Any] | None = None,
     ) -> None:
+        """`details` are the fields of `TraceEvent` that follow `error`."""
         ctx = self.ctx
-        self._write(
-            (
-                ctx.run_id,
-                ctx.thread_id,
-                ctx.attempt,
-                ctx.graph,
-                node,
-                phase,
-                step,
-                delta,
-                duration_ms,
-                tokens,
-                cost_usd,
-                model,
-                error,
-            )
+        values = (
+            ctx.run_id,
+            ctx.thread_id,
+            ctx.attempt,
+            ctx.graph,
+            node,
+            phase,
+            step,
+            delta,
+            duration_ms,
+            tokens,
+            cost_usd,
+            model,
+            error,
         )
+        self._write((*values, details) if details else values)
 
     def lacks_ending(self, step: int) -> bool:
         """After an interrupted write, only the file can say whether it went through. A pipe cannot."""

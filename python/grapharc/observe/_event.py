@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
 from grapharc import _core
 from grapharc._names import public_module
+
+
+def _detail() -> Any:
+    """A key that 0.1.7 lacks. An event without it dumps and prints as it does there."""
+    return Field(default=None, exclude_if=lambda value: value is None, repr=False)
 
 
 @public_module("grapharc.observe.trace")
@@ -27,6 +32,10 @@ class TraceEvent(BaseModel):
     cost_usd: float | None = None
     model: str | None = None
     error: str | None = None
+    calls: list[dict[str, Any]] | None = _detail()
+    questions: list[dict[str, Any]] | None = _detail()
+    answers: list[dict[str, Any]] | None = _detail()
+    actor: str | None = _detail()
 
 
 def _jsonable(value: object) -> Any:

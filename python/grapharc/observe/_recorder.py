@@ -1,5 +1,6 @@
 """The recorders: one that writes and reads a trace, and one that only watches it."""
 
+import inspect
 import os
 import threading
 import weakref
@@ -12,13 +13,13 @@ from typing import Any
 
 from grapharc import _core
 from grapharc._names import public_module
-from grapharc.observe._event import TraceEvent, rendered_delta
+from grapharc.observe._event import TraceEvent, _jsonable, rendered_delta
 from grapharc.observe.reader import read_leniently, read_strictly
 
 # Under a millisecond of scanning.
 _QUICK_SCAN_BYTES = 256 * 1024
 
-# The fields of a `TraceEvent` after `ts`, in their order.
+# The fields of a `TraceEvent` from `run_id` to `error`, and then a dict of the later ones if it has any.
 EventValues = tuple[Any, ...]
 
 
@@ -57,8 +58,14 @@ class TraceRecorder:
         cost_usd: float | None = None,
         model: str | None = None,
         error: str | None = None,
+        **details: Any,
     ) -> None:
-        """Record an event that happens now. No value in `state_delta` can make this fail."""
+        """Record an event that happens now. No value in `state_delta` can make this fail.
+
+        `details` are the fields of `TraceEvent` that follow `error`.
+        """
+        if details and (unknown := details.keys() - _DETAIL_NAMES):
+            raise TypeError(f"event() got an unexpected keyword argument {min(unknown)!r}")
         values = (
             run_id,
             thread_id,
@@ -75,7 +82,9 @@ class TraceRecorder:
             error,
         )
         # Only an override of `record` could tell that no `TraceEvent` was built.
-        if _is_bound(self.record, _RECORD, self):
+        if details:
+            self._record_values((*values, details))
+        elif _is_bound(self.record, _RECORD, self):
             self._append_values(values)
         else:
             self._record_values(values)
@@ -89,9 +98,10 @@ class TraceRecorder:
 
     def _record_values(self, values: EventValues) -> None:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        fields: dict[str, Any] = dict(zip(_FIELD_NAMES, (now, *values), strict=True))
+        fields, details = _named(values)
         fields["state_delta"] = rendered_delta(fields["state_delta"])
-        self.record(TraceEvent(**fields))
+        fields |= {name: _jsonable(value) for name, value in details.items()}
+        self.record(TraceEvent(ts=now, **fields))
 
     def record(self, event: TraceEvent) -> None:
         """Append `event` as one line, which has reached the operating system on return."""
@@ -167,14 +177,36 @@ def event_writer(recorder: TraceRecorder) -> Callable[[EventValues], None]:
     """`recorder.event` for values in a tuple. It is only called if it, or `record`, is overridden."""
     if _is_bound(recorder.event, _EVENT, recorder) and _is_bound(recorder.record, _RECORD, recorder):
         return recorder._append_values
-    return lambda values: recorder.event(**dict(zip(_FIELD_NAMES[1:], values, strict=True)))
+
+    def write(values: EventValues) -> None:
+        fields, details = _named(values)
+        if details:
+            fields |= {name: value for name, value in details.items() if _takes(recorder.event, name)}
+        recorder.event(**fields)
+
+    return write
+
+
+def _named(values: EventValues) -> tuple[dict[str, Any], dict[str, Any]]:
+    details = values[-1] if len(values) > len(_FIELD_NAMES) else {}
+    return dict(zip(_FIELD_NAMES, values, strict=False)), details
+
+
+def _takes(function: Callable[..., object], keyword: str) -> bool:
+    """An override that was written for 0.1.7 may name just the fields that it had."""
+    try:
+        inspect.signature(function).bind_partial(**{keyword: None})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 # Taken now, so that a later patch of the class counts as an override.
 _EVENT = TraceRecorder.event
 _RECORD = TraceRecorder.record
 _THREAD_SUMMARY = TraceRecorder.thread_summary
-_FIELD_NAMES = tuple(TraceEvent.model_fields)
+_NAMES = tuple(TraceEvent.model_fields)
+_FIELD_NAMES, _DETAIL_NAMES = _NAMES[1 : _NAMES.index("error") + 1], _NAMES[_NAMES.index("error") + 1 :]
 
 # By id, because a subclass need not be hashable.
 _recorders: weakref.WeakValueDictionary[int, TraceRecorder] = weakref.WeakValueDictionary()
