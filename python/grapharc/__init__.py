@@ -41,6 +41,7 @@ __all__ = [
     "MissingRunContextError",
     "NodeDeadlineExceeded",
     "Overwrite",
+    "RateCard",
     "RemoteNodeError",
     "RetryPolicy",
     "RunContext",
@@ -50,6 +51,7 @@ __all__ = [
     "ThreadBusyError",
     "ThreadLostError",
     "ThreadVersionError",
+    "TokenRates",
     "TraceRecorder",
     "UnknownCheckpointError",
     "WorkerDied",
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
     from grapharc._execution.context import RunContext
     from grapharc._limits.budget import Budget, BudgetMeter
     from grapharc._remote.pools import WorkerDied
+    from grapharc.observe._rates import RateCard, TokenRates
     from grapharc.observe.trace import TraceRecorder
     from grapharc.runtime.state import GraphARCState
 else:
@@ -89,6 +92,7 @@ else:
             "WorkerDied": "grapharc._remote.pools",
             "TraceRecorder": "grapharc.observe.trace",
             "GraphARCState": "grapharc.runtime.state",
+            **dict.fromkeys(("RateCard", "TokenRates"), "grapharc.observe._rates"),
             **dict.fromkeys(("END", "START"), "langgraph.constants"),
             **dict.fromkeys(("Command", "Overwrite", "RetryPolicy", "Send", "interrupt"), "langgraph.types"),
         },

@@ -86,6 +86,8 @@ class AdoptedLauncher(Launcher):
     def _nested(self, options: RunOptions, given: Any) -> Waits[Opened]:
         """Within a run of ours it is a part of that, and otherwise it has a budget and a trace of its own."""
         assert options.config is not None
+        if self.threads.access.thread_budget is not None:
+            raise self._thread_budget_error()
         parent, budget = enclosing_context(), options.budget or self.arc.budget
         if parent is None:
             meter = BudgetMeter(usable(budget or UNLIMITED))

@@ -36,6 +36,7 @@ from grapharc._state.views import has_fields
 from grapharc._subgraphs.isolated import Isolated
 from grapharc._subgraphs.subgraph import Subgraph
 from grapharc._threads.access import ThreadAccess
+from grapharc._threads.thread_budget import checked_thread_budget
 from grapharc._threads.versions import Migrate, Upgrade
 from grapharc.observe.trace import TraceRecorder
 
@@ -276,6 +277,7 @@ class GraphARC(Generic[StateT]):
         busy_timeout: float = BUSY_TIMEOUT,
         migrate: Migrate | None = None,
         renamed_nodes: Mapping[str, str] | None = None,
+        thread_budget: Budget | None = None,
     ) -> CompiledGraphARC:
         """Check the graph and make it runnable. With a `checkpointer`, its threads are stored.
 
@@ -283,6 +285,7 @@ class GraphARC(Generic[StateT]):
         A call on a thread that another run has will `"wait"` up to `busy_timeout` seconds, `"reject"` with a
         `ThreadBusyError`, or `"cancel"` that run. A thread of an older `version` goes once through
         `migrate(values, from_version)`, which returns its new values. `renamed_nodes` maps old names to new.
+        `thread_budget` bounds each thread over all its runs, and has its spend stored with it.
         The other keywords are those of LangGraph's `compile`.
         """
         if self.dag and (cycle := self._spec.find_cycle()):
@@ -299,7 +302,8 @@ class GraphARC(Generic[StateT]):
             )
         saver = ensure_valid_checkpointer(checkpointer)
         check_keywords(on_busy, busy_timeout)
-        access, upgrade = ThreadAccess(on_busy, busy_timeout), Upgrade(migrate, dict(renamed_nodes or {}))
+        access = ThreadAccess(on_busy, busy_timeout, checked_thread_budget(thread_budget, saver))
+        upgrade = Upgrade(migrate, dict(renamed_nodes or {}))
         upgrade.check_against(self._spec)
         return CompiledGraphARC(
             None,

@@ -18,6 +18,7 @@ from grapharc._locks.acquisition import BUSY_TIMEOUT, OnBusy, check_keywords
 from grapharc._stategraph.engines import Forms
 from grapharc._stategraph.translation import Translation
 from grapharc._threads.access import ThreadAccess
+from grapharc._threads.thread_budget import checked_thread_budget
 from grapharc.observe.trace import TraceRecorder
 
 # The options of LangGraph's `compile`, and the attributes in which a compiled graph keeps them.
@@ -35,6 +36,7 @@ def compile(
     checkpointer: Any = None,
     *,
     budget: Budget | None = None,
+    thread_budget: Budget | None = None,
     trace: TraceRecorder | str | Path | None = None,
     isolate: bool = False,
     writes: Mapping[str, Iterable[str]] | None = None,
@@ -46,16 +48,16 @@ def compile(
     """Compile a `StateGraph`, or take a compiled one, to run under LangGraph's rules on our engines.
 
     With `isolate`, nodes, routers and readers get copies of the state. `writes` names the fields that some
-    nodes may write, and has those writes checked. `budget`, `trace`, `engine`, `on_busy` and `busy_timeout`
-    are as for a `GraphARC`. The other options are those of `StateGraph.compile`. A compiled graph keeps
-    those that it has, unless they are given here, and is itself left as it is.
+    nodes may write, and has those writes checked. `budget`, `thread_budget`, `trace`, `engine`, `on_busy` and
+    `busy_timeout` are as for a `GraphARC`. The other options are those of `StateGraph.compile`. A compiled
+    graph keeps those that it has, unless they are given here, and is itself left as it is.
     """
     check_keywords(on_busy, busy_timeout)
     if checkpointer is not None:
         options["checkpointer"] = ensure_valid_checkpointer(checkpointer)
     graph = _compiled(builder, options)
     recorder = TraceRecorder(trace) if isinstance(trace, str | Path) else trace
-    access = ThreadAccess(on_busy, busy_timeout)
+    access = ThreadAccess(on_busy, busy_timeout, checked_thread_budget(thread_budget, graph.checkpointer))
     settings = Settings(graph.get_name(), budget, recorder, graph.context_schema, engine, access)
     return _adopted(graph, settings, _declared(graph, writes or {}), isolate=isolate)
 
@@ -93,9 +95,8 @@ def _adopted(
         """A compiled graph that is a node runs as a part of its parent's run."""
         if type(runnable) is not CompiledStateGraph:
             return runnable
-        own = Settings(
-            runnable.get_name(), None, None, runnable.context_schema, settings.engine, settings.access
-        )
+        access = settings.access._replace(thread_budget=None)
+        own = Settings(runnable.get_name(), None, None, runnable.context_schema, settings.engine, access)
         return _adopted(runnable, own, {}, isolate=isolate)
 
     forms = Forms(graph, Translation(graph, writes, adopt, isolate=isolate))

@@ -31,6 +31,7 @@ from grapharc._state.strict import StrictSchema
 from grapharc._subgraphs.journal import Journal
 from grapharc._subgraphs.subgraph import OurGraph
 from grapharc._threads.access import Request
+from grapharc._threads.thread_budget import SpendingEngine, SpendLedger
 from grapharc._threads.versions import Found
 from grapharc._waits import Waits, adrive, drive, on_thread
 from grapharc.observe.trace import TraceRecorder
@@ -96,9 +97,22 @@ class Launcher(OurGraph):
         meter = BudgetMeter(usable(options.budget or self.arc.budget or UNLIMITED))
         call = _Call(options, options.run_id or urandom(6).hex(), _named_thread(options), meter)
         is_stored = self._graph.checkpointer and not options.is_subgraph
+        if (thread_budget := self.threads.access.thread_budget) is not None:
+            if options.is_subgraph:
+                raise self._thread_budget_error()
+            ledger = SpendLedger(thread_budget, call.thread_id, meter.budget)
+            call = call._replace(meter=ledger.meter)
+            if is_stored:
+                return self._locking(call, given, ledger)
         return self._locking(call, given) if is_stored else self._starting(call, None, given)
 
-    def _locking(self, call: _Call, given: Any) -> Waits[Opened]:
+    def _thread_budget_error(self) -> ValueError:
+        return ValueError(
+            f"graph {self.arc.name!r} has a thread_budget, but runs as a part of another graph's thread; "
+            "give the thread_budget to the outermost graph"
+        )
+
+    def _locking(self, call: _Call, given: Any, ledger: SpendLedger | None = None) -> Waits[Opened]:
         options, thread_id = call.options, call.thread_id
         if call.named_thread:
             yield from self._keep_apart(thread_id, given)
@@ -108,15 +122,22 @@ class Launcher(OurGraph):
         )
         holder, given = yield from self.threads.access.take(self._graph, request, given)
         if holder is None:
-            return (yield from self._starting(call, self._graph.saver_for(thread_id), given))
+            return (yield from self._spending(call, self._graph.saver_for(thread_id), given, ledger))
         try:
             holder.is_running = True
-            engine, run, checked = yield from self._starting(call, holder.fenced_saver, given)
+            engine, run, checked = yield from self._spending(call, holder.fenced_saver, given, ledger)
             run.holder, holder.start = holder, (yield from engine.stored_checkpoint())
             return LockedEngine(engine, holder), run, checked
         except BaseException as error:
             yield from holder.give_up(error)
             raise
+
+    def _spending(self, call: _Call, saver: Any, given: Any, ledger: SpendLedger | None) -> Waits[Opened]:
+        if ledger is None:
+            return (yield from self._starting(call, saver, given))
+        yield from ledger.load(self._graph.saver_for(call.thread_id))
+        engine, run, checked = yield from self._starting(call, saver, given)
+        return SpendingEngine(engine, ledger), run, checked
 
     def _starting(self, call: _Call, saver: Any, given: Any) -> Waits[Opened]:
         options, run_id, thread, meter = call
@@ -248,6 +269,8 @@ class Launcher(OurGraph):
     def _run_within(
         self, parent: RunContext, node: str, meter: BudgetMeter, engine: Engine, on_start: OnStart | None
     ) -> Run:
+        if self.threads.access.thread_budget is not None:
+            raise self._thread_budget_error()
         ctx = parent.nested(f"{parent.graph}/{node}", meter)
         trace: RunTrace | None = None
         if isinstance(span := current_scope.get(), NodeSpan):

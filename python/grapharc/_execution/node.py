@@ -30,6 +30,7 @@ from grapharc._langgraph.config import CheckedWrites, send_writes
 from grapharc._limits.budget import UsageScope, current_scope
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, ThreadDeadline
+from grapharc._limits.metering import close_scope
 from grapharc._limits.timeout import Timeout
 from grapharc._state.fields import MessagesField, ReducedField, Stored
 from grapharc._state.reducers import EMPTY
@@ -93,6 +94,7 @@ class Node:
             else:
                 returned = fn(own, run.ctx) if self._takes_context else fn(own)
         except BaseException as error:
+            close_scope(current_scope.get())
             if (returned := self._on_raised(run, span, error)) is None:
                 raise
         if not unshared:
@@ -110,6 +112,7 @@ class Node:
             else:
                 returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
         except BaseException as error:
+            close_scope(current_scope.get())
             if (returned := self._on_raised(run, span, error)) is None:
                 raise
         if not unshared:
@@ -166,6 +169,8 @@ class Node:
         return None
 
     def _finish(self, run: Run, span: NodeSpan | None, returned: object, stored: Stored) -> Outcome:
+        if run.handler.has_limited_calls:
+            close_scope(current_scope.get())
         if run.holder is not None and run.holder.is_evicted:
             self._on_raised(run, span, skipped := TaskSkipped())
             raise skipped

@@ -8,6 +8,7 @@ from langgraph.errors import GraphInterrupt
 from grapharc._errors import NodeDeadlineExceeded, describe, safe_repr
 from grapharc._execution.run_trace import ABANDONED, RunTrace
 from grapharc._limits.budget import UsageScope
+from grapharc._limits.model_call import corrections
 
 # What can be raised into the runtime's own code: by a signal, or by an enclosing node's deadline.
 _INTERRUPTS = (KeyboardInterrupt, SystemExit, NodeDeadlineExceeded)
@@ -38,6 +39,9 @@ class RoutingSpan:
 class NodeSpan(UsageScope):
     """A node of a traced run, between its `start` and its ending."""
 
+    # The entries for its model calls that are on the trace.
+    _traced: list[dict[str, Any]] | None = None
+
     def __init__(self, trace: RunTrace, reporter: object, node: str, step: int) -> None:
         UsageScope.__init__(self, trace.ctx.meter, reporter)
         self.trace = trace
@@ -66,30 +70,51 @@ class NodeSpan(UsageScope):
         try:
             milliseconds = ((left or perf_counter()) - self._began) * 1000
             model = self._model() if self.models else None
-            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
+            calls = self._untraced_calls() if self.calls or self.remote_calls else None
+            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error, calls)
         except _INTERRUPTS as interrupt:
             if trace.lacks_ending(self.step):
                 milliseconds, error = (perf_counter() - self._began) * 1000, safe_repr(interrupt)
+                self._traced = None
+                model, calls = self._model(), self._untraced_calls()
                 trace.emit(
-                    self.node, "error", self.step, None, milliseconds, tokens, cost, self._model(), error
+                    self.node, "error", self.step, None, milliseconds, tokens, cost, model, error, calls
                 )
             raise
 
     def _model(self) -> str | None:
         return self.models[0] if len(self.models) == 1 else None
 
+    def _untraced_calls(self) -> dict[str, Any] | None:
+        traced, self._traced = self._traced, (entries := self.entries())
+        news = corrections(traced, entries) if traced else entries
+        return {"calls": news} if news else None
+
     def report_late_spend(self) -> None:
-        """The node has its ending, but a model call that was under way still costs."""
+        """The node has its ending, but a model call that was under way still costs, or is corrected."""
         earlier_tokens, earlier_cost = self.reported or (0, 0.0)
-        if tokens := self.tokens - earlier_tokens:
-            cost = None if self.cost_usd is None else self.cost_usd - earlier_cost
+        tokens, cost = (
+            self.tokens - earlier_tokens,
+            None if self.cost_usd is None else self.cost_usd - earlier_cost,
+        )
+        if tokens or cost:
             self.reported = (self.tokens, self.cost_usd or 0.0)
             step = self.trace.ctx.next_step()
+            event = (
+                self.node,
+                "late",
+                step,
+                None,
+                None,
+                tokens,
+                cost,
+                self._model(),
+                None,
+                self._untraced_calls(),
+            )
             try:
-                self.trace.emit(self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model())
+                self.trace.emit(*event)
             except _INTERRUPTS:
                 if self.trace.lacks_ending(step):
-                    self.trace.emit(
-                        self.node, "late", step, tokens=tokens, cost_usd=cost, model=self._model()
-                    )
+                    self.trace.emit(*event)
                 raise

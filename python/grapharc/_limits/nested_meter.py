@@ -1,8 +1,8 @@
-"""The meter of a subgraph that has a budget of its own."""
+"""The meter of a subgraph that has a budget of its own, or of a run on a thread that has one."""
 
 from collections.abc import Iterator
 
-from grapharc._limits.budget import Budget, BudgetMeter
+from grapharc._limits.budget import Budget, BudgetMeter, UsageScope
 
 
 class NestedMeter(BudgetMeter):
@@ -29,10 +29,21 @@ class NestedMeter(BudgetMeter):
             super().charge_iteration(-1)
         return reason
 
-    def _count_nested_tokens(self, n: int) -> None:
-        with self._lock:
-            self._tokens += n
-        self._parent._count_nested_tokens(n)
+    @property
+    def limits_spend(self) -> bool:
+        return self._limits_own_spend or self._parent.limits_spend
+
+    def prices_calls(self) -> bool:
+        return self._has_prices or self._parent.prices_calls()
+
+    def _count(
+        self, scope: UsageScope | None, tokens: int, cost: float | None, estimated: int, unpriced: str | None
+    ) -> None:
+        self._parent._count(scope, tokens, cost, estimated, unpriced)
+        super()._count(None, tokens, cost, estimated, unpriced)
+
+    def report_spend(self, scope: UsageScope | None) -> None:
+        self._parent.report_spend(scope)
 
     def credit_seconds(self, seconds: float) -> None:
         super().credit_seconds(seconds)

@@ -75,11 +75,12 @@ class RemoteRequest:
         var_child_runnable_config.set(self._task_config(ctx, chunks.append))
         returned, error = None, None
         with charging(meter) as handler:
+            scope = meter.innermost_scope()
             try:
                 returned = self._call(ctx, meter)
             except BaseException as raised:
                 error = self._as_failure(raised)
-        return RemoteResult(meter.usage(handler), returned, error, tuple(chunks))
+        return RemoteResult(meter.usage(handler, scope), returned, error, tuple(chunks))
 
     def _call(self, ctx: RunContext, meter: RemoteMeter) -> Any:
         arguments = (self.given, ctx) if self.takes_context else (self.given,)

@@ -10,7 +10,7 @@ from langgraph.types import Command
 from grapharc._core import new_checkpoint_id
 from grapharc._engines.compiled_spec import CompiledSpec
 from grapharc._execution import enclosure
-from grapharc._limits.budget import BudgetMeter
+from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._locks.acquisition import BUSY_TIMEOUT, Acquisition, OnBusy, Purpose, check_keywords
 from grapharc._locks.holder import Holder
 from grapharc._savers.reading import read_checkpoint
@@ -35,6 +35,7 @@ class ThreadAccess(NamedTuple):
 
     on_busy: OnBusy = "wait"
     busy_timeout: float = BUSY_TIMEOUT
+    thread_budget: Budget | None = None
 
     def take(self, graph: CompiledSpec, request: Request, given: Any) -> Waits[tuple[Holder | None, Any]]:
         """The holder, unless the call takes no lock, and what is left of its input."""

@@ -11,7 +11,8 @@ from langgraph.types import Interrupt
 from grapharc._errors import quote
 from grapharc._langgraph.checkpoints import ERROR, INTERRUPT, RESUME, VERSION_KEY, due_nodes, is_field
 from grapharc._names import public_module
-from grapharc.checkpoint._records import as_text, decode_checkpoint
+from grapharc._savers import spend
+from grapharc.checkpoint._records import as_key, as_text, decode_checkpoint
 from grapharc.checkpoint._store import tables
 from grapharc.checkpoint._store.database import Transaction
 from grapharc.checkpoint._store.operations import Head
@@ -34,7 +35,11 @@ class ThreadInfo:
 @public_module("grapharc.checkpoint")
 @dataclass(frozen=True)
 class ThreadDetails(ThreadInfo):
-    """A thread's latest checkpoint. In `values`, an object is a dict with its class under `__class__`."""
+    """A thread's latest checkpoint. In `values`, an object is a dict with its class under `__class__`.
+
+    `spend` is what the thread's runs under a `thread_budget` have used, or `None` if there were none. It has
+    their `tokens`, `cost_usd`, `estimated_tokens`, `iterations` and `seconds`.
+    """
 
     checkpoint_id: str
     checkpoints: int
@@ -43,6 +48,7 @@ class ThreadDetails(ThreadInfo):
     next: list[str]
     interrupts: list[Interrupt]
     errors: list[str]
+    spend: dict[str, Any] | None = None
 
 
 @public_module("grapharc.checkpoint")
@@ -91,12 +97,10 @@ def describe_thread(store: Store, thread: bytes) -> ThreadDetails | None:
 def _describe(store: Store, thread: bytes, tx: Transaction) -> ThreadDetails | None:
     if (row := tables.find_thread(tx, thread)) is None:
         return None
-    records = tables.latest_records(tx, [(row.number, b"")]).get(row.number, [])
-    loaded = store.load(Head(thread, row.number, row.revision, records), tx)
-    count = len(tables.addresses(tx, {"name =": thread, "namespace =": b""}, None))
-    saved = decode_checkpoint(store.codec.without_classes(), None, loaded)
-    if saved is None:
+    if (saved := _latest(store, row, b"", tx)) is None:
         return None
+    count = len(tables.addresses(tx, {"name =": thread, "namespace =": b""}, None))
+    spent = _latest(store, row, as_key(spend.NAMESPACE), tx)
     values, unfinished = saved.checkpoint["channel_values"], _of_unfinished_tasks(saved)
     return ThreadDetails(
         *_summary(row),
@@ -113,7 +117,14 @@ def _describe(store: Store, thread: bytes, tx: Transaction) -> ThreadDetails | N
             for question in value
         ],
         errors=[str(value) for channel, value in unfinished if channel == ERROR],
+        spend=None if spent is None else spend.total_of(spent)._asdict(),
     )
+
+
+def _latest(store: Store, row: ThreadRow, namespace: bytes, tx: Transaction) -> CheckpointTuple | None:
+    records = tables.latest_records(tx, [(row.number, namespace)]).get(row.number, [])
+    loaded = store.load(Head(row.name, row.number, row.revision, records), tx)
+    return decode_checkpoint(store.codec.without_classes(), None, loaded)
 
 
 def _of_unfinished_tasks(saved: CheckpointTuple) -> list[tuple[str, Any]]:

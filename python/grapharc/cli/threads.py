@@ -65,7 +65,7 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
         return action
 
     add_filters(add("list", "list the threads, the most recently written first", _list))
-    add("show", "show a thread's state, open questions and errors", _show).add_argument("thread")
+    add("show", "show a thread's state, open questions, errors and spend", _show).add_argument("thread")
     prune = add_selection(add("prune", "delete old checkpoints", _remove))
     prune.add_argument("--keep", type=int, default=1, help="how many stay in each thread; default: 1")
     add_selection(add("delete", "delete whole threads", _remove))
@@ -150,6 +150,7 @@ def _show(saver: Saver, arguments: Namespace) -> Answer:
             *[("next", ", ".join(thread.next))] * bool(thread.next),
             *(("question", f"{question['value']!r} ({question['id']})") for question in questions),
             *(("error", error) for error in thread.errors),
+            *_spent(thread.spend or {}),
             ("values", ""),
         ]
     )
@@ -158,8 +159,18 @@ def _show(saver: Saver, arguments: Namespace) -> Answer:
     }
     return Answer(
         "\n".join([text.rstrip(), *indented(pformat(values, sort_dicts=False).splitlines())]),
-        {**summary, **details, "interrupts": questions, "values": values},
+        {**summary, **details, **(thread.spend or {}), "interrupts": questions, "values": values},
     )
+
+
+def _spent(spend: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if spend:
+        estimated = spend["estimated_tokens"]
+        yield "tokens", f"{spend['tokens']}" + f", of which {estimated} are estimated" * bool(estimated)
+        if spend["cost_usd"] is not None:
+            yield "cost_usd", str(spend["cost_usd"])
+        yield "iterations", str(spend["iterations"])
+        yield "seconds", f"{spend['seconds']:.3f}"
 
 
 def _plain(value: Any) -> Any:

@@ -1,29 +1,12 @@
-"""Rates, and the records that say where tokens and money went."""
+"""The records that say where tokens and money went."""
 
 from pydantic import BaseModel, Field
 
 from grapharc._names import public_module
+
+# Checkpoints of version 0.2.0 name this module for it.
+from grapharc.observe._rates import RateCard as RateCard
 from grapharc.observe._values import known_total, printable_lines
-
-
-@public_module("grapharc.observe.cost")
-class RateCard(BaseModel):
-    """Prices in USD per 1,000 tokens, for spending that has no recorded cost."""
-
-    per_model: dict[str, float] = Field(default_factory=dict)
-    default: float | None = None
-
-    def rate_for(self, model: str | None) -> float | None:
-        """The rate of the longest key that `model` starts with, or else the default."""
-        if not model:
-            return self.default
-        key = max(filter(model.startswith, self.per_model), key=len, default=None)
-        return self.default if key is None else self.per_model[key]
-
-    def price(self, tokens: int, model: str | None) -> float | None:
-        """The price of `tokens`, or `None` if no rate applies."""
-        rate = self.rate_for(model)
-        return None if rate is None else tokens / 1000 * rate
 
 
 @public_module("grapharc.observe.cost")

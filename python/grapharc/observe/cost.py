@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from grapharc.observe._cost_records import ModelCallCost, NodeCost, RateCard, RunCost, ThreadCost
+from grapharc.observe._calls import calls_of
+from grapharc.observe._cost_records import ModelCallCost, NodeCost, RunCost, ThreadCost
 from grapharc.observe._pairing import pair_events, split_runs
+from grapharc.observe._rates import RateCard, TokenRates, listed_rate, price_at
 from grapharc.observe._replay import (
     NodeExecution,
     ReplayedRun,
@@ -24,6 +26,7 @@ __all__ = [
     "RateCard",
     "RunCost",
     "ThreadCost",
+    "TokenRates",
     "attribute",
     "attribute_thread",
     "by_node",
@@ -83,14 +86,23 @@ def tokens_by_model(source: Source) -> dict[str, int]:
     totals: Counter[str] = Counter()
     for events in split_runs(load_events(source)).values():
         for event in events:
-            if event.model and event.tokens:
-                totals[event.model] += event.tokens
+            for model, tokens in _shares(event):
+                if model:
+                    totals[model] += tokens
         # An ending repeats the tokens of its sub-events.
         for visit in pair_events(events)[0]:
-            if (ending := visit.ending) and ending.model and ending.tokens:
-                counted = sum(event.tokens or 0 for event in visit.sub_events if event.model)
-                totals[ending.model] -= min(counted, ending.tokens)
+            counted = sum(event.tokens or 0 for event in visit.sub_events if event.model)
+            for model, tokens in _shares(visit.ending) if visit.ending and counted else ():
+                if model:
+                    totals[model] -= (repeated := min(counted, tokens))
+                    counted -= repeated
     return {model: tokens for model, tokens in totals.items() if tokens}
+
+
+def _shares(event: TraceEvent) -> list[tuple[str | None, int]]:
+    """The tokens of each of its calls, and then the rest, such as those that were charged by hand."""
+    shares = [(call.get("model"), call["tokens"]) for call in calls_of(event)]
+    return [*shares, (event.model, (event.tokens or 0) - sum(tokens for _, tokens in shares))]
 
 
 def _execution_cost(execution: NodeExecution, ending: TraceEvent | None, rates: RateCard) -> NodeCost:
@@ -106,6 +118,8 @@ def _execution_cost(execution: NodeExecution, ending: TraceEvent | None, rates: 
         return cost
     calls = [event for event in execution.sub_events if event.phase == "model"]
     models = list(dict.fromkeys(call.model for call in calls if call.model))
+    if not models and ending and calls_of(ending):
+        return _priced_by_call(cost, ending, rates)
     if not models and ending and ending.model:
         models = [ending.model]
     cost.models = models
@@ -124,8 +138,27 @@ def _orphan_cost(event: TraceEvent, rates: RateCard) -> NodeCost:
         recorded_cost_usd=event.cost_usd,
         models=[event.model] if event.model else [],
     )
+    if calls_of(event):
+        return _priced_by_call(cost, event, rates)
     if event.tokens or event.phase == "model":
         _estimate(cost, [(cost.tokens, event.model)], rates)
+    return cost
+
+
+def _priced_by_call(cost: NodeCost, event: TraceEvent, rates: RateCard) -> NodeCost:
+    """Each call with no recorded cost is priced at its own model's rates."""
+    calls = calls_of(event)
+    cost.models = list(dict.fromkeys(call["model"] for call in calls if call.get("model")))
+    unpaid = [call for call in calls if call.get("cost_usd") is None and not call.get("cache_hit")]
+    model, rest = _shares(event)[-1]
+    if rest and cost.recorded_cost_usd is None:
+        unpaid.append({"model": model, "tokens": rest})
+    for call in unpaid:
+        rate = listed_rate(rates, call.get("model"))
+        if (rate := rates.default if rate is None else rate) is None:
+            cost.unpriced_tokens += call["tokens"]
+        else:
+            cost.estimated_cost_usd = (cost.estimated_cost_usd or 0.0) + price_at(rate, call)
     return cost
 
 

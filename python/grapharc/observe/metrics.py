@@ -4,6 +4,7 @@ from collections import Counter
 
 from pydantic import BaseModel, Field
 
+from grapharc.observe._calls import calls_of
 from grapharc.observe._mermaid import to_mermaid
 from grapharc.observe._pairing import pair_events
 from grapharc.observe._replay import Source
@@ -15,7 +16,11 @@ __all__ = ["RunMetrics", "latest_topologies", "summarize", "to_mermaid"]
 
 
 class RunMetrics(BaseModel):
-    """A run's totals. `nodes_executed` and `per_node` count successes; `attempts` is the highest attempt."""
+    """A run's totals. `nodes_executed` and `per_node` count successes; `attempts` is the highest attempt.
+
+    `cost_usd` is the recorded cost of a run whose trace lists its model calls, and `estimated_tokens` is the
+    part of `tokens` that is an estimate. A dump has each of the two only if there is any.
+    """
 
     run_id: str
     graph: str
@@ -28,6 +33,8 @@ class RunMetrics(BaseModel):
     per_node: dict[str, int] = Field(default_factory=dict)
     events: int = 0
     per_phase: dict[str, int] = Field(default_factory=dict)
+    cost_usd: float | None = Field(default=None, exclude_if=lambda cost: cost is None)
+    estimated_tokens: int = Field(default=0, exclude_if=lambda tokens: not tokens)
 
 
 def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
@@ -40,6 +47,7 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
     # A subgraph's time is part of its parent's, and its reason to stop is not the run's.
     nested = {id(visit.ending) for visit in visits if visit.parent}
     per_phase = Counter(event.phase for event in events)
+    calls = [call for event in spending for call in calls_of(event)]
     return RunMetrics(
         run_id=run_id,
         graph=events[0].graph,
@@ -55,4 +63,6 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
         per_node=Counter(event.node for event in events if event.phase == "end"),
         events=len(events),
         per_phase=per_phase,
+        cost_usd=known_total(event.cost_usd for event in spending) if calls else None,
+        estimated_tokens=sum(call["tokens"] for call in calls if call.get("estimated")),
     )

@@ -49,6 +49,8 @@ def budget_left(meter: BudgetMeter) -> Budget:
         max_tokens=_floored(left.tokens),
         max_seconds=_floored(left.seconds),
         max_concurrency=meter.budget.max_concurrency,
+        max_usd=None if (usd := meter.budget.max_usd) is None else _floored(usd - (meter.cost_usd or 0.0)),
+        rates=meter.budget.rates,
     )
 
 

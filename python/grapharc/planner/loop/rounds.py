@@ -17,6 +17,7 @@ from grapharc.planner.admission import AdmissionResult, RemainingBudget
 from grapharc.planner.loop import briefing, handover, waits
 from grapharc.planner.loop.blank_thread import blank_thread
 from grapharc.planner.loop.events import Events
+from grapharc.planner.loop.metering import metered
 from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.materialize import MaterializationError
@@ -96,9 +97,8 @@ class Rounds:
         task = self._draft["task"] = self._next_task()
         spent = self._meter.tokens
         try:
-            outcome = yield waits.for_proposal(
-                loop.planner, task, self._ctx, briefing.feedback(self._records)
-            )
+            proposing = waits.for_proposal(loop.planner, task, self._ctx, briefing.feedback(self._records))
+            outcome = yield metered(proposing, self._meter)
         except BudgetExceeded as error:
             self._draft.update(planner_error=error.reason, tokens=self._meter.tokens - spent)
             return Ending(LoopStop.BUDGET_EXHAUSTED, error.reason)
@@ -230,7 +230,7 @@ class Rounds:
             )
         finally:
             for ctx in started:
-                self._meter.charge_tokens(ctx.meter.tokens)
+                self._meter.charge_spend(ctx.meter.spend())
                 self._meter.charge_iteration(ctx.meter.iterations)
                 self._draft["iterations"] = ctx.meter.iterations
         return handover.next_state(schema, output)

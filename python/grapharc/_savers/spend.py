@@ -1,0 +1,60 @@
+"""How a thread's spend is stored, with nothing but a saver's public methods.
+
+It has a namespace of its own, so that no fork, edit or migration of the thread's checkpoints touches it, and
+pruning, which keeps each namespace's latest, keeps it. The checkpoint there holds a total. Each run adds a
+pending write with its own figures, which it replaces as it goes, so runs in two processes lose nothing.
+"""
+
+from typing import Any, NamedTuple
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, empty_checkpoint
+
+from grapharc._langgraph.checkpoints import RESUME, Write
+from grapharc._limits.budget import USD_PLACES
+from grapharc.observe._values import known_total
+
+NAMESPACE = "__grapharc_spend__"
+
+_TOTAL = "grapharc_spend"
+# The ids count up, and sort before those of a graph's checkpoints.
+_ID_PREFIX = "00000000-0000-6000-8000-"
+
+
+class ThreadSpend(NamedTuple):
+    tokens: int = 0
+    cost_usd: float | None = None
+    estimated_tokens: int = 0
+    iterations: int = 0
+    seconds: float = 0.0
+
+
+def address(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
+    place = {"thread_id": thread_id, "checkpoint_ns": NAMESPACE}
+    return {"configurable": place | {"checkpoint_id": checkpoint_id} if checkpoint_id else place}
+
+
+def total_of(saved: CheckpointTuple) -> ThreadSpend:
+    parts: list[Any] = [saved.metadata.get(_TOTAL), *(value for _, _, value in saved.pending_writes or ())]
+    return ThreadSpend(
+        sum(part["tokens"] for part in parts),
+        known_total((part["cost_usd"] for part in parts), USD_PLACES),
+        sum(part["estimated_tokens"] for part in parts),
+        sum(part["iterations"] for part in parts),
+        round(sum(part["seconds"] for part in parts), 6),
+    )
+
+
+def successor(saved: CheckpointTuple | None) -> tuple[Checkpoint, CheckpointMetadata]:
+    """A checkpoint whose total takes in the writes of `saved`."""
+    number = 0 if saved is None else int(saved.checkpoint["id"].removeprefix(_ID_PREFIX)) + 1
+    total = ThreadSpend() if saved is None else total_of(saved)
+    checkpoint = empty_checkpoint()
+    checkpoint["id"] = f"{_ID_PREFIX}{number:012}"
+    metadata: Any = {"source": "update", "step": number, "parents": {}, _TOTAL: total._asdict()}
+    return checkpoint, metadata
+
+
+def as_writes(share: ThreadSpend) -> list[Write]:
+    """A saver replaces a task's earlier write to this channel."""
+    return [(RESUME, share._asdict())]
