@@ -89,6 +89,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         **policy.data(),
         "stop": result.stop.value,
         "detail": result.detail,
+        **loop_setup.failure_data(result),
         "executed": executed,
         "run_id": result.run_id,
         "trace": str(trace.path),
@@ -119,6 +120,8 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         ]
     else:
         data["error"] = "".join(record.error for record in result.rounds) or result.detail
+        if advice := loop_setup.advice(result, spec):
+            data["error"] = advice
         answer.notes.append(f"error: {data['error']}")
     return answer
 

@@ -13,8 +13,9 @@ from grapharc.cli.project import Project
 from grapharc.cli.run_trace import RunTrace
 from grapharc.planner.admission import AdmissionResult, NodeRegistry
 from grapharc.planner.approval_file import file_approval
-from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult
-from grapharc.planner.models import ModelUnavailable, load_model
+from grapharc.planner.failures import KINDS
+from grapharc.planner.loop import GovernedLoop, LoopLimits, LoopResult, RoundRecord
+from grapharc.planner.models import ModelUnavailable, advice_on, load_model
 from grapharc.planner.proposal import Subgraph
 
 DEFAULT_MAX_TOKENS = 100_000
@@ -96,6 +97,21 @@ def _approval_gate(trace: RunTrace, arguments: Namespace) -> Callable[..., str]:
 
 def stopped_row(result: LoopResult) -> tuple[str, str]:
     return "stopped", f"{result.stop}  ({result.detail})"
+
+
+def failure_data(ended: LoopResult | RoundRecord) -> dict[str, str]:
+    return {"failure": ended.failure} if ended.failure else {}
+
+
+def advice(result: LoopResult, spec: str | None) -> str:
+    """What to do if a call to a model ended the last round, or else an empty string."""
+    if not (spec and result.failure):
+        return ""
+    last = result.rounds[-1]
+    if last.planner_error:
+        return advice_on(spec, result.failure)
+    # A node may call another model than the planner's, so the provider goes unnamed.
+    return f"a node's call to a model failed ({KINDS[result.failure].summary}): {last.execution_error}"
 
 
 def trace_rows(trace: RunTrace) -> list[tuple[str, object]]:

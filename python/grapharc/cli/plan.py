@@ -13,9 +13,7 @@ from grapharc.cli.project import DEFAULT_REGISTRY, Project
 from grapharc.cli.run_trace import RunTrace
 from grapharc.cli.stages import executing, setting_up
 from grapharc.planner.loop import LoopLimits, LoopResult, LoopStop, RoundRecord
-from grapharc.planner.models import advice_for
 from grapharc.planner.proposal import Subgraph
-from grapharc.planner.proposal.outcome import CALL_FAILED
 from grapharc.testing import ScriptedChatModel
 
 __all__ = ["DEFAULT_REGISTRY", "plan"]
@@ -82,6 +80,7 @@ def plan(arguments: Namespace) -> Answer:
         **settings.provenance(policy_source=policy.source),
         "stop": result.stop.value,
         "detail": result.detail,
+        **loop_setup.failure_data(result),
         "rounds": [_round_data(record) for record in result.rounds],
         "rejections": [rejection.code for rejection in result.rejections()],
         "mutating": mutating,
@@ -133,12 +132,7 @@ def _default_target(*, scripted: bool) -> str:
 
 
 def _cause(result: LoopResult, spec: str | None) -> str:
-    if not result.rounds:
-        return ""
-    last = result.rounds[-1]
-    if spec and CALL_FAILED in last.planner_error:
-        return advice_for(spec, last.planner_error)
-    return last.error
+    return loop_setup.advice(result, spec) or (result.rounds[-1].error if result.rounds else "")
 
 
 def _round_data(record: RoundRecord) -> dict[str, Any]:
@@ -148,12 +142,15 @@ def _round_data(record: RoundRecord) -> dict[str, Any]:
         "nodes": record.node_count,
         "executed": record.executed,
         "rejections": [rejection.code for rejection in record.rejections],
+        **loop_setup.failure_data(record),
     }
 
 
 def _round_line(record: RoundRecord) -> str:
     data = _round_data(record)
     line = "round {round}: {status:<9} nodes={nodes} executed={executed}".format_map(data)
+    if record.failure:
+        return f"{line}  model call failed: {record.failure}"
     codes = ", ".join(dict.fromkeys(data["rejections"]))
     return f"{line}  rejected: {codes}" if codes else line
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from grapharc._errors import GraphARCError
+from grapharc.planner.failures import Failure, failure_in
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -46,27 +47,40 @@ def load_model(spec: str, arguments: Mapping[str, Any] = {}) -> BaseChatModel:
 
 
 def advice_for(spec: str, planner_error: str) -> str:
-    """One line that says what to do about a planner's error from calling the model `spec`."""
+    """One line that says what to do about a planner's error from calling the model `spec`.
+
+    `planner_error` is the `error` of a `PlanningOutcome`, or the `planner_error` of a round.
+    """
+    return advice_on(spec, failure_in(planner_error))
+
+
+def advice_on(spec: str, failure: Failure) -> str:
     provider, name = _split(spec)
     provider = provider or "the provider"
-
-    def mentions(*signs: str) -> bool:
-        return any(sign in planner_error.lower() for sign in signs)
-
-    if mentions("authentication", "permissiondenied", "unauthorized", "forbidden"):
-        return f"{provider} refused the key: check {_KEY_VARIABLES.get(provider, 'your credentials')}"
-    if mentions("ratelimit", "quota", "insufficient"):
-        return f"{provider} reports a rate limit or a spent quota: wait, or check the account's limits"
-    if mentions("notfound", "not found"):
-        remedy = f"run `ollama pull {name}`" if provider == "ollama" else "check its name and base_url"
-        return f"{provider} has no model {name!r}: {remedy}"
-    if mentions("timeout", "serviceunavailable"):
-        return f"{provider} is busy or too slow to answer: try again, or choose another model"
-    if mentions("connectionerror", "connecterror", "connectionrefused"):
-        remedy = "start it with `ollama serve`" if provider == "ollama" else "check the network"
-        address = " or ".join(filter(None, [_ADDRESS_VARIABLES.get(provider), "the base_url argument"]))
-        return f"cannot reach {provider}: {remedy}, or give its address in {address}"
-    return f"{spec} gave no plan: check the model's name and arguments, or choose another model"
+    match failure:
+        case "credentials":
+            return f"{provider} refused the key: check {_KEY_VARIABLES.get(provider, 'your credentials')}"
+        case "rate_limit":
+            return f"{provider} reports a rate limit or a spent quota: wait, or check the account's limits"
+        case "not_found":
+            remedy = f"run `ollama pull {name}`" if provider == "ollama" else "check its name and base_url"
+            return f"{provider} has no model {name!r}: {remedy}"
+        case "timeout" | "unavailable":
+            return f"{provider} is busy or too slow to answer: try again, or choose another model"
+        case "server_error":
+            return f"{provider} had a server error or is overloaded: try again later, or choose another model"
+        case "lost_connection":
+            return f"the connection to {provider} was lost before the reply was complete: try again"
+        case "no_connection":
+            remedy = "start it with `ollama serve`" if provider == "ollama" else "check the network"
+            address = " or ".join(filter(None, [_ADDRESS_VARIABLES.get(provider), "the base_url argument"]))
+            return f"cannot reach {provider}: {remedy}, or give its address in {address}"
+        case "bad_request":
+            return (
+                f"{provider} refused the request: check the model's arguments, context size and tool support"
+            )
+        case "client_error":
+            return f"{spec} gave no plan: check the model's name and arguments, or choose another model"
 
 
 def _split(spec: str) -> tuple[str, str]:

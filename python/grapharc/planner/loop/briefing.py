@@ -15,6 +15,11 @@ NUDGE = (
     "left. If there is none, a second empty proposal confirms it and ends the run."
 )
 
+PROVIDER_FAILED = (
+    "Your last plan was admitted but did not run to its end, because the server of a model that it calls "
+    "failed. That is no fault of the plan, so you may propose it again."
+)
+
 
 def task(goal: str, observed: str, note: str, number: int, max_rounds: int, left: RemainingBudget) -> str:
     amounts = ", ".join(
@@ -52,6 +57,8 @@ def failed_plan(failure: str) -> str:
 
 def feedback(rounds: Sequence[RoundRecord]) -> str:
     """The latest refusals, if the last round was one. A planner shown only one swings between two."""
+    # The model never answered in a round whose call failed, so what it was told there is still due.
+    rounds = [record for record in rounds if not (record.failure and record.planner_error)]
     if not rounds or rounds[-1].admission is None or rounds[-1].admitted:
         return ""
     refusals = [(r.round, r.admission) for r in rounds if r.admission is not None and not r.admitted]

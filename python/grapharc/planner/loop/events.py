@@ -70,6 +70,7 @@ class Events:
             "round_tokens": record.tokens,
             "round_iterations": record.iterations,
             "round_duration_ms": round(record.duration_ms, 2),
+            **({"failure": record.failure} if record.failure else {}),
         }
         self._write(f"round{record.round}", "round", delta, record.error or "; ".join(rejections))
 
@@ -80,6 +81,7 @@ class Events:
             "rounds": len(result.rounds),
             "executed_rounds": len(result.executed_rounds),
             "usage": usage,
+            **({"failure": result.failure} if result.failure else {}),
         }
         error = "" if result.stop in _CLEAN_STOPS else f"{result.stop.value}: {result.detail}"
         self._write("stop", "stop", delta, error)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from grapharc._names import public_module
 from grapharc.planner.admission import AdmissionResult, Rejection
+from grapharc.planner.failures import Failure
 from grapharc.planner.proposal import Subgraph
 
 
@@ -43,7 +44,11 @@ class LoopLimits(BaseModel):
 
 @public_module("grapharc.planner.loop")
 class RoundRecord(BaseModel):
-    """One round, however far it got. `tokens` is the planner's spend, and `iterations` counts node runs."""
+    """One round, however far it got. `tokens` is the planner's spend, and `iterations` counts node runs.
+
+    `failure` is the kind of failure, such as `"rate_limit"`, if a call to a model ended the round. That is
+    the planner's call if there is a `planner_error`, and otherwise a node's.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -59,6 +64,7 @@ class RoundRecord(BaseModel):
     tokens: int = 0
     iterations: int = 0
     duration_ms: float = 0.0
+    failure: Failure | None = None
 
     @property
     def admitted(self) -> bool:
@@ -100,6 +106,11 @@ class LoopResult(BaseModel):
     @property
     def succeeded(self) -> bool:
         return self.stop is LoopStop.GOAL_MET
+
+    @property
+    def failure(self) -> Failure | None:
+        """The `failure` of the last round. It is `None` unless a call to a model failed there."""
+        return self.rounds[-1].failure if self.rounds else None
 
     @property
     def executed_rounds(self) -> tuple[RoundRecord, ...]:

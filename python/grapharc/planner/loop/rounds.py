@@ -14,6 +14,7 @@ from grapharc._execution.context import RunContext
 from grapharc._limits.budget import BudgetMeter
 from grapharc._waits import Waits
 from grapharc.planner.admission import AdmissionResult, RemainingBudget
+from grapharc.planner.failures import KINDS, Failure, provider_failure_of
 from grapharc.planner.loop import briefing, handover, waits
 from grapharc.planner.loop.blank_thread import blank_thread
 from grapharc.planner.loop.events import Events
@@ -52,6 +53,8 @@ class Rounds:
         self._draft: dict[str, Any] = {}
         # Setbacks in a row, by the stop that they lead to.
         self._streaks: Counter[LoopStop] = Counter()
+        # Calls to the planner's model that failed in a row. They are not counted as unusable replies.
+        self._failed_calls = 0
         self._note = ""
         self._nudged_in: int | None = None
         self._over = False
@@ -103,6 +106,9 @@ class Rounds:
             self._draft.update(planner_error=error.reason, tokens=self._meter.tokens - spent)
             return Ending(LoopStop.BUDGET_EXHAUSTED, error.reason)
         self._draft["tokens"] = outcome.tokens
+        if outcome.failure:
+            return self._call_failed(outcome.failure, outcome.error)
+        self._note, self._failed_calls = "", 0
         if outcome.unreachable or outcome.proposal is None:
             return self._no_proposal(outcome)
         del self._streaks[LoopStop.PLANNING_FAILED]
@@ -128,9 +134,22 @@ class Rounds:
     def _next_task(self) -> str:
         loop = self._loop
         observed = "" if loop.observe is None else str(loop.observe(self._state))
-        note, self._note = self._note, ""
         left = RemainingBudget.from_meter(self._meter)
-        return briefing.task(self._goal, observed, note, self._number, loop.limits.max_rounds, left)
+        return briefing.task(self._goal, observed, self._note, self._number, loop.limits.max_rounds, left)
+
+    def _call_failed(self, failure: Failure, error: str) -> Ending | None:
+        """The model is told nothing of this. If it is asked again, it is asked the same."""
+        self._draft.update(planner_error=error, failure=failure)
+        self._failed_calls += 1
+        if self._nudged_in == self._number - 1:
+            self._nudged_in = self._number
+        kind, limits = KINDS[failure], self._loop.limits
+        has_tries_left = self._failed_calls < limits.max_consecutive_planning_failures
+        if kind.retried and has_tries_left and self._number < limits.max_rounds:
+            return None
+        what = "could not be reached" if kind.unreachable else "could not be called"
+        tries = f", after {self._failed_calls} tries" if self._failed_calls > 1 else ""
+        return Ending(LoopStop.PLANNING_FAILED, f"the model {what} ({kind.summary}{tries}): {error}")
 
     def _no_proposal(self, outcome: PlanningOutcome) -> Ending | None:
         self._draft["planner_error"] = outcome.error
@@ -178,6 +197,8 @@ class Rounds:
             return Ending(LoopStop.BUDGET_EXHAUSTED, error.reason)
         except Exception as error:
             self._draft["execution_error"] = repr(error)
+            if failure := provider_failure_of(error):
+                return self._provider_failed(failure, repr(error))
             return self._failed(repr(error))
         del self._streaks[LoopStop.EXECUTION_FAILED]
 
@@ -249,6 +270,15 @@ class Rounds:
             LoopStop.EXECUTION_FAILED,
             self._loop.limits.max_consecutive_execution_failures,
             f"admitted plans did not run; the last: {failure}",
+        )
+
+    def _provider_failed(self, failure: Failure, error: str) -> Ending | None:
+        self._draft["failure"], self._note = failure, briefing.PROVIDER_FAILED
+        return self._setback(
+            LoopStop.EXECUTION_FAILED,
+            self._loop.limits.max_consecutive_execution_failures,
+            f"admitted plans did not run; in the last, a node's model could not be reached "
+            f"({KINDS[failure].summary}): {error}",
         )
 
     def _setback(self, stop: LoopStop, limit: int, what: str) -> Ending | None:

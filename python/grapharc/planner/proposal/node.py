@@ -3,43 +3,26 @@
 from __future__ import annotations
 
 import asyncio
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from grapharc._errors import BudgetExceeded, GraphARCError
+from grapharc._errors import GraphARCError
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._names import public_module
 from grapharc.planner.proposal import prompts
-from grapharc.planner.proposal.outcome import CALL_FAILED, PlanningOutcome, record_outcome
-from grapharc.planner.proposal.replies import Reply, UnusableReply
+from grapharc.planner.proposal.call import ModelCall
+from grapharc.planner.proposal.outcome import PlanningOutcome, record_outcome
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
     from grapharc.observe.trace import TraceRecorder
-
-# Providers share no exception classes, so a failure that asking again would not mend is known by its name.
-_UNREACHABLE_NAMES = (
-    "authentication",
-    "connecterror",
-    "connectionerror",
-    "connectionrefused",
-    "insufficient",
-    "notfound",
-    "permissiondenied",
-    "quota",
-    "ratelimit",
-    "serviceunavailable",
-    "timeout",
-)
-# Ollama's client has one class for every status.
-_UNREACHABLE_STATUSES = (401, 403, 404)
 
 # OpenAI's default method sends a strict schema, which cannot describe free-form `args`. It also raises on
 # a bad reply, so that the text and the tokens spent on it are lost.
@@ -119,12 +102,10 @@ class PlannerNode:
 
     def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome:
         """Call the model once. Every failure but `BudgetExceeded` comes back as an outcome."""
-        messages, started = self._messages(task, feedback), perf_counter()
-        try:
-            result = self._runnable.invoke(messages)
-        except Exception as error:
-            result = error
-        return self._conclude(result, ctx, started)
+        messages, ctx = self._messages(task, feedback), ctx or self._own_context()
+        with ModelCall(self.model, ctx.meter, structured=self._is_structured) as call:
+            call.result = self._runnable.invoke(messages)
+        return self._conclude(call, ctx)
 
     async def apropose(
         self, task: str, ctx: RunContext | None = None, *, feedback: str = ""
@@ -132,12 +113,10 @@ class PlannerNode:
         """`propose`, without blocking the event loop on the model."""
         if not hasattr(self._runnable, "ainvoke"):
             return await asyncio.to_thread(self.propose, task, ctx, feedback=feedback)
-        messages, started = self._messages(task, feedback), perf_counter()
-        try:
-            result = await self._runnable.ainvoke(messages)
-        except Exception as error:
-            result = error
-        return self._conclude(result, ctx, started)
+        messages, ctx = self._messages(task, feedback), ctx or self._own_context()
+        with ModelCall(self.model, ctx.meter, structured=self._is_structured) as call:
+            call.result = await self._runnable.ainvoke(messages)
+        return self._conclude(call, ctx)
 
     @cached_property
     def _structured_model(self) -> Any:
@@ -150,7 +129,10 @@ class PlannerNode:
         by_tool = getattr(self.model, "_llm_type", None) in _TOOL_CALLING_MODELS
         options = {"method": "function_calling"} if by_tool else {}
         try:
-            return self.model.with_structured_output(Subgraph, include_raw=True, **options)
+            with warnings.catch_warnings():
+                # Anthropic's client warns that a model which thinks may answer in text. That is read too.
+                warnings.filterwarnings("ignore", ".*structured output via forced tool calling")
+                return self.model.with_structured_output(Subgraph, include_raw=True, **options)
         except (NotImplementedError, TypeError, ValueError):
             return None
 
@@ -175,44 +157,10 @@ class PlannerNode:
             messages.append(HumanMessage(prompts.correction_request(feedback)))
         return messages
 
-    def _conclude(self, result: Any, ctx: RunContext | None, started: float) -> PlanningOutcome:
-        """Turn what the model returned or raised into an outcome, charged and traced."""
-        if isinstance(result, BudgetExceeded):
-            raise result
-        ctx = ctx or RunContext(run_id=new_id(), graph=self.name, meter=BudgetMeter(Budget()))
-        if isinstance(result, Exception):
-            outcome = PlanningOutcome(
-                error=prompts.encodable(f"{CALL_FAILED}: {result!r}"),
-                structured=self._is_structured,
-                unreachable=_is_unreachable(result),
-            )
-        else:
-            reply = Reply.of_structured(result) if self._is_structured else Reply(result)
-            if reply.tokens:
-                ctx.meter.charge_tokens(reply.tokens, source=reply.message)
-            outcome = self._read(reply)
-        record_outcome(self.trace, ctx, self.name, outcome, (perf_counter() - started) * 1000)
+    def _own_context(self) -> RunContext:
+        return RunContext(run_id=new_id(), graph=self.name, meter=BudgetMeter(Budget()))
+
+    def _conclude(self, call: ModelCall, ctx: RunContext) -> PlanningOutcome:
+        outcome = call.outcome(self.origin)
+        record_outcome(self.trace, ctx, self.name, outcome, call.duration_ms)
         return outcome
-
-    def _read(self, reply: Reply) -> PlanningOutcome:
-        try:
-            # A model does not get to say who it is, or to pass one plan off as another.
-            stamp = {"proposal_id": new_id(), "origin": self.origin}
-            proposal, error = reply.proposal().model_copy(update=stamp), ""
-        except UnusableReply as unusable:
-            proposal, error = None, str(unusable)
-        return PlanningOutcome(
-            proposal=proposal,
-            error=prompts.encodable(error),
-            raw=prompts.encodable(reply.text),
-            structured=self._is_structured,
-            tokens=reply.tokens,
-        )
-
-
-def _is_unreachable(error: Exception) -> bool:
-    name = type(error).__name__.lower()
-    return (
-        any(sign in name for sign in _UNREACHABLE_NAMES)
-        or getattr(error, "status_code", None) in _UNREACHABLE_STATUSES
-    )

@@ -5,11 +5,9 @@ from pydantic import BaseModel, ConfigDict
 from grapharc._execution.context import RunContext
 from grapharc._names import public_module
 from grapharc.observe.trace import TraceRecorder
+from grapharc.planner.failures import Failure
 from grapharc.planner.proposal.subgraph import Subgraph
 from grapharc.planner.tracing import record_event
-
-# How an outcome's error begins when the model raised, and did not reply.
-CALL_FAILED = "planner model call failed"
 
 
 @public_module("grapharc.planner.proposal")
@@ -17,7 +15,9 @@ class PlanningOutcome(BaseModel):
     """Either a `proposal`, or an `error` that says why there is none.
 
     `raw` is the reply's text, and `structured` tells whether the model was asked for structured output.
-    `unreachable` marks a failure that asking again would not mend, such as a refused key.
+    `failure` is set if the call itself failed, so that there was no reply to judge. It names the kind, such
+    as `"rate_limit"` or `"server_error"`. `unreachable` is true if the server was down, busy, too slow or
+    closed to this caller.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -28,6 +28,7 @@ class PlanningOutcome(BaseModel):
     structured: bool = False
     tokens: int = 0
     unreachable: bool = False
+    failure: Failure | None = None
 
     @property
     def ok(self) -> bool:
@@ -52,6 +53,7 @@ def record_outcome(
             "nodes": plan.node_count(),
             "edges": len(plan.edges),
             "proposal_id": plan.proposal_id,
+            **({"failure": outcome.failure} if outcome.failure else {}),
         },
         duration_ms=duration_ms,
         tokens=outcome.tokens,

@@ -22,6 +22,7 @@ from grapharc.runtime.parsing import extract_json
 # Where providers say why a reply ended, and how they say that it ended early.
 _ENDING_KEYS = ("finish_reason", "stop_reason", "done_reason", "status")
 _EARLY_ENDINGS = ("length", "max_tokens", "model_context_window_exceeded", "content_filter", "incomplete")
+_FAILED_ENDINGS = ("error", "failed")
 
 
 class UnusableReply(Exception):
@@ -47,6 +48,16 @@ class Reply:
         return (getattr(self.message, "usage_metadata", None) or {}).get("total_tokens") or 0
 
     @property
+    def endings(self) -> dict[str, str]:
+        """What the server said of why the reply ended. A stream that broke off has none."""
+        metadata = getattr(self.message, "response_metadata", None) or {}
+        return {key: str(metadata[key]) for key in _ENDING_KEYS if metadata.get(key)}
+
+    @property
+    def ended_in_error(self) -> bool:
+        return any(ending.lower() in _FAILED_ENDINGS for ending in self.endings.values())
+
+    @property
     def text(self) -> str:
         """What the model wrote: the arguments of a tool call that was not understood, or else its prose."""
         message = self.message
@@ -61,10 +72,9 @@ class Reply:
 
     def proposal(self) -> Subgraph:
         """The plan in this reply. Raises `UnusableReply` if there is none."""
-        metadata = getattr(self.message, "response_metadata", None) or {}
-        for key in _ENDING_KEYS:
-            if str(metadata.get(key)).lower() in _EARLY_ENDINGS:
-                raise UnusableReply(f"the reply was cut off ({key}: {metadata[key]}); send a shorter plan")
+        for key, ending in self.endings.items():
+            if ending.lower() in _EARLY_ENDINGS:
+                raise UnusableReply(f"the reply was cut off ({key}: {ending}); send a shorter plan")
         calls = getattr(self.message, "tool_calls", None)
         if calls and not calls[0]["args"]:
             # Clients report a call that broke off before its arguments just as they report `{}`.
