@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test test-versions test-oldest test-agreement lint wheels test-wheels bench bench-publish
+.PHONY: build demo test test-versions test-oldest test-agreement test-model lint wheels test-wheels bench bench-publish
 
 build: $(VENV)/.built
 
@@ -24,6 +24,22 @@ test-versions:
 
 test-agreement: build $(VENV)/.group-test
 	GRAPHARC_TEST_GRAPHS=5000 $(BIN)/pytest -q -n auto --dist worksteal tests/engines/test_*agreement.py
+
+# Serves a small open chat model on loopback, and runs model_test/ against it. The first run downloads
+# the model, and installs llama.cpp with micromamba unless LLAMA_SERVER is the path of a llama-server.
+LLAMA_SERVER ?= .venv-llama/bin/llama-server
+MODEL_FILE := .venv-llama-model/model.gguf
+
+test-model: build $(VENV)/.group-model $(LLAMA_SERVER) $(MODEL_FILE)
+	LLAMA_SERVER=$(abspath $(LLAMA_SERVER)) MODEL_FILE=$(abspath $(MODEL_FILE)) \
+		$(BIN)/pytest model_test -v -rPxfE --timeout=600 $(MODEL_ARGS)
+
+.venv-llama/bin/llama-server:
+	micromamba create -q -y -p $(abspath .venv-llama) --override-channels -c conda-forge llama.cpp
+
+$(MODEL_FILE): model_test/weights.py | $(VENV)/.group-model
+	mkdir -p $(@D)
+	HF_HUB_CACHE=$(abspath $(@D))/hub $(BIN)/python -m model_test.weights $@
 
 # The oldest supported libraries.
 test-oldest:
