@@ -24,7 +24,7 @@ _MODELS_THAT_REPORT_ENDINGS = ("anthropic-chat", "azure-openai-chat", "chat-olla
 _REPLY_ERROR_NAMES = ("FinishReasonError", "RefusalError")
 
 
-class ModelCall:
+class PlanningCall:
     """A context in which to call the model and set `result`. It keeps any error but a spent budget."""
 
     result: Any = None

@@ -15,7 +15,7 @@ from grapharc._execution.context import RunContext
 from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._names import public_module
 from grapharc.planner.proposal import prompts
-from grapharc.planner.proposal.call import ModelCall
+from grapharc.planner.proposal.call import PlanningCall
 from grapharc.planner.proposal.outcome import PlanningOutcome, record_outcome
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
 
@@ -103,7 +103,7 @@ class PlannerNode:
     def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome:
         """Call the model once. Every failure but `BudgetExceeded` comes back as an outcome."""
         messages, ctx = self._messages(task, feedback), ctx or self._own_context()
-        with ModelCall(self.model, ctx.meter, structured=self._is_structured) as call:
+        with PlanningCall(self.model, ctx.meter, structured=self._is_structured) as call:
             call.result = self._runnable.invoke(messages)
         return self._conclude(call, ctx)
 
@@ -114,7 +114,7 @@ class PlannerNode:
         if not hasattr(self._runnable, "ainvoke"):
             return await asyncio.to_thread(self.propose, task, ctx, feedback=feedback)
         messages, ctx = self._messages(task, feedback), ctx or self._own_context()
-        with ModelCall(self.model, ctx.meter, structured=self._is_structured) as call:
+        with PlanningCall(self.model, ctx.meter, structured=self._is_structured) as call:
             call.result = await self._runnable.ainvoke(messages)
         return self._conclude(call, ctx)
 
@@ -160,7 +160,7 @@ class PlannerNode:
     def _own_context(self) -> RunContext:
         return RunContext(run_id=new_id(), graph=self.name, meter=BudgetMeter(Budget()))
 
-    def _conclude(self, call: ModelCall, ctx: RunContext) -> PlanningOutcome:
+    def _conclude(self, call: PlanningCall, ctx: RunContext) -> PlanningOutcome:
         outcome = call.outcome(self.origin)
         record_outcome(self.trace, ctx, self.name, outcome, call.duration_ms)
         return outcome
