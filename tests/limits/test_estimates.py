@@ -9,10 +9,20 @@ from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from grapharc import START, Budget, BudgetExceeded, GraphARC
+from grapharc import END, START, Budget, BudgetExceeded, GraphARC
 from grapharc.observe import summarize, tokens_by_model
 from grapharc.testing import charge_usage
-from tests.support.metered import ESTIMATE, SILENT, Reporting, Turns, asks_silent, charged, one_node, usage
+from tests.support.metered import (
+    ESTIMATE,
+    SILENT,
+    Reporting,
+    Turns,
+    asks,
+    asks_silent,
+    charged,
+    one_node,
+    usage,
+)
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -209,3 +219,33 @@ def test_two_models_in_one_node_are_told_apart(trace):
     graph = GraphARC(Turns, name="g", trace=trace).add_node("ask", node, writes=set())
     graph.add_edge(START, "ask").compile().invoke({})
     assert tokens_by_model(trace) == {"small": 100, "large": 7}
+
+
+def test_a_batch_whose_calls_are_never_ended_is_estimated(either_driver, trace):
+    class Uncombined(Reporting):
+        def _combine_llm_outputs(self, outputs):
+            raise TypeError("cannot add these up")
+
+    run = charged(
+        either_driver, trace, lambda state: Uncombined().generate([[HumanMessage("hi")]] * 2), ROOMY
+    )
+    assert run.meter.estimated_tokens == 8
+
+
+def routed(router, budget, trace=None):
+    graph = one_node(lambda state: None, budget, trace)
+    return graph.add_conditional_edge("ask", router, {"again": "ask", "done": END}).compile()
+
+
+def test_a_routers_calls_count_under_a_limit(either_driver, trace):
+    graph = routed(either_driver.node(lambda state: asks(state) or "again"), Budget(max_tokens=250), trace)
+    with pytest.raises(BudgetExceeded, match=r"max_tokens reached \(300/250\)"):
+        either_driver.invoke(graph, {}, run_id="r")
+    assert (summarize(trace, "r").tokens, tokens_by_model(trace)) == (300, {"gpt-4o": 300})
+
+
+@pytest.mark.parametrize(("budget", "tokens"), [(ROOMY, 100), (None, 0)])
+def test_a_called_graphs_router_is_charged_to_the_caller(either_driver, trace, budget, tokens):
+    inner = routed(lambda state: asks(state) or "done", budget)
+    assert charged(either_driver, trace, lambda state: inner.invoke({})).meter.tokens == 100
+    assert inner.last_run.meter.tokens == tokens

@@ -1,7 +1,6 @@
 """What the real clients are charged, against a server on loopback."""
 
 import ssl
-from contextlib import suppress
 
 import pytest
 from langchain_anthropic import ChatAnthropic
@@ -184,6 +183,7 @@ def test_the_prompt_that_anthropics_client_drops_is_estimated(either_driver, tra
     assert [(call["tokens"], call["estimated"]) for call in run.calls] == [(WRITTEN + 5, True)]
 
 
+@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 def test_plain_completions_are_charged(either_driver, trace, provider):
     openai = OpenAI(model="davinci-002", base_url=f"{provider.url}/v1", api_key="none")
     ollama = OllamaLLM(model="llama3.2", base_url=provider.url, client_kwargs=NO_CERTIFICATES)
@@ -235,7 +235,6 @@ def test_a_stream_that_is_left_half_read_is_estimated(trace, provider):
     graph = one_node(node, ROOMY, trace).compile()
     graph.invoke({})
     assert graph.last_run.meter.estimated_tokens == 10
-    with suppress(BudgetExceeded):
-        list(kept[0])
+    list(kept[0])
     assert (graph.last_run.meter.tokens, graph.last_run.meter.estimated_tokens) == (TOTAL, 0)
     assert tokens_by_model(trace) == {"gpt-4o": TOTAL}

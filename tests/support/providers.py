@@ -33,8 +33,9 @@ class Provider:
 
     def openai_usage(self, read, written, count=WRITTEN):
         usage = {f"{read}_tokens": READ, f"{written}_tokens": count, "total_tokens": READ + count}
-        usage[f"{read}_tokens_details"] = {"cached_tokens": self.cached}
-        usage[f"{written}_tokens_details"] = {"reasoning_tokens": self.reasoning}
+        if self.cached:
+            usage[f"{read}_tokens_details"] = {"cached_tokens": self.cached}
+            usage[f"{written}_tokens_details"] = {"reasoning_tokens": self.reasoning}
         return usage | ({} if self.cost is None else {"cost": self.cost}) if self.has_usage else None
 
     def chat_completions(self, asked, model):

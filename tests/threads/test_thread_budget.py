@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -47,7 +48,7 @@ def test_the_limit_holds_over_runs_and_for_each_thread_apart(either_driver, engi
     assert [turn().last_run.meter.tokens for _ in range(2)] == [100, 100]
     for _ in range(2):
         with pytest.raises(
-            BudgetExceeded, match=r"^max_tokens reached \(300/250\) under the thread_budget of 't'$"
+            BudgetExceeded, match=r"^max_tokens reached \(300/250\) under the thread_budget of 't'"
         ):
             turn()
     assert stored(saver).tokens == 300
@@ -188,7 +189,9 @@ def test_the_commands_give_the_same_figures(tmp_path, trace, capsys):
     main(["threads", "show", str(tmp_path / "threads.db"), "t"])
     assert "0.00012345" in capsys.readouterr().out
     main(["report", str(trace.path), "r", "-o", str(tmp_path / "report.html")])
-    assert "0.00012345" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall(r"0\.000123\d*", (tmp_path / "report.html").read_text(encoding="utf-8")) == 2 * [
+        "0.00012345"
+    ]
 
 
 def test_a_spend_that_cannot_be_stored_fails_the_run(either_driver):

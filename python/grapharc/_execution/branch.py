@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from grapharc._errors import StateTypeError
+from grapharc._execution.branch_metering import ametered, metered
 from grapharc._execution.run import Run
 from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.branches import Branch
@@ -25,6 +26,8 @@ def call_branch(
     try:
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
+        if run.limits_spend:
+            fn = metered(run, branch.source, fn)
         if not run.timed:
             return branch.routes(run.destinations, fn(state, **extras))
         # A dispatcher may be a generator, whose body runs while its routes are read.
@@ -46,6 +49,8 @@ async def acall_branch(
     try:
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
+        if run.limits_spend:
+            fn = ametered(run, branch.source, fn)
         if run.task_deadlines is None:
             return branch.routes(run.destinations, await fn(state, **extras))
         with TaskDeadline(run.task_deadlines, Deadline(run.meter, branch.who)):

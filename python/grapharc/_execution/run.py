@@ -41,6 +41,7 @@ class Run:
         self.ctx = ctx
         self.meter = meter = ctx.meter
         self.handler = MeterCallbackHandler(meter)
+        self.limits_spend = meter.limits_spend
         self.timed = meter.remaining_seconds() is not None
         self.task_deadlines = TaskDeadlines(Deadline(meter, "")) if self.timed else None
         self.trace = trace

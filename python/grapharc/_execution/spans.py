@@ -118,3 +118,14 @@ class NodeSpan(UsageScope):
                 if self.trace.lacks_ending(step):
                     self.trace.emit(*event)
                 raise
+
+
+class RoutingSpend(NodeSpan):
+    """The model calls of a router or a dispatcher. Its node has ended, so each is a `late` event."""
+
+    reported: tuple[int, float] | None = (0, 0.0)
+
+    def __init__(self, trace: RunTrace, reporter: object, node: str) -> None:
+        UsageScope.__init__(self, trace.ctx.meter, reporter)
+        self.trace = trace
+        self.node = node

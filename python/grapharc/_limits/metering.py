@@ -44,6 +44,8 @@ class MeterCallbackHandler(BaseCallbackHandler):
         self.models: list[str] = []
         # The calls under way. `None` stands for one that a handler further in reports to the same meter.
         self._open: dict[UUID | None, OpenCall | None] = {}
+        # Those that have yet to start all their calls.
+        self._batches: dict[int, list[OpenCall]] = {}
 
     def on_chat_model_start(
         self,
@@ -71,7 +73,10 @@ class MeterCallbackHandler(BaseCallbackHandler):
             settings = (serialized or {}).get("kwargs") or {}
             call.base_url = settings.get("openai_api_base")
             self._refuse_if_unpriced(call)
-        self._relate(call, is_of_a_batch=kwargs.get("batch_size", 1) > 1)
+        if (size := kwargs.get("batch_size") or 1) > 1:
+            self._join_batch(call, size)
+        if len(call.batch) < 2:
+            _note_start(call)
         meter.add_call(call)
         self._open[run_id] = call
 
@@ -89,28 +94,13 @@ class MeterCallbackHandler(BaseCallbackHandler):
         ):
             raise BudgetExceeded(prices.no_price(call))
 
-    def _relate(self, call: OpenCall, *, is_of_a_batch: bool) -> None:
-        """LangChain tells neither which calls are of one batch, nor that one model is calling another.
-
-        A caller gets control back with a first chunk or a reply. So whatever starts before those, in the
-        context of an open call, was started by that call's model.
-        """
-        started = [each for each in _started.get() if not each.is_over]
-        earlier = (
-            next((each for each in started[::-1] if each.scope is call.scope), None) if started else None
-        )
-        if earlier is not None and earlier.meter is call.meter:
-            if isinstance(earlier.batch, list) and earlier.parameters is call.parameters:
-                call.batch = earlier.batch
-                earlier.batch.append(call)
-                return
-            if earlier.inner or not earlier.was_answered:
-                inner = [*earlier.inner, call]
-                for wrapper in earlier.batch or [earlier]:
-                    wrapper.inner = inner
-        if is_of_a_batch:
-            call.batch = [call]
-        _started.set((*started, call))
+    def _join_batch(self, call: OpenCall, size: int) -> None:
+        """The calls of one `generate` are started with the same object as their parameters."""
+        key = id(call.parameters)
+        call.batch = batch = self._batches.setdefault(key, [])
+        batch.append(call)
+        if len(batch) == size:
+            del self._batches[key]
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
         if (call := self._open.get(run_id)) is not None:
@@ -185,6 +175,26 @@ class MeterCallbackHandler(BaseCallbackHandler):
                     self.models.append(model)
                 if scope is not None and model not in scope.models:
                     scope.models += (model,)
+
+
+def _note_start(call: OpenCall) -> None:
+    """LangChain does not tell that one model is calling another.
+
+    But a caller gets control back only with a first chunk or a reply. So whatever starts before those, in the
+    context of an open call, was started by that call's model.
+    """
+    started: tuple[OpenCall, ...] = ()
+    earlier = None
+    for each in _started.get():
+        if not each.is_over:
+            started += (each,)
+            if each.scope is call.scope and each.meter is call.meter:
+                earlier = each
+    if earlier is not None and (earlier.inner or not earlier.was_answered):
+        inner = [*earlier.inner, call]
+        for wrapper in earlier.batch or [earlier]:
+            wrapper.inner = inner
+    _started.set((*started, call))
 
 
 def close_scope(scope: UsageScope | None) -> None:

@@ -112,7 +112,9 @@ class OpenCall(ModelCall):
 
     def abandon(self) -> None:
         """Its node has ended. If the call goes on, what it reports later still corrects this."""
-        if self.was_answered:
+        # LangChain ends no call of a batch if it fails to add up their usage.
+        is_lost = len(self.batch) > 1 and not any(other.is_over for other in self.batch)
+        if self.was_answered or is_lost:
             self._charge(self._streamed, self.chunks or ())
 
     def release(self) -> None:

@@ -181,7 +181,7 @@ def event_writer(recorder: TraceRecorder) -> Callable[[EventValues], None]:
     def write(values: EventValues) -> None:
         fields, details = _named(values)
         if details:
-            fields |= {name: value for name, value in details.items() if _takes(recorder.event, name)}
+            fields |= {name: value for name, value in details.items() if takes_keyword(recorder.event, name)}
         recorder.event(**fields)
 
     return write
@@ -192,7 +192,7 @@ def _named(values: EventValues) -> tuple[dict[str, Any], dict[str, Any]]:
     return dict(zip(_FIELD_NAMES, values, strict=False)), details
 
 
-def _takes(function: Callable[..., object], keyword: str) -> bool:
+def takes_keyword(function: Callable[..., object], keyword: str) -> bool:
     """An override that was written for 0.1.7 may name just the fields that it had."""
     try:
         inspect.signature(function).bind_partial(**{keyword: None})

@@ -3,6 +3,7 @@
 from typing import Any
 
 from grapharc._execution.context import RunContext
+from grapharc.observe._recorder import takes_keyword
 from grapharc.observe.trace import TraceRecorder
 
 
@@ -13,4 +14,6 @@ def record_event(trace: TraceRecorder | None, ctx: RunContext, **fields: Any) ->
     if "step" not in fields:
         fields["step"] = ctx.next_step()
     fields.setdefault("graph", ctx.graph)
+    if "calls" in fields and not takes_keyword(trace.event, "calls"):
+        del fields["calls"]
     trace.event(run_id=ctx.run_id, thread_id=ctx.thread_id, attempt=ctx.attempt, **fields)

@@ -1,5 +1,7 @@
 """One meter covers the planner and every round."""
 
+from grapharc.observe import RateCard, summarize
+from grapharc.planner import PlannerNode
 from grapharc.runtime.budget import Budget, BudgetExceeded
 from tests.support.loops import (
     EMPTY,
@@ -7,6 +9,7 @@ from tests.support.loops import (
     chain,
     make_loop,
 )
+from tests.support.metered import Reporting, asks
 
 
 def test_spend_adds_up_over_rounds_and_failures(play):
@@ -68,3 +71,31 @@ def test_the_planner_may_raise_budget_exceeded(play):
 def test_no_time_means_no_round(play):
     result = play(make_loop(NOTE, budget=Budget(max_seconds=0)))
     assert (result.stop, result.rounds) == ("budget_exhausted", ())
+
+
+def test_money_adds_up_over_planning_and_rounds(play, trace):
+    budget = Budget(max_usd=0.35, rates=RateCard(per_model={"gpt-4o": 1}))
+    loop = make_loop(bodies={"ask": asks}, budget=budget, trace=trace)
+    loop.planner = PlannerNode(Reporting(text=chain("ask").model_dump_json()), trace=trace)
+    loop.materializer.trace = trace
+    result = play(loop)
+    assert (result.stop, result.usage["tokens"], result.usage["cost_usd"]) == ("budget_exhausted", 400, 0.4)
+    assert result.detail == "max_usd reached ($0.10/$0.05)"
+    metrics = summarize(trace, result.run_id)
+    assert (metrics.tokens, metrics.cost_usd) == (400, 0.4)
+
+
+def test_a_planning_model_that_reports_nothing_is_estimated(play):
+    loop = make_loop(budget=Budget(max_tokens=50))
+    loop.planner = PlannerNode(Reporting(text=NOTE.model_dump_json(), reports=None))
+    result = play(loop)
+    assert result.stop == "budget_exhausted"
+    assert result.usage["estimated_tokens"] == result.rounds[0].tokens > 50
+
+
+def test_a_planning_model_with_no_price_stops_the_loop(play):
+    loop = make_loop(budget=Budget(max_usd=1))
+    loop.planner = PlannerNode(Reporting(model="homegrown", text=NOTE.model_dump_json()))
+    result = play(loop)
+    assert (result.stop, result.executed_rounds) == ("budget_exhausted", ())
+    assert "'homegrown' has no price" in result.detail

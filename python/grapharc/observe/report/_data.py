@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+from grapharc.observe._replay import NodeExecution
 from grapharc.observe._topology import START
+from grapharc.observe._values import known_total
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.report._graphs import Graph, graphs_of
 from grapharc.observe.report._layout import draw
@@ -32,6 +34,7 @@ def page_data(run: ReplayedRun) -> Json:
                 nodes.append({"name": name, "graph": position, "status": status})
     bars = place_bars(run)
     bar_ids = {id(bar): position for position, bar in enumerate(bars)}
+    spenders: list[NodeExecution | TraceEvent] = [*run.executions, *run.orphan_sub_events]
 
     return {
         "run": run.run_id,
@@ -40,7 +43,7 @@ def page_data(run: ReplayedRun) -> Json:
         "began": run.events[0].ts if run.events else None,
         "stopped": run.termination_reason,
         "tokens": run.tokens,
-        "cost": finite(run.recorded_cost_usd),
+        "cost": finite(known_total(each.cost_usd for each in spenders)),
         "graphs": [_drawn(graph, node_ids) for graph in graphs],
         "nodes": nodes,
         "bars": [_bar(bar, node_ids, bar_ids) for bar in bars],

@@ -18,7 +18,6 @@ from grapharc.planner.failures import KINDS, Failure, provider_failure_of
 from grapharc.planner.loop import briefing, handover, waits
 from grapharc.planner.loop.blank_thread import blank_thread
 from grapharc.planner.loop.events import Events
-from grapharc.planner.loop.metering import metered
 from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult, LoopStop, RoundRecord
 from grapharc.planner.materialize import MaterializationError
@@ -100,8 +99,9 @@ class Rounds:
         task = self._draft["task"] = self._next_task()
         spent = self._meter.tokens
         try:
-            proposing = waits.for_proposal(loop.planner, task, self._ctx, briefing.feedback(self._records))
-            outcome = yield metered(proposing, self._meter)
+            outcome = yield waits.for_proposal(
+                loop.planner, task, self._ctx, briefing.feedback(self._records)
+            )
         except BudgetExceeded as error:
             self._draft.update(planner_error=error.reason, tokens=self._meter.tokens - spent)
             return Ending(LoopStop.BUDGET_EXHAUSTED, error.reason)

@@ -12,6 +12,7 @@ from grapharc._errors import BudgetExceeded
 from grapharc._limits.budget import BudgetMeter
 from grapharc.planner.failures import CALL_FAILED, KINDS, Failure, describe, failure_of
 from grapharc.planner.proposal.listener import listening
+from grapharc.planner.proposal.metering import metering
 from grapharc.planner.proposal.outcome import PlanningOutcome
 from grapharc.planner.proposal.prompts import encodable
 from grapharc.planner.proposal.replies import Reply, UnusableReply
@@ -39,6 +40,7 @@ class PlanningCall:
 
     def __enter__(self) -> Self:
         self._heard = self._contexts.enter_context(listening())
+        self.scope = self._contexts.enter_context(metering(self._meter))
         self._started = perf_counter()
         return self
 
@@ -65,12 +67,12 @@ class PlanningCall:
         return Reply.of_structured(self.result) if self._structured else Reply(self.result)
 
     def _charge(self, reply: Reply) -> int:
+        if self.scope is not None and self.scope.calls:
+            return self.scope.tokens
         if reply.tokens:
             self._meter.charge_tokens(reply.tokens, source=reply.message)
             return reply.tokens
-        # Inside a node, the chunks of a broken stream were charged as they came.
-        if self._meter.innermost_scope() is None:
-            self._meter.charge_tokens(self._heard.streamed_tokens)
+        # The chunks of a broken stream were charged as they came.
         return self._heard.streamed_tokens
 
     def _verdict(self, reply: Reply, origin: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._names import public_module
 from grapharc.planner.proposal import prompts
 from grapharc.planner.proposal.call import PlanningCall
+from grapharc.planner.proposal.metering import traced_spend
 from grapharc.planner.proposal.outcome import PlanningOutcome, record_outcome
 from grapharc.planner.proposal.subgraph import Subgraph, new_id
 
@@ -162,5 +163,5 @@ class PlannerNode:
 
     def _conclude(self, call: PlanningCall, ctx: RunContext) -> PlanningOutcome:
         outcome = call.outcome(self.origin)
-        record_outcome(self.trace, ctx, self.name, outcome, call.duration_ms)
+        record_outcome(self.trace, ctx, self.name, outcome, call.duration_ms, **traced_spend(call.scope))
         return outcome

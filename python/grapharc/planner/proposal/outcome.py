@@ -1,5 +1,7 @@
 """What one request for a plan came to, and its event on the trace."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 from grapharc._execution.context import RunContext
@@ -41,6 +43,7 @@ def record_outcome(
     planner: str,
     outcome: PlanningOutcome,
     duration_ms: float | None = None,
+    **spend: Any,
 ) -> None:
     plan = outcome.proposal or Subgraph(proposal_id="")
     record_event(
@@ -58,4 +61,5 @@ def record_outcome(
         duration_ms=duration_ms,
         tokens=outcome.tokens,
         error=outcome.error or None,
+        **spend,
     )
