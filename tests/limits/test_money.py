@@ -12,11 +12,9 @@ from grapharc import START, Budget, BudgetExceeded, GraphARC, RateCard, TokenRat
 from grapharc.observe import attribute
 from grapharc.testing import ScriptedChatModel, charge_usage
 from tests.support.metered import (
-    ESTIMATE,
     Reporting,
     Turns,
     asks,
-    asks_silent,
     asks_unpriced,
     charged,
     one_node,
@@ -95,17 +93,6 @@ def test_the_limit_holds_in_a_subgraph(either_driver, engine, limited):
     with pytest.raises(BudgetExceeded, match="max_usd reached"):
         either_driver.invoke(graph, {})
     assert graph.last_run.meter.cost_usd == 0.2
-
-
-def test_a_remote_body_is_priced_estimated_and_stopped(either_driver, trace):
-    def run(body, limit):
-        return charged(either_driver, trace, body, Budget(max_usd=limit, rates=DIME), executor=pool)
-
-    with ThreadPoolExecutor(1) as pool:
-        assert [call["cost_usd"] for call in run(asks, 1).calls] == [0.1]
-        assert run(asks_silent, 1).meter.estimated_tokens == ESTIMATE
-        assert "max_usd reached" in str(run(asks, 0.1).error)
-        assert "has no price" in str(run(asks_unpriced, 1).error)
 
 
 def test_a_trace_is_priced_afterwards_by_each_calls_model_and_kind(trace):

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from grapharc import Budget, BudgetExceeded, RateCard, TokenRates
 from grapharc.observe import tokens_by_model
+from tests.support.drivers import Driver
 from tests.support.metered import charged, one_node
 from tests.support.providers import TOTAL, WRITTEN, Provider, serving
 
@@ -238,3 +239,16 @@ def test_a_stream_that_is_left_half_read_is_estimated(trace, provider):
     list(kept[0])
     assert (graph.last_run.meter.tokens, graph.last_run.meter.estimated_tokens) == (TOTAL, 0)
     assert tokens_by_model(trace) == {"gpt-4o": TOTAL}
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.beta_decorator.LangChainBetaWarning")
+@every_client
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_stream_of_content_blocks_is_charged(trace, provider, kind, breaks):
+    provider.breaks = breaks
+
+    def node(state):
+        assert client(kind, provider).stream_events("a soup?", version="v3").output.text
+
+    run = charged(Driver(None), trace, node, ROOMY)
+    assert (run.meter.tokens, run.meter.estimated_tokens) == ((10, 10) if breaks else (TOTAL, 0))

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import pytest
 
-from grapharc import Budget, GraphARC
+from grapharc import Budget, GraphARC, RateCard
 from grapharc.runtime import BudgetExceeded, BudgetMeter, RemoteNodeError, charging
 from grapharc.runtime.graph import START
+from tests.support import metered
 from tests.support import remote_bodies as bodies
 from tests.support.graphs import State, chain, endings, remote, spend
 from tests.support.waiting import wait_until
@@ -112,3 +113,14 @@ def test_a_body_that_was_left_behind_reports_late(run_async, pool, tmp_path, tra
     spent = [(event.phase, event.tokens, event.cost_usd) for event in trace.read_events()[2:]]
     assert spent == [("error", 0, None), ("late", 10, 0.25)]
     assert graph.last_run.meter.tokens == 10
+
+
+def test_a_remote_body_is_priced_estimated_and_stopped(either_driver, pool, trace):
+    def run(body, limit):
+        budget = Budget(max_usd=limit, rates=RateCard(per_model={"gpt-4o": 1}))
+        return metered.charged(either_driver, trace, body, budget, executor=pool)
+
+    assert [call["cost_usd"] for call in run(metered.asks, 1).calls] == [0.1]
+    assert run(metered.asks_silent, 1).meter.estimated_tokens == metered.ESTIMATE
+    assert "max_usd reached" in str(run(metered.asks, 0.1).error)
+    assert "has no price" in str(run(metered.asks_unpriced, 1).error)

@@ -15,9 +15,12 @@ from langgraph.graph import StateGraph
 import grapharc
 from grapharc import START, Budget, BudgetExceeded, Command, GraphARC, RateCard, interrupt
 from grapharc._savers import spend
+from grapharc._threads.thread_budget import SpendLedger
+from grapharc._waits import drive
 from grapharc.checkpoint import open_saver
 from grapharc.cli.main import main
 from grapharc.observe import summarize
+from tests.support import postgres_savers
 from tests.support.metered import Reporting, Turns, asks, one_node
 
 ROOMY = Budget(max_tokens=100_000)
@@ -216,3 +219,25 @@ def test_a_thread_budget_that_could_not_hold_is_refused(build):
     parent = GraphARC(Turns, name="parent").add_subgraph("child", child, writes={"turns"})
     with pytest.raises(ValueError, match="outermost graph"):
         parent.add_edge(START, "child").compile().invoke({})
+
+
+def test_it_holds_in_postgres(either_driver, postgres_url):
+    with postgres_savers.open_saver(either_driver, postgres_url) as stock, open_saver(postgres_url) as ours:
+        for saver in (stock, ours):
+            graph = one_node(asks).compile(saver, thread_budget=Budget(max_tokens=150))
+            either_driver.invoke(graph, {}, thread_id="t")
+            either_driver.finish(getattr(saver, f"{either_driver.prefix}prune")(["t"]))
+            with pytest.raises(BudgetExceeded, match="200/150"):
+                either_driver.invoke(graph, {}, thread_id="t")
+
+
+def test_runs_that_overlap_lose_nothing(saver):
+    """Two processes take no common lock on someone else's saver."""
+    ledgers = [SpendLedger(ROOMY, "t", Budget()) for _ in range(2)]
+    for ledger in ledgers:
+        drive(ledger.load(saver))
+    for ledger in ledgers:
+        drive(ledger.begin(None))
+        ledger.meter.charge_tokens(100)
+        drive(ledger.end(None))
+    assert stored(saver).tokens == 200

@@ -1,6 +1,7 @@
 """One call of a router or a dispatcher: it reads a copy of the state, under the run's deadline."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from grapharc._errors import StateTypeError
@@ -27,7 +28,7 @@ def call_branch(
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
         if run.limits_spend:
-            fn = metered(run, branch.source, fn)
+            fn = partial(metered, run, branch.source, fn)
         if not run.timed:
             return branch.routes(run.destinations, fn(state, **extras))
         # A dispatcher may be a generator, whose body runs while its routes are read.
@@ -50,7 +51,7 @@ async def acall_branch(
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
         if run.limits_spend:
-            fn = ametered(run, branch.source, fn)
+            fn = partial(ametered, run, branch.source, fn)
         if run.task_deadlines is None:
             return branch.routes(run.destinations, await fn(state, **extras))
         with TaskDeadline(run.task_deadlines, Deadline(run.meter, branch.who)):

@@ -1,6 +1,7 @@
 """Under a limit on tokens or money, the model calls of a router or a dispatcher count as well."""
 
 from collections.abc import Callable
+from contextvars import Token
 from types import GeneratorType
 from typing import Any
 
@@ -10,38 +11,31 @@ from grapharc._limits.budget import UsageScope, current_scope
 from grapharc._limits.metering import close_scope, current_handler
 
 
-class _Metering:
-    __slots__ = ("_handler", "_scope", "_tokens")
-
-    def __init__(self, run: Run, source: str) -> None:
-        trace, handler = run.trace, run.handler
-        self._handler = handler
-        self._scope = (
-            UsageScope(run.meter, handler) if trace is None else RoutingSpend(trace, handler, source)
-        )
-
-    def __enter__(self) -> None:
-        self._tokens = current_scope.set(self._scope), current_handler.set(self._handler)
-
-    def __exit__(self, *exception: object) -> None:
-        current_scope.reset(self._tokens[0])
-        current_handler.reset(self._tokens[1])
-        if self._scope.calls:
-            close_scope(self._scope)
+def metered(run: Run, source: str, fn: Callable[..., Any], state: Any, /, **extras: Any) -> Any:
+    entered = _enter(run, source)
+    try:
+        returned = fn(state, **extras)
+        return list(returned) if type(returned) is GeneratorType else returned
+    finally:
+        _leave(*entered)
 
 
-def metered(run: Run, source: str, fn: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        with _Metering(run, source):
-            returned = fn(*args, **kwargs)
-            return list(returned) if type(returned) is GeneratorType else returned
+async def ametered(run: Run, source: str, fn: Callable[..., Any], state: Any, /, **extras: Any) -> Any:
+    entered = _enter(run, source)
+    try:
+        return await fn(state, **extras)
+    finally:
+        _leave(*entered)
 
-    return call
+
+def _enter(run: Run, source: str) -> tuple[UsageScope, Token[Any], Token[Any]]:
+    trace, handler = run.trace, run.handler
+    scope = UsageScope(run.meter, handler) if trace is None else RoutingSpend(trace, handler, source)
+    return scope, current_scope.set(scope), current_handler.set(handler)
 
 
-def ametered(run: Run, source: str, fn: Callable[..., Any]) -> Callable[..., Any]:
-    async def call(*args: Any, **kwargs: Any) -> Any:
-        with _Metering(run, source):
-            return await fn(*args, **kwargs)
-
-    return call
+def _leave(scope: UsageScope, scope_token: Token[Any], handler_token: Token[Any]) -> None:
+    current_scope.reset(scope_token)
+    current_handler.reset(handler_token)
+    if scope.calls:
+        close_scope(scope)
