@@ -7,7 +7,7 @@ from langgraph.errors import GraphInterrupt
 
 from grapharc._errors import NodeDeadlineExceeded, describe, safe_repr
 from grapharc._execution.run_trace import ABANDONED, RunTrace
-from grapharc._limits.budget import UsageScope
+from grapharc._limits.budget import USD_PLACES, UsageScope
 from grapharc._limits.model_call import corrections
 
 # What can be raised into the runtime's own code: by a signal, or by an enclosing node's deadline.
@@ -95,7 +95,7 @@ class NodeSpan(UsageScope):
         earlier_tokens, earlier_cost = self.reported or (0, 0.0)
         tokens, cost = (
             self.tokens - earlier_tokens,
-            None if self.cost_usd is None else self.cost_usd - earlier_cost,
+            None if self.cost_usd is None else round(self.cost_usd - earlier_cost, USD_PLACES),
         )
         if tokens or cost:
             self.reported = (self.tokens, self.cost_usd or 0.0)

@@ -1,6 +1,5 @@
-"""The limits of a run, and the meter that counts against them."""
+"""The meter that counts against the limits of a run."""
 
-import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +8,10 @@ from threading import Lock
 from time import monotonic
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
-
 from grapharc._core import Tally
 from grapharc._errors import BudgetExceeded
 from grapharc._limits import prices
+from grapharc._limits.budget_model import Budget as Budget
 from grapharc._limits.model_call import ModelCall
 from grapharc._limits.usage import Usage, usage_of
 from grapharc._names import public_module
@@ -21,51 +19,6 @@ from grapharc.observe._rates import RateCard
 
 # Sums of money are rounded, so that ten calls of ten cents reach a dollar.
 USD_PLACES = 10
-
-# The fields that 0.1.7 lacks. A budget without them dumps and prints as it does there.
-_LATER_FIELDS = {"max_usd": None, "rates": None}
-
-
-@public_module("grapharc.runtime.budget")
-class Budget(BaseModel):
-    """The limits of one run, or of a thread. `None` is unlimited, and a limit is reached at `used >= limit`.
-
-    `max_iterations` bounds the executions of nodes, `max_seconds` the time, and `max_concurrency` the nodes
-    that run at once. `max_tokens` bounds the tokens of model calls, and `max_usd` their price in US dollars.
-    A call costs what its provider says, or else what `rates` or the data of genai-prices make of its tokens.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    max_iterations: int | None = None
-    max_tokens: int | None = None
-    max_seconds: float | None = None
-    max_concurrency: int | None = None
-    max_usd: float | None = Field(default=None, exclude_if=lambda value: value is None)
-    rates: RateCard | None = Field(default=None, exclude_if=lambda value: value is None)
-
-    @field_validator("max_seconds", "max_usd")
-    @classmethod
-    def _refuse_nan(cls, limit: float | None) -> float | None:
-        if limit is not None and math.isnan(limit):
-            raise ValueError("NaN is no limit; use None for an unlimited run")
-        return limit
-
-    @field_validator("rates")
-    @classmethod
-    def _refuse_unusable_rates(cls, card: RateCard | None) -> RateCard | None:
-        for rate in (*card.per_model.values(), card.default) if card else ():
-            if isinstance(rate, float) and not 0 <= rate < math.inf:
-                raise ValueError(f"a rate must be zero or more, and finite; got {rate}")
-        return card
-
-    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
-        return (arg for arg in super().__repr_args__() if arg not in _LATER_FIELDS.items())
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        super().__setstate__(
-            {**state, "__dict__": {**state["__dict__"], **_LATER_FIELDS, **state["__dict__"]}}
-        )
 
 
 class Spend(NamedTuple):
@@ -92,6 +45,8 @@ class UsageScope:
     sources: dict[str | int, list[tuple[object, ModelCall | None]]] | None = None
     # The tokens and cost that are on the trace, once the execution has its ending there.
     reported: tuple[int, float] | None = None
+    # Whether its node has ended, and so can replace no estimate.
+    is_closed = False
 
     def __init__(self, meter: "BudgetMeter", reporter: object = None) -> None:
         self.meter = meter
@@ -121,7 +76,7 @@ class BudgetMeter:
     _unpriced: str | None = None
     # On the outermost meter: the estimates by their messages, and those that a node may be about to replace.
     _estimates: dict[str | int, tuple[object, ModelCall]] | None = None
-    _provisional: frozenset[ModelCall] = frozenset()
+    _provisional: dict[UsageScope | None, set[ModelCall]] | None = None
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
@@ -284,10 +239,9 @@ class BudgetMeter:
             before = call.usage["total_tokens"]
             estimated = tokens * is_estimate - before * call.is_estimate
             more = None if cost is None and call.cost_usd is None else (cost or 0.0) - (call.cost_usd or 0.0)
-            if is_estimate and call.scope is not None:
-                whole._provisional |= {call}
-            elif call.is_estimate:
-                whole._provisional -= {call}
+            if is_estimate and call.scope is not None and not call.scope.is_closed:
+                whole._provisional = whole._provisional or {}
+                whole._provisional.setdefault(call.scope, set()).add(call)
             call.usage, call.cost_usd, call.is_estimate = usage, cost, is_estimate
             self._count(call.scope, tokens - before, more, estimated, unpriced)
 
@@ -328,7 +282,7 @@ class BudgetMeter:
         whole = self._outermost or self
         if whole._provisional:
             with whole._lock:
-                whole._provisional = frozenset(call for call in whole._provisional if call.scope is not scope)
+                whole._provisional.pop(scope, None)
 
     def prices_calls(self) -> bool:
         """Whether a call that reports no cost is given one."""
@@ -372,12 +326,14 @@ class BudgetMeter:
             return None
         tokens, cost = self._tokens, self._cost or 0.0
         reason = self._spend_exceeded(tokens, cost, self._estimated)
-        if reason and (provisional := (self._outermost or self)._provisional):
-            scope = self.innermost_scope()
+        whole = self._outermost or self
+        if reason and whole._provisional:
             # Another node's estimate stops nobody while that node may yet replace it.
-            others = [
-                call for call in provisional if call.scope is not scope and self in call.meter.lineage()
-            ]
+            own = self.innermost_scope()
+            with whole._lock:
+                calls = [call for scope, of in whole._provisional.items() if scope is not own for call in of]
+                tokens, cost = self._tokens, self._cost or 0.0
+            others = [call for call in calls if call.is_estimate and self in call.meter.lineage()]
             unsure = sum(call.usage["total_tokens"] for call in others)
             cost -= sum(call.cost_usd or 0.0 for call in others)
             reason = self._spend_exceeded(tokens - unsure, cost, self._estimated - unsure)

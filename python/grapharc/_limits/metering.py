@@ -112,8 +112,7 @@ class MeterCallbackHandler(BaseCallbackHandler):
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if (call := self._open.get(run_id)) is not None:
-            chunks = call.chunks if call.chunks is not None else call.begin_stream(None)
-            chunks.append(event.get("delta"))
+            call.read_event(event)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID | None = None, **kwargs: Any) -> None:
         if run_id in self._open:
@@ -200,6 +199,7 @@ def _note_start(call: OpenCall) -> None:
 def close_scope(scope: UsageScope | None) -> None:
     """Its node has ended: charge the calls that it leaves unfinished, and let its estimates count."""
     if scope is not None and (meter := scope.meter).limits_spend:
+        scope.is_closed = True
         unfinished = [call for call in scope.calls or () if isinstance(call, OpenCall) and not call.is_over]
         for call in reversed(unfinished):
             call.abandon()

@@ -40,6 +40,8 @@ class OpenCall(ModelCall):
     # The total that its reply states, even if that is not charged.
     stated_tokens = 0
 
+    # What a stream of content blocks has brought, for a client that reports no chunks beside them.
+    _deltas: list[Any] | None = None
     _streamed: Usage | None = None
     _last_reported: Usage | None = None
     _repeats_totals = False
@@ -52,6 +54,15 @@ class OpenCall(ModelCall):
             self._first_message = message
             self.meter.note_source(self, message)
         return self.chunks
+
+    def read_event(self, event: Mapping[str, Any]) -> None:
+        self.was_answered = True
+        if self.chunks is None:
+            self._deltas = self._deltas or []
+            self._deltas.append(event.get("delta"))
+
+    def _unreported(self) -> Sequence[Any]:
+        return self._deltas or () if self.chunks is None else self.chunks
 
     def read_chunk_usage(self, usage: Usage) -> None:
         """A call that is cut off may never end, so what its chunks report is charged at once."""
@@ -105,7 +116,7 @@ class OpenCall(ModelCall):
         # A provider goes on with a request whose sender has stopped waiting.
         if self.was_answered or isinstance(error, NodeDeadlineExceeded) or not isinstance(error, Exception):
             rejected = [body.get("choices") or body.get("output")] if body and not usage else []
-            self._charge(usage or self._streamed, self.chunks or rejected)
+            self._charge(usage or self._streamed, self._unreported() or rejected)
         # LangChain drops the replies to a batch's earlier prompts, and never ends their calls.
         for earlier in self.batch[: self.batch.index(self)] if self.batch else ():
             earlier.was_answered = earlier.was_answered or not earlier.is_over
@@ -115,13 +126,13 @@ class OpenCall(ModelCall):
         # LangChain ends no call of a batch if it fails to add up their usage.
         is_lost = len(self.batch) > 1 and not any(other.is_over for other in self.batch)
         if self.was_answered or is_lost:
-            self._charge(self._streamed, self.chunks or ())
+            self._charge(self._streamed, self._unreported())
 
     def release(self) -> None:
         """Its scope keeps it for the trace, which needs none of these."""
         self.is_over = True
         self.prompt = self.inner = ()
-        self.chunks = None
+        self.chunks = self._deltas = None
 
     def _read_outputs(self, output: Mapping[str, Any] | None, about: Mapping[str, Any]) -> None:
         if about:
