@@ -1,5 +1,6 @@
 """Work of a traced run that has begun, and is owed exactly one ending."""
 
+from threading import RLock
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +13,8 @@ from grapharc._limits.model_call import corrections
 
 # What can be raised into the runtime's own code: by a signal, or by an enclosing node's deadline.
 _INTERRUPTS = (KeyboardInterrupt, SystemExit, NodeDeadlineExceeded)
+# Calls that end at once on several threads must not report the same spend.
+_late_lock = RLock()
 
 
 class RoutingSpan:
@@ -92,32 +95,21 @@ class NodeSpan(UsageScope):
 
     def report_late_spend(self) -> None:
         """The node has its ending, but a model call that was under way still costs, or is corrected."""
-        earlier_tokens, earlier_cost = self.reported or (0, 0.0)
-        tokens, cost = (
-            self.tokens - earlier_tokens,
-            None if self.cost_usd is None else round(self.cost_usd - earlier_cost, USD_PLACES),
-        )
-        if tokens or cost:
-            self.reported = (self.tokens, self.cost_usd or 0.0)
-            step = self.trace.ctx.next_step()
-            event = (
-                self.node,
-                "late",
-                step,
-                None,
-                None,
-                tokens,
-                cost,
-                self._model(),
-                None,
-                self._untraced_calls(),
-            )
-            try:
-                self.trace.emit(*event)
-            except _INTERRUPTS:
-                if self.trace.lacks_ending(step):
-                    self.trace.emit(*event)
-                raise
+        with _late_lock:
+            earlier_tokens, earlier_cost = self.reported or (0, 0.0)
+            tokens, cost = self.tokens, self.cost_usd
+            if (tokens, cost or 0.0) == (earlier_tokens, earlier_cost):
+                return
+            self.reported, calls = (tokens, cost or 0.0), self._untraced_calls()
+        cost = None if cost is None else round(cost - earlier_cost, USD_PLACES)
+        spend = (tokens - earlier_tokens, cost, self._model(), None, calls)
+        step = self.trace.ctx.next_step()
+        try:
+            self.trace.emit(self.node, "late", step, None, None, *spend)
+        except _INTERRUPTS:
+            if self.trace.lacks_ending(step):
+                self.trace.emit(self.node, "late", step, None, None, *spend)
+            raise
 
 
 class RoutingSpend(NodeSpan):

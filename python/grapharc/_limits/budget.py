@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from threading import Lock
+from threading import RLock
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -80,7 +80,8 @@ class BudgetMeter:
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        self._lock = Lock()
+        # A stream that is collected is charged from a finalizer, which may run at any point.
+        self._lock = RLock()
         # A subgraph's meter shares this with its parent's, and with it their scopes.
         self._account = object()
         self._iterations = Tally()
@@ -331,7 +332,8 @@ class BudgetMeter:
             # Another node's estimate stops nobody while that node may yet replace it.
             own = self.innermost_scope()
             with whole._lock:
-                calls = [call for scope, of in whole._provisional.items() if scope is not own for call in of]
+                scopes = whole._provisional.copy().items()
+                calls = [call for scope, of in scopes if scope is not own for call in of.copy()]
                 tokens, cost = self._tokens, self._cost or 0.0
             others = [call for call in calls if call.is_estimate and self in call.meter.lineage()]
             unsure = sum(call.usage["total_tokens"] for call in others)

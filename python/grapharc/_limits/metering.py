@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from threading import Lock
+from threading import RLock
 from typing import Any
 from uuid import UUID
 
@@ -18,7 +18,7 @@ from grapharc._limits.open_call import OpenCall
 from grapharc._limits.usage import NO_USAGE
 from grapharc._names import public_module
 
-_tally_lock = Lock()
+_tally_lock = RLock()
 
 # The calls that were started in this context and may still be open, the latest last.
 _started: ContextVar[tuple[OpenCall, ...]] = ContextVar("grapharc_started_calls", default=())
@@ -48,13 +48,9 @@ class MeterCallbackHandler(BaseCallbackHandler):
         self._batches: dict[int, list[OpenCall]] = {}
 
     def on_chat_model_start(
-        self,
-        serialized: Any = None,
-        messages: Sequence[Any] = (),
-        *,
-        run_id: UUID | None = None,
-        **kwargs: Any,
+        self, serialized: Any = None, messages: Sequence[Any] = (), *args: Any, **kwargs: Any
     ) -> None:
+        run_id = kwargs.get("run_id")
         meter, scope = self.meter, self.meter.innermost_scope()
         if meter.limits_spend:
             self.has_limited_calls = True

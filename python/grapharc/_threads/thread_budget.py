@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, suppress
 from contextvars import Context
 from functools import partial
-from threading import Lock
+from threading import RLock
 from time import monotonic
 from typing import Any
 from uuid import uuid4
@@ -95,6 +95,7 @@ class SpendLedger:
     _task: asyncio.Task[None] | None = None
     # Why the latest write failed, if it did.
     _error: Exception | None = None
+    _spent = Spend()
     _stored_seconds = 0.0
     # The time of the run, once it has ended.
     _seconds: float | None = None
@@ -103,7 +104,7 @@ class SpendLedger:
         self._thread = ThreadMeter(budget, thread_id)
         self.meter = NestedMeter(run_budget, self._thread)
         self._id = str(uuid4())
-        self._lock = Lock()
+        self._lock = RLock()
         # Set once the figures are stored, by the one writer at work. It writes again if they have changed.
         self._written: Signal | None = None
         self._has_changed = False
@@ -134,7 +135,9 @@ class SpendLedger:
 
     def _on_spend(self) -> None:
         """After each model call, so that a process which is killed leaves its spend behind."""
-        written = self._submit()
+        if (spent := self.meter.spend()) == self._spent:
+            return
+        self._spent, written = spent, self._submit()
         # An event loop must not wait, least of all for a saver that runs on it.
         if asyncio._get_running_loop() is None:
             written.wait(min(self._patience(), CLEAN_UP_SECONDS)).blocking()
