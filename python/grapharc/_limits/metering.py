@@ -36,12 +36,14 @@ class MeterCallbackHandler(BaseCallbackHandler):
     calls: int = 0
     tokens: int = 0
     cost_usd: float | None = None
-    # Whether a call was made under a limit, so that a node may leave something for `close_scope`.
-    has_limited_calls = False
 
     def __init__(self, meter: BudgetMeter) -> None:
         self.meter = meter
         self.models: list[str] = []
+        # Whether a call was made under a limit, so that a node may leave something for `close_scope`.
+        self.has_limited_calls = False
+        # The call of the latest token, by its very id. Hashing a UUID would double the cost of a token.
+        self._streaming: tuple[UUID | None, OpenCall | None] = (None, None)
         # The calls under way. `None` stands for one that a handler further in reports to the same meter.
         self._open: dict[UUID | None, OpenCall | None] = {}
         # Those that have yet to start all their calls.
@@ -99,12 +101,16 @@ class MeterCallbackHandler(BaseCallbackHandler):
             del self._batches[key]
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
-        if (call := self._open.get(run_id)) is not None:
-            message = getattr(chunk, "message", None)
-            chunks = call.chunks if call.chunks is not None else call.begin_stream(message)
-            chunks.append(chunk or token)
-            if (usage := getattr(message, "usage_metadata", None)) and usage.get("total_tokens"):
-                call.read_chunk_usage(usage)
+        message = getattr(chunk, "message", None)
+        latest_id, call = self._streaming
+        if latest_id is not run_id or call is None or call.chunks is None:
+            if (call := self._open.get(run_id)) is None:
+                return
+            self._streaming = run_id, call
+        chunks = call.chunks if call.chunks is not None else call.begin_stream(message)
+        chunks.append(token if chunk is None else chunk)
+        if (usage := getattr(message, "usage_metadata", None)) and usage.get("total_tokens"):
+            call.read_chunk_usage(usage)
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if (call := self._open.get(run_id)) is not None:
