@@ -40,7 +40,8 @@ mod _core {
     use crate::tally::Tally;
     #[pymodule_export]
     use crate::trace::{
-        ThreadIndex, TraceAppender, close_trace_files, encode_event, render_json, select_lines,
+        ThreadIndex, TraceAppender, close_trace_files, encode_event, may_show_secrets, render_json,
+        select_lines,
     };
 
     #[pymodule_export]

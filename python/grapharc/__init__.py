@@ -41,6 +41,7 @@ __all__ = [
     "MissingRunContextError",
     "NodeDeadlineExceeded",
     "Overwrite",
+    "Redacted",
     "RemoteNodeError",
     "RetryPolicy",
     "RunContext",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from grapharc._engines.counts import engine_counts
     from grapharc._execution.context import RunContext
     from grapharc._limits.budget import Budget, BudgetMeter
+    from grapharc._redaction.marker import Redacted
     from grapharc._remote.pools import WorkerDied
     from grapharc.observe.trace import TraceRecorder
     from grapharc.runtime.state import GraphARCState
@@ -86,6 +88,7 @@ else:
             "RunContext": "grapharc._execution.context",
             "Budget": "grapharc._limits.budget",
             "BudgetMeter": "grapharc._limits.budget",
+            "Redacted": "grapharc._redaction.marker",
             "WorkerDied": "grapharc._remote.pools",
             "TraceRecorder": "grapharc.observe.trace",
             "GraphARCState": "grapharc.runtime.state",

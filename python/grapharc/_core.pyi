@@ -25,6 +25,7 @@ __all__ = [
     "encode_row",
     "fold",
     "follow_references",
+    "may_show_secrets",
     "new_checkpoint_id",
     "render_json",
     "select_lines",
@@ -234,6 +235,9 @@ class ThreadIndex:
 
 def close_trace_files() -> None:
     """Close the files that appenders keep open. Each is opened again when it is next needed."""
+
+def may_show_secrets(value: object, /) -> bool:
+    """Whether an instance with secrets is within as much of `value` as a trace would show."""
 
 def render_json(value: object, /) -> bytes:
     """A value as JSON, by the rules of the trace."""

@@ -27,6 +27,8 @@ from collections.abc import Iterable
 from grapharc._names import public_module
 
 _MAX_QUOTED_CHARS = 120
+# The attribute in which an error that quotes a secret carries the text to show for it.
+TRACED_TEXT = "_grapharc_traced_text"
 
 
 @public_module("grapharc")
@@ -160,9 +162,13 @@ def stop_iteration_in(node: str, cause: StopIteration) -> RuntimeError:
 
 
 def safe_repr(value: object) -> str:
-    """`repr`, for an error path on which a second failure would hide the first."""
+    """`repr` without secrets, for an error path on which a second failure would hide the first."""
+    # It imports pydantic, which `import grapharc` does not.
+    from grapharc._redaction.masking import masked
+
     try:
-        return repr(value)
+        noted = vars(value).get(TRACED_TEXT) if isinstance(value, BaseException) else None
+        return noted or repr(masked(value))
     except Exception:
         return f"<unprintable {type(value).__name__}>"
 
@@ -182,5 +188,6 @@ def type_name(annotation: object) -> str:
     return annotation.__name__ if isinstance(annotation, type) else str(annotation).replace("typing.", "")
 
 
-def mismatch(expected: object, value: object) -> str:
-    return f"expected {type_name(expected)}, got {type(value).__name__} ({quote(value)})"
+def mismatch(expected: object, value: object, *, is_secret: bool) -> str:
+    shown = "not shown, as it may hold a secret" if is_secret else quote(value)
+    return f"expected {type_name(expected)}, got {type(value).__name__} ({shown})"

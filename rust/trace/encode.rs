@@ -81,11 +81,12 @@ pub fn encode_event<'py>(event: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyByt
     })
 }
 
-/// The dump of an event or, if pydantic cannot make one, its fields as they are.
+/// The dump of an event or, if pydantic cannot make one without secrets, its fields as they are.
 fn fields_of<'py>(event: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
     let py = event.py();
     let mut dump = None;
-    if Allowance::new().admit(event, MAX_DEPTH)?.is_none() {
+    let admission = Allowance::new().admit(event, MAX_DEPTH)?;
+    if admission.excess.is_none() && !admission.has_secrets {
         let options = [(intern!(py, "exclude_none"), true)].into_py_dict(py)?;
         let method = intern!(py, "model_dump");
         dump = tolerate(py, event.call_method(method, (), Some(&options)))?;

@@ -2,6 +2,7 @@
 //!
 //! Those recurse on the native stack and follow a shared reference each time they meet it, and
 //! they cannot be stopped part way. So the value is sized first, in time linear in its objects.
+//! The same walk finds the instances that have secrets.
 
 use pyo3::exceptions::PyException;
 use pyo3::intern;
@@ -9,6 +10,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple, PyType};
 use rustc_hash::FxHashMap;
+
+use super::render::MAX_DEPTH;
+use super::secrets::needs_masking;
 
 /// The values that such calls may visit for one event.
 const MAX_VALUES: usize = 8 << 20;
@@ -23,6 +27,19 @@ pub enum Excess {
     Size,
 }
 
+/// What a survey has found.
+pub struct Admission {
+    pub excess: Option<Excess>,
+    pub has_secrets: bool,
+}
+
+/// Whether an instance with secrets is within as much of `value` as a trace would show.
+#[pyfunction]
+#[pyo3(signature = (value, /))]
+pub fn may_show_secrets(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(Allowance::new().admit(value, MAX_DEPTH)?.has_secrets)
+}
+
 /// What remains of [`MAX_VALUES`].
 pub struct Allowance(usize);
 
@@ -32,11 +49,13 @@ impl Allowance {
     }
 
     /// Pays for expanding `value`, which may be `levels` containers deep.
-    pub fn admit(&mut self, value: &Bound<'_, PyAny>, levels: usize) -> PyResult<Option<Excess>> {
+    pub fn admit(&mut self, value: &Bound<'_, PyAny>, levels: usize) -> PyResult<Admission> {
         let mut survey = Survey {
             seen: FxHashMap::default(),
             visited: 0,
             limit: self.0,
+            has_secrets: false,
+            plain_class: None,
         };
         let (cost, excess) = match survey.extent(value, levels) {
             Ok(extent) => (extent.values, None),
@@ -45,7 +64,10 @@ impl Allowance {
             Err(Stop::Python(error)) => return Err(error),
         };
         self.0 = self.0.saturating_sub(cost);
-        Ok(excess)
+        Ok(Admission {
+            excess,
+            has_secrets: survey.has_secrets,
+        })
     }
 }
 
@@ -90,14 +112,33 @@ impl From<PyErr> for Stop {
     }
 }
 
-struct Survey {
+struct Survey<'py> {
     seen: FxHashMap<usize, Extent>,
     visited: usize,
     limit: usize,
+    has_secrets: bool,
+    /// The last class that was found to have none.
+    plain_class: Option<Bound<'py, PyType>>,
 }
 
-impl Survey {
-    fn extent(&mut self, value: &Bound<'_, PyAny>, levels: usize) -> Result<Extent, Stop> {
+impl<'py> Survey<'py> {
+    fn look_for_secrets(&mut self, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        if self.has_secrets
+            || value.is_exact_instance_of::<PyDict>()
+            || value.is_exact_instance_of::<PyList>()
+        {
+            return Ok(());
+        }
+        let class = value.get_type();
+        if !self.plain_class.as_ref().is_some_and(|one| one.is(&class)) {
+            // A class that cannot be read may have any.
+            self.has_secrets = tolerate(value.py(), needs_masking(value))?.unwrap_or(true);
+            self.plain_class = Some(class);
+        }
+        Ok(())
+    }
+
+    fn extent(&mut self, value: &Bound<'py, PyAny>, levels: usize) -> Result<Extent, Stop> {
         if let Ok(string) = value.cast::<PyString>() {
             let values = string.code_point_len()? / CODE_POINTS_PER_VALUE;
             return Ok(Extent { values, levels: 0 });
@@ -112,6 +153,7 @@ impl Survey {
             None if self.visited > self.limit => return Err(Stop::Over(Excess::Size)),
             None => {}
         }
+        self.look_for_secrets(value)?;
         let Some(parts) = tolerate(value.py(), parts(value, self.limit + 1))?.flatten() else {
             return Ok(Extent::default());
         };

@@ -10,10 +10,12 @@ mod index;
 mod lines;
 mod platform;
 mod render;
+mod secrets;
 mod text;
 
 pub use append::TraceAppender;
 pub use descriptors::close_trace_files;
 pub use encode::{encode_event, render_json};
+pub use expansion::may_show_secrets;
 pub use index::ThreadIndex;
 pub use lines::select_lines;

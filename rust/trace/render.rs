@@ -9,10 +9,11 @@ use jiter::{CustomFormat, JsonWriter};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
 use rustc_hash::FxHashMap;
 
 use super::expansion::{Allowance, Excess, is_model, tolerate};
+use super::secrets::{masked, needs_masking};
 use super::text::{self, Markers};
 
 /// Containers nest this deep. Pydantic refuses to read a line that is 200 deep.
@@ -171,7 +172,7 @@ impl Renderer<'_, '_> {
             self.items(list.iter())
         } else if let Ok(tuple) = value.cast_exact::<PyTuple>() {
             self.items(tuple.iter())
-        } else if let Some(items) = tolerate(value.py(), snapshot(value, value))? {
+        } else if let Some(items) = tolerate(value.py(), members(value))? {
             self.items(items.into_iter())
         } else {
             self.string(&unrenderable(value)?)
@@ -237,8 +238,17 @@ impl Renderer<'_, '_> {
     }
 
     fn model(&mut self, model: &Bound<'_, PyAny>) -> Rendered {
-        let method = intern!(model.py(), "model_dump");
-        match self.convert(model, |model| model.call_method0(method))? {
+        let py = model.py();
+        let method = intern!(py, "model_dump");
+        let dump = self.convert(model, |shown| {
+            if shown.is(model) {
+                return shown.call_method0(method);
+            }
+            // A mask does not have its field's type.
+            let options = [(intern!(py, "warnings"), false)].into_py_dict(py)?;
+            shown.call_method(method, (), Some(&options))
+        })?;
+        match dump {
             Ok(dump) if !is_model(&dump)? => self.value(&dump),
             // A dump that is a model again could go on for ever without getting any deeper.
             Ok(_) => self.string(&unrenderable(model)?),
@@ -247,15 +257,24 @@ impl Renderer<'_, '_> {
     }
 
     /// Runs the value's own code for turning into text or data, or gives a placeholder.
+    /// A value that has secrets is masked first.
     fn convert<'py, T>(
         &mut self,
         value: &Bound<'py, PyAny>,
         conversion: impl FnOnce(&Bound<'py, PyAny>) -> PyResult<T>,
     ) -> PyResult<Result<T, String>> {
-        Ok(match self.allowance.admit(value, MAX_DEPTH - self.depth)? {
+        let admission = self.allowance.admit(value, MAX_DEPTH - self.depth)?;
+        let converted = || {
+            if admission.has_secrets {
+                conversion(&masked(value)?)
+            } else {
+                conversion(value)
+            }
+        };
+        Ok(match admission.excess {
             Some(Excess::Depth) => Err(TOO_DEEP.to_owned()),
             Some(Excess::Size) => Err(TOO_LARGE.to_owned()),
-            None => match tolerate(value.py(), conversion(value))? {
+            None => match tolerate(value.py(), converted())? {
                 Some(converted) => Ok(converted),
                 None => Err(unrenderable(value)?),
             },
@@ -281,6 +300,14 @@ fn entries<'py>(dict: &Bound<'py, PyAny>) -> PyResult<Entries<'py>> {
     let items = dict.call_method0(intern!(dict.py(), "items"))?;
     let pairs = snapshot(&items, dict)?;
     pairs.iter().map(PyAnyMethods::extract).collect()
+}
+
+/// The members of a set, or of a subclass. A named tuple may declare secrets.
+fn members<'py>(value: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    if value.is_instance_of::<PyTuple>() && needs_masking(value)? {
+        return snapshot(&masked(value)?, value);
+    }
+    snapshot(value, value)
 }
 
 /// What `iterable`, a view of `container`, yields now.

@@ -98,5 +98,5 @@ class AdoptedLauncher(Launcher):
             return engine, self._run_within(parent, node, meter, engine, options.on_start), given
         run_id, thread = urandom(6).hex(), options.config["configurable"].get("thread_id")
         ctx = RunContext(run_id=run_id, graph=self.arc.name, meter=meter, thread_id=str(thread or run_id))
-        trace = None if self.arc.trace is None else RunTrace(ctx, self.arc.trace)
+        trace = None if self.arc.trace is None else RunTrace(ctx, self.arc.trace, self.spec.secrets)
         return engine, self._new_run(ctx, engine, trace, options.on_start), given

@@ -15,6 +15,7 @@ from grapharc._errors import WritePermissionError, listing
 from grapharc._langgraph.pregel import ROOT
 from grapharc._limits.budget import Budget
 from grapharc._locks.acquisition import BUSY_TIMEOUT, OnBusy, check_keywords
+from grapharc._state.views import displaced_reducers
 from grapharc._stategraph.engines import Forms
 from grapharc._stategraph.translation import Translation
 from grapharc._threads.access import ThreadAccess
@@ -98,6 +99,8 @@ def _adopted(
         )
         return _adopted(runnable, own, {}, isolate=isolate)
 
+    if restored := displaced_reducers(graph.channels):
+        graph = graph.copy({"channels": graph.channels | restored})
     forms = Forms(graph, Translation(graph, writes, adopt, isolate=isolate))
     adopted = CompiledLangGraph._of(vars(graph), settings, forms)
     # A wrong option should fail now, and not at the first run.

@@ -150,7 +150,10 @@ class Launcher(OurGraph):
         return (
             engine,
             self._new_run(
-                ctx, engine, None if recorder is None else RunTrace(ctx, recorder), options.on_start
+                ctx,
+                engine,
+                None if recorder is None else RunTrace(ctx, recorder, self.spec.secrets),
+                options.on_start,
             ),
             checked,
         )
@@ -161,7 +164,7 @@ class Launcher(OurGraph):
         self.last_run = ctx
         ctx.engine, ctx.engine_reason = engine.name, engine.reason
         count_run(engine.name)
-        run = Run(ctx, trace, self.spec.destinations, self.spec.schema.isolation)
+        run = Run(ctx, trace, self.spec.destinations, self.spec.secrets, self.spec.schema.isolation)
         if on_start is not None:
             on_start(ctx)
         if trace is not None:
@@ -251,10 +254,10 @@ class Launcher(OurGraph):
         ctx = parent.nested(f"{parent.graph}/{node}", meter)
         trace: RunTrace | None = None
         if isinstance(span := current_scope.get(), NodeSpan):
-            trace = SubgraphTrace(ctx, span.trace, span.node, span.step)
+            trace = SubgraphTrace(ctx, span.trace, span.node, span.step, self.spec.secrets)
         elif self.arc.trace is not None:
             # The parent has no trace, so the child keeps its own.
-            trace = RunTrace(ctx, self.arc.trace)
+            trace = RunTrace(ctx, self.arc.trace, self.spec.secrets)
         run = self._new_run(ctx, engine, trace, on_start)
         run.join_parent()
         return run

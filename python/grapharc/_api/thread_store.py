@@ -8,12 +8,13 @@ from typing import Any, TypeVar, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot, StateUpdate
+from pydantic import ValidationError
 
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
 from grapharc._engines.exact_saver import kept_by
 from grapharc._engines.langgraph import editing
 from grapharc._engines.outdated import gone_fields, gone_joins
-from grapharc._errors import quote, unknown_checkpoint
+from grapharc._errors import UnstorableValueError, quote, unknown_checkpoint
 from grapharc._execution.inputs import InputCheck
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.config import callers_part, lent_saver, namespace_of, with_saver, without_saver
@@ -85,6 +86,13 @@ class ThreadStore:
         return (yield from self.bulk_update(request, [[StateUpdate(values, as_node)]]))
 
     def bulk_update(self, request: Request, edits: Edits) -> Waits[RunnableConfig]:
+        try:
+            return (yield from self._update_in_turn(request, edits))
+        except (ValidationError, UnstorableValueError) as error:
+            self._graph.spec.secrets.hide_in(error)
+            raise
+
+    def _update_in_turn(self, request: Request, edits: Edits) -> Waits[RunnableConfig]:
         thread_id = checked_thread_id(request.thread_id)
         if namespace_of(request.config) and lent_saver(request.config) is not None:
             # The thread is that of a parent, which has passed the edit on.

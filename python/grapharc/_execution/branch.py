@@ -1,6 +1,7 @@
 """One call of a router or a dispatcher: it reads a copy of the state, under the run's deadline."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from grapharc._errors import StateTypeError
@@ -31,6 +32,7 @@ def call_branch(
         guard = ThreadDeadline(Deadline(run.meter, branch.who))
         return guard.around(lambda: branch.routes(run.destinations, fn(state, **extras)))
     except BaseException as error:
+        run.hide_secrets(error, partial(_seen, given))
         if span:
             span.fail(error)
         raise
@@ -51,12 +53,17 @@ async def acall_branch(
         with TaskDeadline(run.task_deadlines, Deadline(run.meter, branch.who)):
             return branch.routes(run.destinations, await fn(state, **extras))
     except BaseException as error:
+        run.hide_secrets(error, partial(_seen, given))
         if span:
             span.fail(error)
         raise
     finally:
         if span:
             span.leave()
+
+
+def _seen(given: BranchInput | Snapshot) -> list[Any]:
+    return [given.whole() if isinstance(given, Snapshot) else given[1]]
 
 
 def _own_state(branch: Branch, run: Run, given: BranchInput | Snapshot) -> Any:

@@ -10,7 +10,7 @@ from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from grapharc._errors import WritePermissionError, quote
+from grapharc._errors import WritePermissionError
 from grapharc._graph.routes import Destinations
 from grapharc._savers.outages import explaining_outage
 from grapharc._state.fields import ReducedField
@@ -160,7 +160,7 @@ class InputCheck:
             try:
                 schema.fields[name].check_beside(value, self._stored or {})
             except ValidationError as error:
-                raise schema.fields[name].refusal(who, value, error) from error
+                schema.fields[name].refuse(who, value, error)
         return checked
 
     def _settle(self, schema: StrictSchema, values: dict[str, Any], *, as_validation_error: bool) -> None:
@@ -217,7 +217,8 @@ class InputCheck:
             }
         annotated = [name for base in type(given).__mro__ for name in inspect.get_annotations(base)]
         if not annotated:
-            raise InvalidUpdateError(f"Expected dict, a state model, a Command or None, got {quote(given)}")
+            shown = self._schema.secrets.quote(given)
+            raise InvalidUpdateError(f"Expected dict, a state model, a Command or None, got {shown}")
         if dataclasses.is_dataclass(given):
             annotated = [field.name for field in dataclasses.fields(given)]
         return {name: getattr(given, name) for name in annotated if hasattr(given, name)}
@@ -232,7 +233,8 @@ class InputCheck:
             for line in error.errors()
         ]
         if details:
-            raise ValidationError.from_exception_data(self._schema.model.__name__, details)
+            error = ValidationError.from_exception_data(self._schema.model.__name__, details)
+            raise self._schema.secrets.masked_error(error, values)
 
     def _refused_by_model(self, values: dict[str, Any], suspects: set[str]) -> set[str]:
         try:

@@ -33,6 +33,7 @@ from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, Thr
 from grapharc._limits.timeout import Timeout
 from grapharc._state.fields import MessagesField, ReducedField, Stored
 from grapharc._state.reducers import EMPTY
+from grapharc._state.revalidation import whole_of
 from grapharc._state.schema import StateSchema
 from grapharc._stopwatch import timed
 
@@ -93,6 +94,7 @@ class Node:
             else:
                 returned = fn(own, run.ctx) if self._takes_context else fn(own)
         except BaseException as error:
+            self._hide_secrets(run, error, stored, own)
             if (returned := self._on_raised(run, span, error)) is None:
                 raise
         if not unshared:
@@ -110,6 +112,7 @@ class Node:
             else:
                 returned = await (fn(own, run.ctx) if self._takes_context else fn(own))
         except BaseException as error:
+            self._hide_secrets(run, error, stored, own)
             if (returned := self._on_raised(run, span, error)) is None:
                 raise
         if not unshared:
@@ -138,6 +141,7 @@ class Node:
         try:
             own = given if unshared else run.copies.lend(self.who, given, self._reads)
         except StateTypeError as error:
+            run.secrets.hide_in(error, whole_of(given))
             run.trace_error(self.name, str(error), step)
             raise
         if self._costs_an_iteration and (reason := run.meter.claim_iteration()):
@@ -146,6 +150,11 @@ class Node:
         span = None if run.trace is None else NodeSpan(run.trace, run.handler, self.name, step)
         current_scope.set(span or UsageScope(run.meter, run.handler))
         return span, own
+
+    @staticmethod
+    def _hide_secrets(run: Run, error: BaseException, stored: Stored, *seen: Any) -> None:
+        """Apart, since a closure would slow each call of the method that has it."""
+        run.hide_secrets(error, lambda: (stored(), *seen))
 
     def _on_raised(self, run: Run, span: NodeSpan | None, error: BaseException) -> Command[Any] | None:
         """Record the ending, unless `error` only carries a child graph's command for this graph."""
@@ -173,6 +182,7 @@ class Node:
         try:
             update, routes = self._interpret(run, returned, stored)
         except BaseException as error:
+            self._hide_secrets(run, error, stored, *_updates_in(returned))
             if span:
                 span.end("error", None, left, error=describe(error))
             raise
@@ -254,6 +264,11 @@ class Node:
         kind = type(writes[0])
         is_associative = join in (operator.add, operator.or_) and kind in (list, tuple, dict, set, str, int)
         return reduce(join, writes) if is_associative and all(type(one) is kind for one in writes) else EMPTY
+
+
+def _updates_in(returned: object) -> list[Any]:
+    results = returned if isinstance(returned, list | tuple) else [returned]
+    return [result.update if isinstance(result, Command) else result for result in results]
 
 
 def _answers_a_tool_call(result: object) -> bool:

@@ -1,8 +1,13 @@
 """What the nodes and routers of one run share."""
 
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
+from langgraph.errors import GraphBubbleUp, InvalidUpdateError
+from pydantic import ValidationError
+
+from grapharc._errors import CONTRACT_ERRORS, BudgetExceeded, GraphARCError
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.run_trace import RunTrace
@@ -13,6 +18,8 @@ from grapharc._limits.metering import MeterCallbackHandler, current_handler
 from grapharc._locks.holder import Holder, enclosing_holders
 from grapharc._state.copies import Copies, References
 from grapharc._state.isolation import COPYING, Isolation
+from grapharc._state.masked_errors import raise_as_it_is
+from grapharc._state.secrets import Secrets
 from grapharc._stopwatch import current_stopwatch
 
 # What a subgraph shares with the run whose node it is: its context, cancel scope, semaphores and holder.
@@ -36,6 +43,7 @@ class Run:
         ctx: RunContext,
         trace: RunTrace | None,
         destinations: Destinations,
+        secrets: Secrets,
         isolation: Isolation = COPYING,
     ) -> None:
         self.ctx = ctx
@@ -45,6 +53,7 @@ class Run:
         self.task_deadlines = TaskDeadlines(Deadline(meter, "")) if self.timed else None
         self.trace = trace
         self.destinations = destinations
+        self.secrets = secrets if trace is None else trace.secrets
         self.closed = False
         self.cancel_scope = CancelScope()
         self._enclosing = enclosing_threads()
@@ -88,6 +97,15 @@ class Run:
         if self.trace is not None:
             self.trace.emit(node, "error", step, error=error)
 
+    def hide_secrets(self, error: BaseException, states: Callable[[], Iterable[Any]]) -> None:
+        """Before `error` is traced. It may quote any of the `states` that its node or router has seen."""
+        if not isinstance(error, Exception) or isinstance(error, GraphBubbleUp | BudgetExceeded):
+            return
+        if isinstance(error, (*CONTRACT_ERRORS, InvalidUpdateError)):
+            self.secrets.hide_in(error, *states())
+        elif self.trace is not None or self.secrets.fields:
+            self.secrets.hide_on_trace(error, *states())
+
     def __enter__(self) -> None:
         pass
 
@@ -95,5 +113,10 @@ class Run:
         self.closed = True
         if self.cancel_scope.outer is not None:
             self.cancel_scope.outer.subgraphs.discard(self.cancel_scope)
+        shown = cause
+        if cause is not None and isinstance(cause, ValidationError | GraphARCError):
+            shown = self.secrets.masked_error(cause)
         if self.trace is not None:
-            self.trace.close(cause)
+            self.trace.close(shown)
+        if shown is not None and shown is not cause:
+            raise_as_it_is(shown)

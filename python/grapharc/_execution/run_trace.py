@@ -1,13 +1,15 @@
 """One run's part of the trace. It sees to it that every `start` gets one ending."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 from langgraph.constants import END, START
 
 from grapharc._errors import safe_repr
 from grapharc._execution.context import RunContext
-from grapharc.observe._recorder import event_writer
+from grapharc._state.secrets import Secrets
+from grapharc.observe._recorder import EventValues, event_writer
 from grapharc.observe.trace import TailRecorder, TraceRecorder
 
 ABANDONED = "abandoned when the run stopped"
@@ -18,10 +20,13 @@ class Span(Protocol):
 
 
 class RunTrace:
-    def __init__(self, ctx: RunContext, recorder: TraceRecorder) -> None:
+    def __init__(self, ctx: RunContext, recorder: TraceRecorder, secrets: Secrets) -> None:
         self.ctx = ctx
         self.recorder = recorder
+        self.secrets = secrets
         self._write = event_writer(recorder)
+        if secrets.fields:
+            self._write = partial(_write_masked, self._write, secrets)
         self.closed = False
         # Whoever takes a span out writes its ending, so that is written once.
         self.unfinished: dict[Span, bool] = {}
@@ -82,13 +87,21 @@ class RunTrace:
             span.end("error", error=f"{ABANDONED}: {safe_repr(cause)}")
 
 
+def _write_masked(write: Callable[[EventValues], None], secrets: Secrets, values: EventValues) -> None:
+    """The one place where a state's fields are masked. Every delta has them, but for the runtime's own."""
+    phase, step, delta = values[5:8]
+    if delta and phase not in ("topology", "start"):
+        values = (*values[:5], phase, step, secrets.traced(delta), *values[8:])
+    write(values)
+
+
 class SubgraphTrace(RunTrace):
     """A child's run on its parent's trace. Its nodes are named `parent/child`, and each `start` gives
     the step of the parent's node. Their tokens are on their own events, and not again on the parent's.
     """
 
-    def __init__(self, ctx: RunContext, parent: RunTrace, node: str, step: int) -> None:
-        super().__init__(ctx, parent.recorder)
+    def __init__(self, ctx: RunContext, parent: RunTrace, node: str, step: int, secrets: Secrets) -> None:
+        super().__init__(ctx, parent.recorder, secrets.joined(parent.secrets))
         self.drawn = parent.drawn
         self._parent_step = step
         self._prefix = f"{parent.label(node)}/"

@@ -10,6 +10,7 @@ from typing_extensions import is_typeddict
 
 from grapharc._core import unshared_items
 from grapharc._errors import GraphRoutingError, StateTypeError, mismatch, quote
+from grapharc._redaction.rules import rule_of
 from grapharc._state.isolation import detach
 
 # A pair is a `Send` that has no timeout, and is cheaper to make.
@@ -53,9 +54,10 @@ class Destinations:
                 f"The nodes are {', '.join(map(repr, sorted(self.payload_classes)))}; END is not one"
             )
         if not isinstance(send.arg, payload_class):
+            schema = self._schemas[send.node]
             raise StateTypeError(
                 f"{sender} sent node {send.node!r} a payload its input_schema rejects: "
-                f"{mismatch(self._schemas[send.node], send.arg)}"
+                f"{mismatch(schema, send.arg, is_secret=rule_of(schema).has_secrets)}"
             )
         return send
 

@@ -41,6 +41,7 @@ class RemoteNode(Node):
             try:
                 returned = self._timed(remote_call.call)(request, self._deadline(run))
             except BaseException as error:
+                self._hide_secrets(run, error, stored, request.given)
                 if (returned := self._on_raised(run, span, error)) is None:
                     raise
             return self._finish(run, span, returned, stored)
@@ -52,6 +53,7 @@ class RemoteNode(Node):
             try:
                 returned = await self._timed(remote_call.acall)(request, self._deadline(run))
             except BaseException as error:
+                self._hide_secrets(run, error, stored, request.given)
                 if (returned := self._on_raised(run, span, error)) is None:
                     raise
             return self._finish(run, span, returned, stored)

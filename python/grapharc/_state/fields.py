@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn, cast
 
 from langchain_core.messages import RemoveMessage, convert_to_messages
 from langgraph.channels import DeltaChannel
@@ -15,11 +15,14 @@ from pydantic_core import InitErrorDetails, PydanticCustomError, SchemaError
 from typing_extensions import TypeAliasType
 
 from grapharc._errors import BudgetExceeded, StateTypeError, mismatch, type_name
+from grapharc._redaction.rules import Rule, rule_of
 from grapharc._state.conversion import converter
 from grapharc._state.core_schemas import Schema, is_library_code, runs_user_code, split, unwrapped
 from grapharc._state.instances import same
 from grapharc._state.isolation import detach
+from grapharc._state.masked_errors import ErrorMasker, raise_as_it_is
 from grapharc._state.reducers import EMPTY, Reducer, is_add_messages, merge, overwritten
+from grapharc._state.secrets import texts_in_write
 from grapharc._state.shapes import NO_SHAPE, shape_of, with_shortcut
 
 # Gives the stored state. Only an unusual write to a reduced field needs it.
@@ -128,13 +131,19 @@ class Field:
         """Whether valid input is stored as it came. An iterator is used up by the check."""
         return not isinstance(value, Iterator)
 
-    def refusal(self, who: str, value: Any, error: ValidationError) -> StateTypeError:
-        first = error.errors(include_url=False)[0]
+    def refuse(self, who: str, value: Any, error: ValidationError) -> NoReturn:
+        # Without its fields, so that no part of a value that has secrets is quoted.
+        rule = Rule(options=[rule_of(self._constrained)])
+        masker = ErrorMasker(texts_in_write(value, rule), {error.title: rule})
+        cause = cast(ValidationError, masker.masked(error))
+        first = cause.errors(include_url=False)[0]
         place = f" (at {'.'.join(map(str, (self.name, *first['loc'])))})" if first["loc"] else ""
-        return StateTypeError(
+        refusal = StateTypeError(
             f"{who} wrote {self.name!r} with a value that does not fit it: "
-            f"{mismatch(self.annotation, value)}; {first['msg']}{place}"
+            f"{mismatch(self.annotation, value, is_secret=rule.has_secrets)}; {first['msg']}{place}"
         )
+        refusal.__cause__ = refusal.__context__ = cause
+        raise_as_it_is(refusal)
 
 
 class ReducedField(Field):
@@ -250,7 +259,7 @@ class ReducedField(Field):
             try:
                 self._whole(self.expendable(merged))
             except ValidationError as error:
-                raise self.refusal("a step", merged, error) from error
+                self.refuse("a step", merged, error)
         return merged
 
     def check_beside(self, write: Any, stored: Mapping[str, Any]) -> None:

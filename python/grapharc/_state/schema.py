@@ -34,6 +34,7 @@ class StateSchema:
             raise TypeError(f"the state schema must be a pydantic model class, got {model!r}")
         self.model = model
         self.view = self.output_view = View(model)
+        self.secrets = self.view.secrets
         self.fields = {name: self._field(name, info) for name, info in model.model_fields.items()}
         self.names = frozenset(self.fields)
         self._names_by_alias = {
@@ -101,7 +102,7 @@ class StateSchema:
             try:
                 accepted[field.name] = field.accept(value, stored)
             except ValidationError as error:
-                raise field.refusal(who, value, error) from error
+                field.refuse(who, value, error)
         return accepted
 
     def shapes_of(self, names: Iterable[str]) -> dict[str, Any]:

@@ -34,7 +34,11 @@ class InvalidState(Exception):
 
     def __init__(self, fields: Sequence[str], reason: str) -> None:
         self.fields = fields
-        self.reason = reason
+
+    @property
+    def reason(self) -> str:
+        """From `args`, which is where secrets are masked."""
+        return str(self.args[1])
 
     def blaming(self, who: str) -> StateTypeError:
         error = StateTypeError(
@@ -161,6 +165,14 @@ class StrictSchema(StateSchema):
 
         `trusted` is the input, if it was an instance of the class. Its values are only checked.
         """
+        try:
+            return self._settle(values, writes, trusted)
+        except InvalidState as invalid:
+            updates = ({name: write} for name, written in writes.items() for write in written)
+            self.secrets.hide_in(invalid, values, *updates)
+            raise
+
+    def _settle(self, values: Values, writes: Writes, trusted: Data | None) -> Values:
         vouched = {
             name
             for name, value in (trusted or {}).items()
@@ -309,6 +321,7 @@ class StrictSchema(StateSchema):
         try:
             self._validated(detach_fields(data) if self._reads_every_field else data, [], check)
         except InvalidState as invalid:
+            self.secrets.hide_in(invalid, data)
             # The caller's own values are judged with the step that they make.
             if not replaced or not set(invalid.fields) <= replaced.keys():
                 raise StateTypeError(

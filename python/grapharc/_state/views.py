@@ -3,17 +3,21 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.graph import StateGraph
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from grapharc._bytecode import attributes_read
+from grapharc._callables import takes_two_arguments
+from grapharc._redaction.marker import Redacted
 from grapharc._state.construction import constructor_of
 from grapharc._state.field_rules import FieldRule, field_rules
 from grapharc._state.isolation import detach_fields
+from grapharc._state.secrets import Secrets
 
 Values = dict[str, Any]
 
@@ -24,6 +28,18 @@ _ACCESS_HOOKS = ("__new__", "__getattribute__", "__deepcopy__")
 def has_fields(schema: object) -> bool:
     """Whether a view of the state can be made from `schema`."""
     return isinstance(schema, type) and (issubclass(schema, BaseModel) or bool(typing.get_type_hints(schema)))
+
+
+def displaced_reducers(channels: Mapping[str, Any]) -> dict[str, Any]:
+    """The channel of each field whose reducer LangGraph has passed over, since `Redacted` follows it."""
+    restored = {}
+    for name, channel in channels.items():
+        metadata = getattr(channel.typ, "__metadata__", ()) if type(channel) is LastValue else ()
+        others = [item for item in metadata if item is not Redacted]
+        if others and metadata[-1] is Redacted and callable(others[-1]) and takes_two_arguments(others[-1]):
+            restored[name] = BinaryOperatorAggregate(channel.typ, others[-1])
+            restored[name].key = name
+    return restored
 
 
 class Reads(NamedTuple):
@@ -43,7 +59,8 @@ class View:
         self.schema = schema
         # LangGraph is the authority on what an annotation means for a field.
         graph = StateGraph(schema)
-        self.channels = graph.channels
+        self.channels = graph.channels | displaced_reducers(graph.channels)
+        self.secrets = Secrets([schema])
         self.managed = graph.managed
 
     @cached_property
@@ -73,7 +90,11 @@ class View:
 
     def build(self, values: Values) -> Any:
         """An instance that may share objects with `values`. None of the user's code has seen those."""
-        return self._build(values)
+        try:
+            return self._build(values)
+        except ValidationError as error:
+            self.secrets.hide_in(error, values)
+            raise
 
     @cached_property
     def _build(self) -> Callable[[Values], Any]:

@@ -14,6 +14,7 @@ from grapharc._state.fields import Stored
 from grapharc._state.isolation import COPYING, SHARING, Isolation
 from grapharc._state.reducers import Reducer, is_add_messages, is_pure, merge, merge_delta, merge_shared
 from grapharc._state.schema import StateSchema, field_for
+from grapharc._state.secrets import Secrets, state_classes
 from grapharc._state.views import Values, View
 
 _ANY_CLASS = ConfigDict(arbitrary_types_allowed=True)
@@ -26,6 +27,7 @@ class ChannelView(View):
 
     def __init__(self, graph: Any, names: str | Iterable[str], mapper: Mapper, isolation: Isolation) -> None:
         self.schema = dict
+        self.secrets = Secrets(state_classes(graph))
         named = {name: graph.channels[name] for name in ([names] if isinstance(names, str) else names)}
         self.channels = {name: one for name, one in named.items() if isinstance(one, BaseChannel)}
         self.managed = {name: one for name, one in named.items() if name not in self.channels}
@@ -46,6 +48,7 @@ class StateGraphSchema(StateSchema):
         self.isolation = COPYING if isolate else SHARING
         self.view = ChannelView(graph, builder.channels, to_state, self.isolation)
         self.output_view = ChannelView(graph, graph.output_channels, to_output, self.isolation)
+        self.secrets = self.view.secrets
         channels = self.view.channels
         if self.output_view.channels.keys() != channels.keys():
             self.output_keys = list(self.output_view.channels)

@@ -122,7 +122,8 @@ class Migration:
         if not isinstance(values, dict) or not all(
             isinstance(name, str) and is_field(name) for name in values
         ):
-            raise TypeError(f"migrate must return a dict of the state's fields, got {quote(values)}")
+            shown = self._spec.secrets.quote(values)
+            raise TypeError(f"migrate must return a dict of the state's fields, got {shown}")
         schema = self._spec.schema
         if isinstance(schema, StrictSchema):
             schema.check_stored(schema.stored_form.restore(values), self._thread_id, {})
@@ -132,7 +133,7 @@ class Migration:
             try:
                 checked[name] = schema.fields[name].validate(values[name])
             except ValidationError as error:
-                raise schema.fields[name].refusal("migrate", values[name], error) from error
+                schema.fields[name].refuse("migrate", values[name], error)
         return checked
 
     def _checkpoint(self, values: Values) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from grapharc._lazy import lazy_reexports
+from grapharc._redaction.marker import Redacted
 
 # Not lazy: the first import of the module `replay` would put it in the place of the function.
 from grapharc.observe.replay import (
@@ -28,6 +29,7 @@ __all__ = [
     "OTelSpanExporter",
     "OTelUnavailable",
     "RateCard",
+    "Redacted",
     "ReplayError",
     "ReplayedRun",
     "RunCost",

@@ -1,11 +1,13 @@
 """The recorders: one that writes and reads a trace, and one that only watches it."""
 
 import inspect
+import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from types import MethodType
@@ -14,6 +16,7 @@ from typing import Any
 from grapharc import _core
 from grapharc._names import public_module
 from grapharc.observe._event import TraceEvent, _jsonable, rendered_delta
+from grapharc.observe._redacting import Redact, redacted
 from grapharc.observe.reader import read_leniently, read_strictly
 
 # Under a millisecond of scanning.
@@ -22,6 +25,9 @@ _QUICK_SCAN_BYTES = 256 * 1024
 # The fields of a `TraceEvent` from `run_id` to `error`, and then a dict of the later ones if it has any.
 EventValues = tuple[Any, ...]
 
+# A recorder, and the event that its `record` need not redact a second time.
+_just_redacted: ContextVar[tuple[object, object]] = ContextVar("grapharc_just_redacted", default=(None, None))
+
 
 @public_module("grapharc.observe.trace")
 class TraceRecorder:
@@ -29,9 +35,18 @@ class TraceRecorder:
 
     Threads may share a recorder, and recorders in any number of processes may share a file.
     A subclass that appends to `self.path` by itself holds `self._lock` while it does.
+
+    `redact` is called with each event before it is written, as a dict of the JSON data of its line, and
+    returns the dict to write. It may edit the one that it is given. If it raises or returns no event, a
+    warning is logged, and only the event's ids, names, times and costs are written.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    _redact: Redact | None = None
+
+    def __init__(self, path: str | os.PathLike[str], *, redact: Redact | None = None) -> None:
+        if not (redact is None or callable(redact)):
+            raise TypeError(f"redact must be a function of an event's dict, got {type(redact).__name__}")
+        self._redact = redact
         self._bind_to_file(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -84,7 +99,7 @@ class TraceRecorder:
         # Only an override of `record` could tell that no `TraceEvent` was built.
         if details:
             self._record_values((*values, details))
-        elif _is_bound(self.record, _RECORD, self):
+        elif self._redact is None and _is_bound(self.record, _RECORD, self):
             self._append_values(values)
         else:
             self._record_values(values)
@@ -101,10 +116,21 @@ class TraceRecorder:
         fields, details = _named(values)
         fields["state_delta"] = rendered_delta(fields["state_delta"])
         fields |= {name: _jsonable(value) for name, value in details.items()}
-        self.record(TraceEvent(ts=now, **fields))
+        event = TraceEvent(ts=now, **fields)
+        if self._redact is None:
+            self.record(event)
+            return
+        # Here already, since an override of `record` may send the event elsewhere.
+        token = _just_redacted.set((self, event := redacted(event, self._redact)))
+        try:
+            self.record(event)
+        finally:
+            _just_redacted.reset(token)
 
     def record(self, event: TraceEvent) -> None:
         """Append `event` as one line, which has reached the operating system on return."""
+        if self._redact is not None and any(map(operator.is_not, _just_redacted.get(), (self, event))):
+            event = redacted(event, self._redact)
         line = _core.encode_event(event)
         # An event can be changed after it is validated, and one bad line fails every strict read.
         TraceEvent.model_validate_json(line)
@@ -176,7 +202,7 @@ def load_events(
 def event_writer(recorder: TraceRecorder) -> Callable[[EventValues], None]:
     """`recorder.event` for values in a tuple. It is only called if it, or `record`, is overridden."""
     if _is_bound(recorder.event, _EVENT, recorder) and _is_bound(recorder.record, _RECORD, recorder):
-        return recorder._append_values
+        return recorder._append_values if recorder._redact is None else recorder._record_values
 
     def write(values: EventValues) -> None:
         fields, details = _named(values)

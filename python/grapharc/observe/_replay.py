@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from grapharc import _core
 from grapharc._errors import GraphARCError
 from grapharc._names import public_module
+from grapharc._redaction.marker import MASK
 from grapharc.observe._pairing import ENDING_PHASES, Visit, pair_events, split_runs
 from grapharc.observe._values import OVERWRITE_KEY, SERIES_KEY, known_total, termination_reason, unix_nanos
 from grapharc.observe.trace import TraceEvent, TraceRecorder, load_events
@@ -159,6 +160,9 @@ def _outermost(executions: list[NodeExecution]) -> list[NodeExecution]:
 def _fold(values: list[Any], reducer: Reducer | None) -> Any:
     if reducer is None:
         return values[-1]
+    # No reducer can merge a write that the trace withholds.
+    if MASK in values:
+        return MASK
     # Adding one list at a time would copy the result once for each worker.
     if reducer is operator.add and all(type(value) is list for value in values):
         return list(chain.from_iterable(values))

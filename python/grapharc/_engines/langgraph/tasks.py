@@ -148,13 +148,14 @@ class Tasks:
         # `inner` was called with the context of another run, with one made by hand, or with none.
         if (ctx := configurable.get(CONTEXT_KEY)) is None:
             return None
-        recorder = self._recorder()
-        return RunState(Run(ctx, None if recorder is None else RunTrace(ctx, recorder), destinations))
+        recorder, secrets = self._recorder(), self._spec.secrets
+        trace = None if recorder is None else RunTrace(ctx, recorder, secrets)
+        return RunState(Run(ctx, trace, destinations, secrets))
 
     def _idle_run(self) -> RunState:
         """For edges that are followed outside any run, as `update_state` does."""
         ctx = RunContext(run_id="", graph="", meter=BudgetMeter(Budget()))
-        return RunState(Run(ctx, None, self._spec.destinations))
+        return RunState(Run(ctx, None, self._spec.destinations, self._spec.secrets))
 
 
 class _MeteringRestored:

@@ -8,6 +8,8 @@ from langgraph.checkpoint.serde.base import CipherProtocol
 
 from grapharc._core import BlobMemo, blob_hash, decode_row, encode_row
 from grapharc._errors import BudgetExceeded, StoreError, UnstorableValueError, quote
+from grapharc._redaction.masking import Masker
+from grapharc._redaction.text import scrubbed, texts_of
 from grapharc.checkpoint._values.classes import Classes
 from grapharc.checkpoint._values.forms import Forms, FormsWithoutClasses
 
@@ -44,7 +46,9 @@ class Codec:
         except BudgetExceeded:
             raise
         except Exception as error:
-            raise UnstorableValueError(f"cannot store {self._place(head, names, path)}: {error}") from error
+            (masker := Masker()).mask(values)
+            place = scrubbed(self._place(head, names, path), texts_of(masker.hidden))
+            raise UnstorableValueError(f"cannot store {place}: {error}") from error
 
     def _place(self, head: Any, names: Sequence[str], path: list[Any]) -> str:
         *steps, first = path or [0]

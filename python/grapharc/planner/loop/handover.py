@@ -3,11 +3,13 @@
 from typing import Any, TypeVar
 
 from langgraph.types import Overwrite
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from grapharc._errors import safe_repr
 from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._state.fields import ReducedField
 from grapharc._state.schema import StateSchema
+from grapharc._state.secrets import Secrets
 from grapharc.planner.admission import RemainingBudget
 
 _Amount = TypeVar("_Amount", int, float)
@@ -38,8 +40,12 @@ def graph_input(schema: type[BaseModel], state: BaseModel) -> dict[str, Any]:
 
 def next_state(schema: type[BaseModel], output: dict[str, Any]) -> BaseModel:
     if interrupts := output.get("__interrupt__"):
-        raise RoundInterrupted(f"a node paused the plan with interrupt({interrupts[0].value!r})")
-    return schema.model_validate(output, by_name=True)
+        raise RoundInterrupted(f"a node paused the plan with interrupt({safe_repr(interrupts[0].value)})")
+    try:
+        return schema.model_validate(output, by_name=True)
+    except ValidationError as error:
+        Secrets([schema]).hide_in(error, output)
+        raise
 
 
 def budget_left(meter: BudgetMeter) -> Budget:

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from pydantic import BaseModel
 
 from grapharc._api.compiled import CompiledGraphARC
-from grapharc._errors import BudgetExceeded
+from grapharc._errors import BudgetExceeded, safe_repr
 from grapharc._execution.context import RunContext
 from grapharc._limits.budget import BudgetMeter
 from grapharc._waits import Waits
@@ -177,8 +177,8 @@ class Rounds:
             self._draft["execution_error"] = error.reason
             return Ending(LoopStop.BUDGET_EXHAUSTED, error.reason)
         except Exception as error:
-            self._draft["execution_error"] = repr(error)
-            return self._failed(repr(error))
+            self._draft["execution_error"] = failure = safe_repr(error)
+            return self._failed(failure)
         del self._streaks[LoopStop.EXECUTION_FAILED]
 
         progressed = bool(self._progress_mark() != before)
