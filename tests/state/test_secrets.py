@@ -305,7 +305,7 @@ def test_an_assignment_that_a_node_gets_wrong(engine, trace):
 
 @pytest.mark.parametrize(("outer", "inner"), [(State, Open), (Open, State)])
 def test_a_mark_on_either_side_of_a_subgraph_holds_for_both(engine, trace, outer, inner):
-    child = one_node(lambda state: {"token": MARK}, None, inner).compile()
+    child = one_node(lambda state: {"token": MARK}, None, inner).compile(checkpointer=False)
     parent = GraphARC(outer, name="p", trace=trace).add_subgraph("c", child, writes={"token"})
     assert parent.add_edge(START, "c").compile().invoke({})["token"] == MARK
     assert written(trace) == [{"token": MASK}] * 2

@@ -49,8 +49,12 @@ def wrapped(rng, kind, plain, built):
             record = dataclasses.make_dataclass("Data", [("n", int), ("x", kind)], frozen=True, slots=True)
             return record, {"n": 1, "x": plain}, record(1, built)
         case 9:
-            record = NamedTuple("Pair", [("n", int), ("x", kind)])
-            return record, (1, plain), record(1, built)
+
+            class Pair(NamedTuple):
+                n: int
+                x: kind
+
+            return Pair, (1, plain), Pair(1, built)
         case 10:
             return RootModel[kind], plain, RootModel[kind].model_construct(built)
     model = create_model("Model", n=int, x=(kind, Field(alias="y")))

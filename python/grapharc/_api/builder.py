@@ -209,6 +209,7 @@ class GraphARC(Generic[StateT]):
             error_handler=error_handler,
             defer=defer,
         )
+        self._spec.nodes[name].child_classes = subgraph.classes
         if subgraph.is_stored:
             self._spec.nodes[name].inner = subgraph.inner
             self._spec.nodes[name].child_spec = subgraph.spec

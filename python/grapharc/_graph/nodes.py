@@ -32,6 +32,8 @@ class GraphNode:
     trace_policy: Any = None
     # That subgraph's `GraphSpec`, if it is one of ours.
     child_spec: Any = None
+    # The state classes of a subgraph, for the secrets that they declare.
+    child_classes: Sequence[Any] = ()
 
     def __init__(
         self,

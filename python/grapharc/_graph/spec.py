@@ -15,7 +15,7 @@ from grapharc._graph.nodes import GraphNode
 from grapharc._graph.routes import Destinations
 from grapharc._langgraph.checkpoints import VERSION_KEY
 from grapharc._state.schema import StateSchema
-from grapharc._state.secrets import Secrets, state_classes
+from grapharc._state.secrets import Secrets
 from grapharc._state.views import View
 
 # What LangGraph calls a graph that has no name.
@@ -86,12 +86,7 @@ class GraphSpec:
     def secrets(self) -> Secrets:
         """Those of the state, and of each class through which a node, a router or a subgraph sees it."""
         classes = [*self.schema.secrets.classes, *(one for one in self.views if isinstance(one, type))]
-        for node in self.nodes.values():
-            if node.child_spec is not None:
-                classes += node.child_spec.secrets.classes
-            elif node.inner is not None:
-                classes += state_classes(node.inner())
-        return Secrets(classes)
+        return Secrets([*classes, *(one for node in self.nodes.values() for one in node.child_classes)])
 
     def links(self) -> Iterator[tuple[str, str]]:
         """Each static edge, a join as one edge per source."""

@@ -189,7 +189,9 @@ class _Reader:
         modules = [vars(sys.modules[name]) for name in (home, "builtins") if name in sys.modules]
         nested = {name: one for name, one in getattr(owner, "__dict__", {}).items() if isinstance(one, type)}
         own = {one.__name__: one for one in getattr(owner, "__type_params__", ())}
-        names = ChainMap(own, nested, *modules, self._classes, _LIKELY_NAMES, defaultdict(lambda: Any))
+        names: ChainMap[str, Any] = ChainMap(
+            own, nested, *modules, self._classes, _LIKELY_NAMES, defaultdict(lambda: Any)
+        )
         try:
             found = eval(text, {}, names)
         except Exception:

@@ -70,7 +70,8 @@ def _leaves(values: Iterable[Any]) -> Iterator[Any]:
 def scrubbed(text: str, secrets: Collection[str]) -> str:
     """`text` with a mask over each of `secrets`, and over what an ellipsis has left of one."""
     cuts = [found.span() for found in _ELLIPSIS.finditer(text)]
-    parts, end = [], 0
+    parts: list[str] = []
+    end = 0
     for start, stop in sorted(span for secret in secrets for span in _spans(text, secret, cuts)):
         if start > end or not parts:
             parts += [text[end:start], MASK]

@@ -23,7 +23,7 @@ class Secrets:
     """A field is secret wherever its name occurs, if any of the `classes` declares it so."""
 
     def __init__(self, classes: Iterable[Any]) -> None:
-        self.classes = list(classes)
+        self.classes = list({id(kind): kind for kind in classes}.values())
 
     @cached_property
     def _state(self) -> Rule:

@@ -34,7 +34,7 @@ def displaced_reducers(channels: Mapping[str, Any]) -> dict[str, Any]:
     """The channel of each field whose reducer LangGraph has passed over, since `Redacted` follows it."""
     restored = {}
     for name, channel in channels.items():
-        metadata = getattr(channel.typ, "__metadata__", ()) if type(channel) is LastValue else ()
+        metadata: Any = getattr(channel.typ, "__metadata__", ()) if type(channel) is LastValue else ()
         others = [item for item in metadata if item is not Redacted]
         if others and metadata[-1] is Redacted and callable(others[-1]) and takes_two_arguments(others[-1]):
             restored[name] = BinaryOperatorAggregate(channel.typ, others[-1])

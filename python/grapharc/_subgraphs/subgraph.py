@@ -16,6 +16,7 @@ from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import with_message_ids
 from grapharc._state.copies import Excerpt
 from grapharc._state.schema import StateSchema
+from grapharc._state.secrets import state_classes
 from grapharc._state.views import Reads, View
 from grapharc._subgraphs.handover import Handover
 from grapharc._subgraphs.history import History
@@ -90,6 +91,7 @@ class Subgraph:
             )
         self.is_stored = saver is not False
         self.spec = child.spec if isinstance(child, OurGraph) else None
+        self.classes = graph.spec.secrets.classes if isinstance(graph, OurGraph) else state_classes(graph)
         self._who = f"subgraph {name!r}"
         self._name = name
         self._child = child

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from grapharc._execution.context import RunContext
+from grapharc._redaction.masking import masked
 from grapharc.cli import config, loop_setup
 from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan import plan
@@ -93,7 +94,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
         "run_id": result.run_id,
         "trace": str(trace.path),
         "watch_url": None,
-        "state": result.state.model_dump(),
+        "state": masked(result.state).model_dump(warnings=False),
     }
     text = rows(
         [
@@ -103,7 +104,7 @@ def _execute(saved: SavedPlan, arguments: Namespace) -> Answer:
             ("registry", project.target),
             ("policy", policy),
             loop_setup.stopped_row(result),
-            ("state", result.state),
+            ("state", masked(result.state)),
             *loop_setup.trace_rows(trace),
         ]
     )

@@ -5,6 +5,7 @@ import shlex
 from argparse import Namespace
 from typing import Any
 
+from grapharc._redaction.masking import masked
 from grapharc.cli import config, loop_setup
 from grapharc.cli.output import Answer, CommandError, indented, rows
 from grapharc.cli.plan_files import PLAN_NAME, save_plan
@@ -85,7 +86,7 @@ def plan(arguments: Namespace) -> Answer:
         "rounds": [_round_data(record) for record in result.rounds],
         "rejections": [rejection.code for rejection in result.rejections()],
         "mutating": mutating,
-        "state": result.state.model_dump(),
+        "state": masked(result.state).model_dump(warnings=False),
         **_proposal_data(admitted),
         "watch_url": None,
     }
@@ -99,7 +100,7 @@ def plan(arguments: Namespace) -> Answer:
         loop_setup.stopped_row(result),
         ("rounds", f"{len(result.rounds)} of max {max_rounds}"),
     ]
-    below = [("state", result.state), *loop_setup.trace_rows(trace)]
+    below = [("state", masked(result.state)), *loop_setup.trace_rows(trace)]
     if planned:
         data["plan_file"] = str(plan_file)
         below.append(("execute", shlex.join(["grapharc", "go", str(plan_file.parent)])))

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from grapharc._names import public_module
 from grapharc._waits import adrive, drive
+from grapharc.planner.loop.handover import validated
 from grapharc.planner.loop.parts import LoopParts
 from grapharc.planner.loop.records import LoopResult
 from grapharc.planner.loop.rounds import Rounds
@@ -43,4 +44,4 @@ class GovernedLoop(LoopParts):
     def _initial(self, state: Any) -> BaseModel:
         if isinstance(state, self.state_schema):
             return state
-        return self.state_schema.model_validate({} if state is None else state, by_name=True)
+        return validated(self.state_schema, {} if state is None else state)

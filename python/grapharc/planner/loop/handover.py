@@ -41,10 +41,14 @@ def graph_input(schema: type[BaseModel], state: BaseModel) -> dict[str, Any]:
 def next_state(schema: type[BaseModel], output: dict[str, Any]) -> BaseModel:
     if interrupts := output.get("__interrupt__"):
         raise RoundInterrupted(f"a node paused the plan with interrupt({safe_repr(interrupts[0].value)})")
+    return validated(schema, output)
+
+
+def validated(schema: type[BaseModel], values: Any) -> BaseModel:
     try:
-        return schema.model_validate(output, by_name=True)
+        return schema.model_validate(values, by_name=True)
     except ValidationError as error:
-        Secrets([schema]).hide_in(error, output)
+        Secrets([schema]).hide_in(error, values)
         raise
 
 
