@@ -359,5 +359,20 @@ def test_a_result_that_a_stategraph_cannot_read(engine, trace):
     raised(InvalidUpdateError, trace, graph.invoke, {"token": MARK})
 
 
+def test_a_reducers_own_error_is_masked_on_the_trace(engine, trace):
+    def refuse(current, write):
+        raise LookupError(f"no room for {write}")
+
+    class Reduced(BaseModel):
+        keys: Annotated[list[str], refuse, Redacted] = []
+
+    child = one_node(lambda state: {"keys": [MARK]}, None, Reduced).compile()
+    parent = GraphARC(Open, name="p", trace=trace).add_subgraph("c", child, writes=())
+    with pytest.raises(LookupError, match=MARK):
+        parent.add_edge(START, "c").compile().invoke({})
+    assert_hidden(trace)
+    assert "no room for" in trace.path.read_text()
+
+
 def test_the_mark_is_itself_after_pickling():
     assert pickle.loads(pickle.dumps(Redacted)) is Redacted is grapharc.observe.Redacted

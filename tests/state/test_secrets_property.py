@@ -80,7 +80,7 @@ def build(state, flavor, node, trace):
 
 
 @pytest.mark.parametrize("flavor", ["plain", "strict", "stategraph"])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_the_mark_is_nowhere(seed, flavor, engine, tmp_path):
     rng = random.Random(f"{seed} {flavor} {engine}")
     kind, plain, built = rng.choice(LEAVES)

@@ -22,7 +22,7 @@ from grapharc._state.instances import same
 from grapharc._state.isolation import detach
 from grapharc._state.masked_errors import ErrorMasker, raise_as_it_is
 from grapharc._state.reducers import EMPTY, Reducer, is_add_messages, merge, overwritten
-from grapharc._state.secrets import texts_in_write
+from grapharc._state.secrets import texts_in_writes
 from grapharc._state.shapes import NO_SHAPE, shape_of, with_shortcut
 
 # Gives the stored state. Only an unusual write to a reduced field needs it.
@@ -134,7 +134,7 @@ class Field:
     def refuse(self, who: str, value: Any, error: ValidationError) -> NoReturn:
         # Without its fields, so that no part of a value that has secrets is quoted.
         rule = Rule(options=[rule_of(self._constrained)])
-        masker = ErrorMasker(texts_in_write(value, rule), {error.title: rule})
+        masker = ErrorMasker(texts_in_writes([value], rule), {error.title: rule})
         cause = cast(ValidationError, masker.masked(error))
         first = cause.errors(include_url=False)[0]
         place = f" (at {'.'.join(map(str, (self.name, *first['loc'])))})" if first["loc"] else ""
@@ -254,7 +254,12 @@ class ReducedField(Field):
 
     def merge_checked(self, current: Any, writes: Sequence[Any]) -> Any:
         """Refuses a step whose writes, which were tried alone, cost the field its type."""
-        merged = self.merge(current, writes)
+        try:
+            merged = self.merge(current, writes)
+        except Exception as error:
+            texts = texts_in_writes([current, *writes], rule_of(self._constrained))
+            ErrorMasker(texts, {}).note_traced_text(error)
+            raise
         if any(self._is_tried_alone(write, current) for write in writes):
             try:
                 self._whole(self.expendable(merged))

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from grapharc._errors import UnstorableValueError, safe_repr
+from grapharc._errors import TRACED_TEXT, UnstorableValueError, safe_repr
 from grapharc._redaction.marker import MASK
 from grapharc._redaction.masking import Masker
 from grapharc._redaction.rules import Rule, any_secrets
@@ -54,13 +54,15 @@ class ErrorMasker:
             object.__setattr__(shown, name, link)
         return shown
 
-    def printed(self, error: BaseException) -> str:
-        """Its `repr`, without the inputs that pydantic would quote. Nothing is edited."""
-        for link in _chain(error):
-            if isinstance(link, ValidationError):
-                self._validation_error(link)
-        is_invalid = isinstance(error, ValidationError)
-        return safe_repr(self._validation_error(error) if is_invalid else error)  # type: ignore[arg-type]
+    def note_traced_text(self, error: BaseException) -> None:
+        """From now on `safe_repr` gives `error` without secrets. Its own text stays as it is."""
+        # Its causes may tell of secrets that it quotes from them.
+        shown, *_ = [
+            self._validation_error(link) if isinstance(link, ValidationError) else link
+            for link in _chain(error)
+        ]
+        if (text := scrubbed(safe_repr(shown), self.texts)) != safe_repr(error):
+            vars(error)[TRACED_TEXT] = text
 
     def _shows(self, text: str) -> bool:
         return scrubbed(text, self.texts) != text

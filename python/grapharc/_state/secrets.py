@@ -8,12 +8,12 @@ from typing import Any
 from langgraph.types import Overwrite
 from pydantic import BaseModel
 
-from grapharc._errors import TRACED_TEXT, quote, safe_repr
+from grapharc._errors import quote
 from grapharc._langgraph.pregel import ROOT
 from grapharc._redaction.marker import MASK
 from grapharc._redaction.masking import Masker
 from grapharc._redaction.rules import Rule, any_secrets, fields_of, rule_of
-from grapharc._redaction.text import scrubbed, texts_of
+from grapharc._redaction.text import texts_of
 from grapharc._state.masked_errors import ErrorMasker, raise_as_it_is
 from grapharc._state.reducers import EMPTY, overwritten
 from grapharc.observe._values import OVERWRITE_KEY, SERIES_KEY
@@ -46,6 +46,9 @@ class Secrets:
     def traced(self, delta: Mapping[str, Any]) -> dict[str, Any]:
         """Writes to the state as the trace shows them. The renderer sees to instances in other fields."""
         shown = dict(delta)
+        if ROOT in shown and ROOT not in self._state.fields:
+            # It was given in place of the whole state.
+            shown[ROOT] = MASK
         for name in self.fields.keys() & shown.keys():
             try:
                 shown[name] = _masked_write(Masker(), shown[name], self.fields[name])
@@ -78,9 +81,7 @@ class Secrets:
 
     def hide_on_trace(self, error: BaseException, *states: Any) -> None:
         """Leave an error of the user's as it is, but note the text that any trace is to give for it."""
-        masker = ErrorMasker(self.texts_in(*states), self._records, self.fields)
-        if (text := scrubbed(masker.printed(error), masker.texts)) != safe_repr(error):
-            vars(error)[TRACED_TEXT] = text
+        ErrorMasker(self.texts_in(*states), self._records).note_traced_text(error)
 
     @cached_property
     def _records(self) -> dict[str, Rule]:
@@ -98,8 +99,10 @@ def state_classes(graph: Any) -> list[Any]:
     return [*builder.schemas, *(kind for child in children for kind in state_classes(child))]
 
 
-def texts_in_write(write: Any, rule: Rule) -> set[str]:
-    _search(masker := Masker(), write, [rule])
+def texts_in_writes(writes: Iterable[Any], rule: Rule) -> set[str]:
+    masker = Masker()
+    for write in writes:
+        _search(masker, write, [rule])
     return texts_of(masker.hidden)
 
 

@@ -95,6 +95,9 @@ class View:
         except ValidationError as error:
             self.secrets.hide_in(error, values)
             raise
+        except Exception as error:
+            self.secrets.hide_on_trace(error, values)
+            raise
 
     @cached_property
     def _build(self) -> Callable[[Values], Any]:
