@@ -9,25 +9,27 @@ from typing import Any, Self
 from langchain_core.runnables import RunnableConfig
 
 from grapharc._api.adopted_launch import AdoptedLauncher, Settings
+from grapharc._api.audit import Edits, actor_of
 from grapharc._api.langgraph_interface import LangGraphInterface
-from grapharc._api.thread_store import Edits, ThreadStore
+from grapharc._api.thread_store import ThreadStore
 from grapharc._execution.context import RunContext
 from grapharc._langgraph.calls import Call, call_of
 from grapharc._langgraph.config import lent_saver
 from grapharc._stategraph.engines import AdoptedSpec, Forms
-from grapharc._waits import Waits, adrive, drive, either, let_a_pending_close_in
+from grapharc._waits import Waits, adrive, drive, let_a_pending_close_in
 
 # With any other, LangGraph's `invoke` makes the result from our stream.
 _INVOKE_KEYWORDS = frozenset(
     {"context", "durability", "interrupt_before", "interrupt_after", "control"}
-    | {"budget", "on_start", "on_busy", "busy_timeout"}
+    | {"budget", "on_start", "on_busy", "busy_timeout", "actor"}
 )
 
 
 class CompiledLangGraph(LangGraphInterface):
     """What `grapharc.compile` returns. It is used like any compiled `StateGraph`.
 
-    A run also takes `budget`, `on_start`, `on_busy` and `busy_timeout`, as that of a `CompiledGraphARC` does.
+    A run also takes `budget`, `on_start`, `on_busy`, `busy_timeout` and `actor`, as that of a
+    `CompiledGraphARC` does. An edit takes `actor` too, and so does the config, among its `configurable` keys.
     """
 
     _settings: Settings
@@ -89,13 +91,11 @@ class CompiledLangGraph(LangGraphInterface):
     def _threads_for(self, config: RunnableConfig) -> tuple[ThreadStore, Call]:
         return self._launcher.threads, call_of(self.config, config, inherits=False)
 
-    def _edit(self, config: RunnableConfig, supersteps: Edits, *, is_async: bool) -> Waits[RunnableConfig]:
+    def _edit(
+        self, config: RunnableConfig, supersteps: Edits, actor: str | None, *, is_async: bool
+    ) -> Waits[RunnableConfig]:
         threads, call = self._threads_for(config)
         if self.checkpointer and lent_saver(call.config) is None:
-            return (yield from super()._edit(config, supersteps, is_async=is_async))
+            return (yield from super()._edit(config, supersteps, actor, is_async=is_async))
         # Whoever lends it a saver sees to the thread.
-        inner, config = threads.reach(call.config)
-        made: RunnableConfig = yield either(
-            inner.bulk_update_state, inner.abulk_update_state, config, supersteps
-        )
-        return made
+        return (yield from threads.update_unchecked(call.config, supersteps, actor_of(actor, call.config)))

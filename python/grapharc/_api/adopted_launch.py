@@ -13,7 +13,6 @@ from grapharc._api.thread_store import ThreadStore
 from grapharc._engines.base import RunOptions
 from grapharc._execution.context import RunContext
 from grapharc._execution.run import enclosing_context
-from grapharc._execution.run_trace import RunTrace
 from grapharc._langgraph import keys
 from grapharc._langgraph.pregel import resolved_config
 from grapharc._limits.budget import Budget, BudgetMeter
@@ -28,7 +27,7 @@ from grapharc.observe.trace import TraceRecorder
 # The keywords of a call that are fields of `RunOptions`. The others are those of LangGraph's stream.
 _OPTIONS = (
     *("context", "durability", "interrupt_before", "interrupt_after"),
-    *("budget", "on_start", "on_busy", "busy_timeout"),
+    *("budget", "on_start", "on_busy", "busy_timeout", "actor"),
 )
 
 
@@ -46,11 +45,14 @@ class Settings:
 
 class AdoptedLauncher(Launcher):
     _choice = AdoptedChoice
+    # Without a trace, a `StateGraph` stores exactly what LangGraph does.
+    _names_untraced_runs = False
     _graph: AdoptedSpec
     engines: AdoptedChoice
 
     def __init__(self, settings: Settings, graph: AdoptedSpec) -> None:
-        super().__init__(settings, graph, ThreadStore(graph, settings.access, Upgrade()), settings.engine)
+        threads = ThreadStore(graph, settings.access, Upgrade(), settings)
+        super().__init__(settings, graph, threads, settings.engine)
 
     def opening(
         self, entry: str, given: Any, config: RunnableConfig | None, keywords: dict[str, Any]
@@ -98,5 +100,6 @@ class AdoptedLauncher(Launcher):
             return engine, self._run_within(parent, node, meter, engine, options.on_start), given
         run_id, thread = urandom(6).hex(), options.config["configurable"].get("thread_id")
         ctx = RunContext(run_id=run_id, graph=self.arc.name, meter=meter, thread_id=str(thread or run_id))
-        trace = None if self.arc.trace is None else RunTrace(ctx, self.arc.trace)
-        return engine, self._new_run(ctx, engine, trace, options.on_start), given
+        if self.arc.trace is None:
+            return engine, self._new_run(ctx, engine, None, options.on_start), given
+        return engine, self._traced_run(ctx, engine, self.arc.trace, options, given), given

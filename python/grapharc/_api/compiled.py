@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.graph import Graph
 from langgraph.types import StateSnapshot
 
+from grapharc._api.audit import checked_actor
 from grapharc._api.keywords import RunKeywords
 from grapharc._api.launch import Launcher
 from grapharc._api.runnable import RunnableGraph
@@ -37,6 +38,7 @@ class CompiledGraphARC:
     - `budget` replaces the graph's.
     - `config` is LangChain's, for callbacks, tags, metadata and the recursion limit.
     - `on_start` is handed this very run's context before the first node, whoever else is running.
+    - `actor` is who makes the call. The trace names them, beside their answers and edits too.
     - `progress` shows a bar over the fan-out workers on standard error.
     - `context` is what nodes and tools find as `runtime.context`. It is neither copied nor stored.
     - `checkpoint_id` replays or forks the thread from that checkpoint.
@@ -61,7 +63,7 @@ class CompiledGraphARC:
 
     def _hold(self, graph: CompiledSpec, engine: str) -> None:
         self._graph = graph
-        self._threads = ThreadStore(graph, self._access, self._upgrade)
+        self._threads = ThreadStore(graph, self._access, self._upgrade, self.arc)
         self._launcher = Launcher(self.arc, graph, self._threads, engine)
         # Whether only the async entry points can run it.
         self.is_async = self._launcher.is_async
@@ -255,10 +257,14 @@ class CompiledGraphARC:
         checkpoint_id: str | None = None,
         on_busy: OnBusy | None = None,
         busy_timeout: float | None = None,
+        actor: str | None = None,
     ) -> RunnableConfig:
-        """Store checked values as a new checkpoint. With `as_node`, that node's writes and edges apply."""
+        """Store checked values as a new checkpoint. With `as_node`, that node's writes and edges apply.
+
+        The trace gets an `edit` event, which names `actor` as its author.
+        """
         request = Request(thread_id, "edit", False, on_busy, busy_timeout, checkpoint_id=checkpoint_id)
-        return drive(self._threads.update(request, values, as_node))
+        return drive(self._threads.update(request, values, as_node, checked_actor(actor)))
 
     async def aupdate_state(
         self,
@@ -269,9 +275,10 @@ class CompiledGraphARC:
         checkpoint_id: str | None = None,
         on_busy: OnBusy | None = None,
         busy_timeout: float | None = None,
+        actor: str | None = None,
     ) -> RunnableConfig:
         request = Request(thread_id, "edit", True, on_busy, busy_timeout, checkpoint_id=checkpoint_id)
-        return await adrive(self._threads.update(request, values, as_node))
+        return await adrive(self._threads.update(request, values, as_node, checked_actor(actor)))
 
     def _checked_values(self, values: dict[str, Any], as_node: str | None) -> dict[str, Any]:
         """The checks of `update_state` alone. Code written for 0.1.7 calls this."""

@@ -22,6 +22,7 @@ class RunKeywords(TypedDict, total=False):
     interrupt_after: Pauses
     on_busy: OnBusy | None
     busy_timeout: float | None
+    actor: str | None
 
 
 def with_keywords(options: RunOptions, given: Any, nodes: Collection[str]) -> RunOptions:

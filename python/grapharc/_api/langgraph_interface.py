@@ -1,14 +1,15 @@
 """LangGraph's interface to a graph's threads, served by our thread store."""
 
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot, StateUpdate
 
-from grapharc._api.thread_store import Edits, ThreadStore
+from grapharc._api.audit import Edits, actor_of
+from grapharc._api.thread_store import ThreadStore
 from grapharc._langgraph.calls import Call
 from grapharc._langgraph.config import is_of_a_task
 from grapharc._threads.access import Request
@@ -45,22 +46,50 @@ class LangGraphInterface(CompiledStateGraph[Any, Any, Any, Any]):
         inner, config = threads.reach(call.config)
         return inner.aget_state_history(config, **options)
 
-    def _edit(self, config: RunnableConfig, supersteps: Edits, *, is_async: bool) -> Waits[RunnableConfig]:
+    def _edit(
+        self, config: RunnableConfig, supersteps: Edits, actor: str | None, *, is_async: bool
+    ) -> Waits[RunnableConfig]:
         threads, call = self._threads_for(config)
         if call.thread_id is None:
             raise ValueError("update_state requires a 'thread_id' among the config's 'configurable' keys")
         request = Request(call.thread_id, "edit", is_async, None, None, call.config, call.checkpoint_id)
-        return threads.bulk_update(request, supersteps)
+        return threads.bulk_update(request, supersteps, actor_of(actor, call.config))
 
     def bulk_update_state(
-        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+        self, config: RunnableConfig, supersteps: Edits, *, actor: str | None = None
     ) -> RunnableConfig:
-        return drive(self._edit(config, supersteps, is_async=False))
+        """Store the updates of each step, as LangGraph does. The trace names `actor` as their author."""
+        return drive(self._edit(config, supersteps, actor, is_async=False))
 
     async def abulk_update_state(
-        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+        self, config: RunnableConfig, supersteps: Edits, *, actor: str | None = None
     ) -> RunnableConfig:
-        return await adrive(self._edit(config, supersteps, is_async=True))
+        """The async form of `bulk_update_state`."""
+        return await adrive(self._edit(config, supersteps, actor, is_async=True))
+
+    def update_state(
+        self,
+        config: RunnableConfig,
+        values: Any,
+        as_node: str | None = None,
+        task_id: str | None = None,
+        *,
+        actor: str | None = None,
+    ) -> RunnableConfig:
+        """Store `values` as if `as_node` had written them. The trace names `actor` as their author."""
+        return self.bulk_update_state(config, [[StateUpdate(values, as_node, task_id)]], actor=actor)
+
+    async def aupdate_state(
+        self,
+        config: RunnableConfig,
+        values: Any,
+        as_node: str | None = None,
+        task_id: str | None = None,
+        *,
+        actor: str | None = None,
+    ) -> RunnableConfig:
+        """The async form of `update_state`."""
+        return await self.abulk_update_state(config, [[StateUpdate(values, as_node, task_id)]], actor=actor)
 
 
 def given_keywords(keywords: dict[str, Any]) -> dict[str, Any]:

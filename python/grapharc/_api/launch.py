@@ -5,10 +5,12 @@ from functools import partial
 from os import urandom
 from typing import Any, NamedTuple, Protocol
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.config import get_config
 from langgraph.types import Command
 
+from grapharc._api.audit import checked_actor, inherited_resumption, trace_of_call, write_start
 from grapharc._api.keywords import with_context, with_keywords
 from grapharc._api.thread_store import ThreadStore, checked_thread_id
 from grapharc._engines.base import Engine, OnStart, RunOptions
@@ -63,6 +65,7 @@ class Builder(Protocol):
 
 class Launcher(OurGraph):
     _choice: Callable[[Any, str], EngineChoice] = EngineChoice
+    _names_untraced_runs = True
 
     def __init__(self, arc: Builder, graph: CompiledSpec, threads: ThreadStore, engine: str) -> None:
         self.arc = arc
@@ -93,6 +96,8 @@ class Launcher(OurGraph):
 
     def _opening(self, options: RunOptions, given: Any) -> Waits[Opened]:
         options = with_context(options, self.arc.context_schema)
+        if options.actor is not None:
+            checked_actor(options.actor)
         meter = BudgetMeter(usable(options.budget or self.arc.budget or UNLIMITED))
         call = _Call(options, options.run_id or urandom(6).hex(), _named_thread(options), meter)
         is_stored = self._graph.checkpointer and not options.is_subgraph
@@ -147,13 +152,26 @@ class Launcher(OurGraph):
             attempt=last_attempt + 1,
             step_seed=last_step,
         )
-        return (
-            engine,
-            self._new_run(
-                ctx, engine, None if recorder is None else RunTrace(ctx, recorder), options.on_start
-            ),
-            checked,
-        )
+        if recorder is None:
+            return engine, self._new_run(ctx, engine, None, options.on_start), checked
+        saved = (yield from engine.stored_checkpoint()) if saver is not None else None
+        return engine, self._traced_run(ctx, engine, recorder, options, checked, saved), checked
+
+    def _traced_run(
+        self,
+        ctx: RunContext,
+        engine: Engine,
+        recorder: TraceRecorder,
+        options: RunOptions,
+        given: Any,
+        saved: CheckpointTuple | None = None,
+    ) -> Run:
+        trace = trace_of_call(ctx, recorder, options, given)
+        run = self._new_run(ctx, engine, trace, options.on_start)
+        # A recorder need not be a `TraceRecorder`.
+        if getattr(recorder, "audit", False) is True:
+            write_start(trace, given, saved)
+        return run
 
     def _new_run(
         self, ctx: RunContext, engine: Engine, trace: RunTrace | None, on_start: OnStart | None
@@ -162,6 +180,7 @@ class Launcher(OurGraph):
         ctx.engine, ctx.engine_reason = engine.name, engine.reason
         count_run(engine.name)
         run = Run(ctx, trace, self.spec.destinations, self.spec.schema.isolation)
+        run.names_checkpoints = self._names_untraced_runs or trace is not None
         if on_start is not None:
             on_start(ctx)
         if trace is not None:
@@ -255,6 +274,8 @@ class Launcher(OurGraph):
         elif self.arc.trace is not None:
             # The parent has no trace, so the child keeps its own.
             trace = RunTrace(ctx, self.arc.trace)
+        if trace is not None:
+            trace.resumption = inherited_resumption(var_child_runnable_config.get())
         run = self._new_run(ctx, engine, trace, on_start)
         run.join_parent()
         return run

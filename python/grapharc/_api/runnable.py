@@ -7,9 +7,10 @@ from typing import Any, Protocol, Self
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateUpdate
 
+from grapharc._api.audit import Edits
 from grapharc._api.keywords import RunKeywords
 from grapharc._api.langgraph_interface import LangGraphInterface, given_keywords
-from grapharc._api.thread_store import Edits, ThreadStore
+from grapharc._api.thread_store import ThreadStore
 from grapharc._engines.compiled_spec import Inner
 from grapharc._langgraph.calls import Call, call_of, lent_attributes
 from grapharc._langgraph.config import namespace_of
@@ -130,13 +131,15 @@ class RunnableGraph(LangGraphInterface):
         call = call_of(self.config, config, inherits=False)
         return self._graph_for(call)._threads, call
 
-    def _edit(self, config: RunnableConfig, supersteps: Edits, *, is_async: bool) -> Waits[RunnableConfig]:
+    def _edit(
+        self, config: RunnableConfig, supersteps: Edits, actor: str | None, *, is_async: bool
+    ) -> Waits[RunnableConfig]:
         if not namespace_of(self._threads_for(config)[1].config):
             supersteps = [
                 [StateUpdate(self._without_foreign_keys(values), *rest) for values, *rest in step]
                 for step in supersteps
             ]
-        return super()._edit(config, supersteps, is_async=is_async)
+        return super()._edit(config, supersteps, actor, is_async=is_async)
 
 
 def _needs_a_stream(keywords: dict[str, Any]) -> bool:

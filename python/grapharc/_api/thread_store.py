@@ -1,14 +1,15 @@
 """Reading and editing the threads that a checkpointer has stored. Nothing here runs a node."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from copy import copy
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot, StateUpdate
 
+from grapharc._api.audit import FORK, Edits, run_of_edit, write_edits
 from grapharc._engines.compiled_spec import CompiledSpec, Inner
 from grapharc._engines.exact_saver import kept_by
 from grapharc._engines.langgraph import editing
@@ -20,22 +21,26 @@ from grapharc._langgraph.config import callers_part, lent_saver, namespace_of, w
 from grapharc._savers.annex import UnroutedWritesShown
 from grapharc._savers.proxy import EncodingSaver, ThreadedSaver, stamping
 from grapharc._savers.reading import read_checkpoint
+from grapharc._savers.run_names import NamingSaver
 from grapharc._state.strict import StrictSchema
 from grapharc._threads.access import Request, ThreadAccess
 from grapharc._threads.versions import Found, Upgrade
 from grapharc._waits import Waits, either
+from grapharc.observe.trace import TraceRecorder
 
 _T = TypeVar("_T")
 
-# The updates of each step.
-Edits = Sequence[Sequence[StateUpdate]]
 
-# As this node, an update copies a checkpoint, and its values are the updates to apply to the copy.
-_FORK = "__copy__"
+class Traced(Protocol):
+    """A program may set these on its builder after compiling."""
+
+    name: str
+    trace: TraceRecorder | None
 
 
 class ThreadStore:
-    def __init__(self, graph: CompiledSpec, access: ThreadAccess, upgrade: Upgrade) -> None:
+    def __init__(self, graph: CompiledSpec, access: ThreadAccess, upgrade: Upgrade, arc: Traced) -> None:
+        self._arc = arc
         self._graph = graph
         self.access = access
         self.upgrade = upgrade
@@ -78,22 +83,24 @@ class ThreadStore:
             config, before=_address(thread_id, before) if before else None, **options
         )
 
-    def update(self, request: Request, values: Any, as_node: str | None) -> Waits[RunnableConfig]:
+    def update(
+        self, request: Request, values: Any, as_node: str | None, actor: str | None
+    ) -> Waits[RunnableConfig]:
         # To LangGraph, None is a step with no writes. Here it is more likely a mistake.
         if values is None:
             yield from self.checked_update(None, values, as_node)
-        return (yield from self.bulk_update(request, [[StateUpdate(values, as_node)]]))
+        return (yield from self.bulk_update(request, [[StateUpdate(values, as_node)]], actor))
 
-    def bulk_update(self, request: Request, edits: Edits) -> Waits[RunnableConfig]:
+    def bulk_update(self, request: Request, edits: Edits, actor: str | None) -> Waits[RunnableConfig]:
         thread_id = checked_thread_id(request.thread_id)
         if namespace_of(request.config) and lent_saver(request.config) is not None:
             # The thread is that of a parent, which has passed the edit on.
             return (yield from self._update_as_subgraph(request.config or {}, edits))
         holder, _ = yield from self.access.take(self._graph, request, None)
         if holder is None:
-            return (yield from self._update(self._graph.saver_for(thread_id), request, edits))
+            return (yield from self._update(self._graph.saver_for(thread_id), request, edits, actor))
         try:
-            made = yield from self._update(holder.fenced_saver, request, edits)
+            made = yield from self._update(holder.fenced_saver, request, edits, actor)
         except BaseException as error:
             yield from holder.give_up(error)
             raise
@@ -106,10 +113,43 @@ class ThreadStore:
         config = with_saver(address, self._encoding(saver, kept_by(saver)))
         return (yield from _store(self._graph.inner, config, checked, kept_by(saver)))
 
-    def _update_subgraph(self, saver: Any, address: RunnableConfig, edits: Edits) -> Waits[RunnableConfig]:
+    def update_unchecked(
+        self, address: RunnableConfig, edits: Edits, actor: str | None
+    ) -> Waits[RunnableConfig]:
+        """For a `StateGraph` that is lent a saver. The edit of a subgraph is on its parent's trace."""
+        inner, config = self.reach(address)
+        saver, run_id = lent_saver(config), None
+        if isinstance(saver, BaseCheckpointSaver) and not namespace_of(config):
+            run_id = yield from self._run_at(saver, config)
+        if run_id is not None:
+            config = with_saver(config, NamingSaver(saver, run_id))
+        made: RunnableConfig = yield either(inner.bulk_update_state, inner.abulk_update_state, config, edits)
+        self._record(self._graph.spec, edits, made, run_id, actor)
+        return made
+
+    def _update_subgraph(
+        self, saver: Any, address: RunnableConfig, edits: Edits, actor: str | None
+    ) -> Waits[RunnableConfig]:
         if (spec := _spec_at(self._graph.spec, namespace_of(address))) is not None:
             edits = yield from self._checked_at(address, spec, edits)
-        return (yield from _store(_storing_in(self._graph.inner, saver), address, edits, kept_by(saver)))
+        keeps, run_id = kept_by(saver), (yield from self._run_at(saver, address))
+        saver = saver if run_id is None else NamingSaver(saver, run_id)
+        made = yield from _store(_storing_in(self._graph.inner, saver), address, edits, keeps)
+        self._record(spec or self._graph.spec, edits, made, run_id, actor)
+        return made
+
+    def _run_at(self, saver: Any, address: RunnableConfig) -> Waits[str | None]:
+        """The id for a traced edit of the thread at `address`."""
+        if self._arc.trace is None or not isinstance(saver, BaseCheckpointSaver):
+            return None
+        thread_id = str(address["configurable"]["thread_id"])
+        return run_of_edit((yield from read_checkpoint(saver, thread_id, None, None)))
+
+    def _record(
+        self, spec: GraphSpec, edits: Edits, made: RunnableConfig, run_id: str | None, actor: str | None
+    ) -> None:
+        if self._arc.trace is not None and run_id is not None:
+            write_edits(self._arc.trace, self._arc.name, run_id, actor, edits, made)
 
     def _checked_at(self, address: RunnableConfig, spec: GraphSpec, edits: Edits) -> Waits[Edits]:
         def read() -> Waits[dict[str, Any] | None]:
@@ -120,9 +160,9 @@ class ThreadStore:
         )
         return check.against(read, partial(_checked_edits, spec, check, edits))
 
-    def _update(self, saver: Any, request: Request, edits: Edits) -> Waits[RunnableConfig]:
+    def _update(self, saver: Any, request: Request, edits: Edits, actor: str | None) -> Waits[RunnableConfig]:
         if request.config and namespace_of(request.config):
-            return (yield from self._update_subgraph(saver, request.config, edits))
+            return (yield from self._update_subgraph(saver, request.config, edits, actor))
         graph, thread_id, checkpoint_id, saved = self._graph, request.thread_id, request.checkpoint_id, None
         is_stored = isinstance(saver, BaseCheckpointSaver)
         for is_migrated in (False, True) if is_stored else ():
@@ -136,13 +176,16 @@ class ThreadStore:
         read = partial(self.stored_values, thread_id, checkpoint_id)
         checked = yield from check.against(read, partial(_checked_edits, graph.spec, check, edits))
         inner, config = self.reach(_address(thread_id, checkpoint_id, request.config))
-        keeps = kept_by(saver)
+        keeps, run_id = kept_by(saver), None if self._arc.trace is None else run_of_edit(saved)
         if is_stored:
             # The joins stay so that a resume can refuse them.
             carried = gone_fields(inner.channels, saved) | gone_joins(inner.channels, saved)
             saver = stamping(ThreadedSaver(saver), graph.spec.stamp, carried)
+            saver = saver if run_id is None else NamingSaver(saver, run_id)
             config = with_saver(config, self._encoding(saver, keeps))
-        return (yield from _store(inner, config, checked, keeps))
+        made = yield from _store(inner, config, checked, keeps)
+        self._record(graph.spec, checked, made, run_id, actor)
+        return made
 
     def _encoding(self, saver: Any, keeps: Any) -> Any:
         if not isinstance(schema := self._graph.spec.schema, StrictSchema):
@@ -180,7 +223,7 @@ def _checked_values(spec: GraphSpec, check: InputCheck, values: object, as_node:
 
 def _checked_edits(spec: GraphSpec, check: InputCheck, edits: Edits) -> Edits:
     def checked(values: Any, as_node: str | None = None, task_id: str | None = None) -> StateUpdate:
-        if as_node == _FORK and isinstance(values, list):
+        if as_node == FORK and isinstance(values, list):
             values = [checked(*edit)[:2] for edit in values]
         elif values is not None:
             values = _checked_values(spec, check, values, as_node)

@@ -39,6 +39,7 @@ class RunOptions(NamedTuple):
     interrupt_after: Pauses = None
     on_busy: OnBusy | None = None
     busy_timeout: float | None = None
+    actor: str | None = None
     # For a subgraph whose writes are handed on.
     journal: Journal | None = None
     # Why the direct engine cannot serve this call, if its front end knows of a reason.

@@ -160,7 +160,7 @@ class Node:
         if span and isinstance(error, TaskSkipped):
             span.end("error", error=ABANDONED)
         elif span and isinstance(error, GraphInterrupt):
-            span.end("interrupt")
+            span.pause(error)
         elif span:
             span.end("error", error=safe_repr(error))
         return None

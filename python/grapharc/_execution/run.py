@@ -30,6 +30,8 @@ def enclosing_context() -> RunContext | None:
 class Run:
     # Its hold on its thread, or that of the run which it is a subgraph of.
     holder: Holder | None = None
+    # Whether the metadata of its checkpoints has its id.
+    names_checkpoints = False
 
     def __init__(
         self,
@@ -78,6 +80,9 @@ class Run:
         """From any thread. Nothing more starts, and the run raises `error`."""
         self.cancel_scope.fail(error)
         self.cancel_scope.halt()
+        # A stream that has lost its thread between two reads may never be read or closed.
+        if self.trace is not None and self.holder is not None and self.holder.is_evicted:
+            self.trace.end_run(error)
 
     def is_stopping(self) -> bool:
         return self.closed or self.cancel_scope.is_stopping()

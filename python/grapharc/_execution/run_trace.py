@@ -7,6 +7,9 @@ from langgraph.constants import END, START
 
 from grapharc._errors import safe_repr
 from grapharc._execution.context import RunContext
+from grapharc._execution.outcome import RunOutcome
+from grapharc._execution.resumption import Resumption
+from grapharc.observe._audit import ANSWER, RUN_END, RUN_START
 from grapharc.observe._recorder import event_writer
 from grapharc.observe.trace import TailRecorder, TraceRecorder
 
@@ -18,7 +21,12 @@ class Span(Protocol):
 
 
 class RunTrace:
-    def __init__(self, ctx: RunContext, recorder: TraceRecorder) -> None:
+    # Set if the call has answers or an edit, and from an audited run's `run_start` to its `run_end`.
+    resumption: Resumption | None = None
+    outcome: RunOutcome | None = None
+
+    def __init__(self, ctx: RunContext, recorder: TraceRecorder, actor: str | None = None) -> None:
+        self.actor = actor
         self.ctx = ctx
         self.recorder = recorder
         self._write = event_writer(recorder)
@@ -32,7 +40,22 @@ class RunTrace:
         return node
 
     def draw(self, topology: Callable[[], dict[str, Any]]) -> None:
-        self.emit("topology", "topology", 0, topology())
+        details = None if self.actor is None else {"actor": self.actor}
+        self.emit("topology", "topology", 0, topology(), details=details)
+
+    def start_run(self, given: dict[str, Any] | None, details: dict[str, Any]) -> None:
+        self.emit("run", RUN_START, 0, given, details={"actor": self.actor, **details})
+        self.outcome = RunOutcome()
+
+    def end_run(self, cause: BaseException | None) -> None:
+        """From any thread. Whoever takes the outcome out writes the event, so that is written once."""
+        if (outcome := vars(self).pop("outcome", None)) is not None:
+            error, details = outcome.details(cause)
+            self.emit("run", RUN_END, 0, error=error, details=details)
+
+    def start_resumed(self, node: str, step: int, resumption: Resumption) -> None:
+        answers = resumption.take_answers()
+        self.emit(node, "start", step, details={"answers": answers, "actor": self.actor} if answers else None)
 
     def emit(
         self,
@@ -64,6 +87,8 @@ class RunTrace:
             model,
             error,
         )
+        if details:
+            details = {name: value for name, value in details.items() if value is not None}
         self._write((*values, details) if details else values)
 
     def lacks_ending(self, step: int) -> bool:
@@ -80,6 +105,12 @@ class RunTrace:
         self.closed = True
         for span in list(self.unfinished):
             span.end("error", error=f"{ABANDONED}: {safe_repr(cause)}")
+        # It refers to this trace, and a run is to be freed without the cycle collector.
+        resumption, self.resumption = self.resumption, None
+        if resumption is not None and (answers := resumption.left_over()):
+            self.emit("Command", ANSWER, 0, details={"answers": answers, "actor": self.actor})
+        if self.outcome is not None:
+            self.end_run(cause)
 
 
 class SubgraphTrace(RunTrace):
@@ -88,7 +119,7 @@ class SubgraphTrace(RunTrace):
     """
 
     def __init__(self, ctx: RunContext, parent: RunTrace, node: str, step: int) -> None:
-        super().__init__(ctx, parent.recorder)
+        super().__init__(ctx, parent.recorder, parent.actor)
         self.drawn = parent.drawn
         self._parent_step = step
         self._prefix = f"{parent.label(node)}/"

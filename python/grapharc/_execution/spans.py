@@ -6,6 +6,7 @@ from typing import Any
 from langgraph.errors import GraphInterrupt
 
 from grapharc._errors import NodeDeadlineExceeded, describe, safe_repr
+from grapharc._execution.resumption import questions_in
 from grapharc._execution.run_trace import ABANDONED, RunTrace
 from grapharc._limits.budget import UsageScope
 
@@ -45,11 +46,25 @@ class NodeSpan(UsageScope):
         self.step = step
         self._began = perf_counter()
         trace.unfinished[self] = True
-        trace.emit(node, "start", step)
+        if (resumption := trace.resumption) is None:
+            trace.emit(node, "start", step)
+        else:
+            trace.start_resumed(node, step, resumption)
         self._began = perf_counter()
 
+    def pause(self, raised: GraphInterrupt) -> None:
+        if (outcome := self.trace.outcome) is not None:
+            outcome.note_question(self.node)
+        self.end("interrupt", details={"questions": questions_in(raised.args[0]) or None})
+
     def end(
-        self, phase: str, delta: dict[str, Any] | None = None, left: float = 0, *, error: str | None = None
+        self,
+        phase: str,
+        delta: dict[str, Any] | None = None,
+        left: float = 0,
+        *,
+        error: str | None = None,
+        details: dict[str, Any] | None = None,
     ) -> None:
         """`left` is when the body returned, if that was before now."""
         trace = self.trace
@@ -62,11 +77,11 @@ class NodeSpan(UsageScope):
         tokens, cost = self.tokens, self.cost_usd
         self.reported = (tokens, cost or 0.0)
         if trace.closed:
-            phase, delta, error = "error", None, error or ABANDONED
+            phase, delta, error, details = "error", None, error or ABANDONED, None
         try:
             milliseconds = ((left or perf_counter()) - self._began) * 1000
             model = self._model() if self.models else None
-            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
+            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error, details)
         except _INTERRUPTS as interrupt:
             if trace.lacks_ending(self.step):
                 milliseconds, error = (perf_counter() - self._began) * 1000, safe_repr(interrupt)

@@ -28,6 +28,20 @@ def read_state(config: RunnableConfig, names: Iterable[str]) -> dict[str, Any]:
     return values
 
 
+def current_task_id() -> str:
+    task_id: str = get_config()["configurable"][keys.TASK_ID]
+    return task_id
+
+
+def answers_passed_down(task: RunnableConfig) -> tuple[dict[str, Any], Any] | None:
+    """Those that a task has for its subgraphs, if it resumes: by question, and one that names none."""
+    configurable = task.get("configurable") or {}
+    if not configurable.get(keys.RESUMING):
+        return None
+    named, scratchpad = configurable.get(keys.RESUME_MAP), configurable.get(keys.SCRATCHPAD)
+    return named or {}, scratchpad and scratchpad.get_null_resume(False)
+
+
 def send_writes(pairs: Sequence[tuple[str, Any]]) -> None:
     """Write as the current task, ahead of the update that it returns."""
     get_config()["configurable"][keys.SEND](pairs)

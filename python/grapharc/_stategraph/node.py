@@ -58,7 +58,7 @@ class StateGraphNode(Node):
         if type(returned) is _FromChild:
             returned, raised = returned
         returned = self._own(returned, stored)
-        update = Returned(_as_traced(writes_in(returned, self._keys)), returned)
+        update = Returned(as_traced(writes_in(returned, self._keys)), returned)
         update.raised = raised
         return update, known_routes(_routes_in(returned), run.destinations.names)
 
@@ -119,7 +119,7 @@ class FallbackNode(StateGraphNode):
         if list(self._keys) == [ROOT]:
             return Returned({ROOT: returned}.items(), self._schema.isolation.detach(returned)), ()
         returned = self._own(returned, stored)
-        return Returned(_as_traced(writes_in(returned, self._keys)), returned), ()
+        return Returned(as_traced(writes_in(returned, self._keys)), returned), ()
 
     def _hand_over(self, returned: object, update: dict[str, Any] | None) -> dict[str, Any] | None:
         return update
@@ -130,7 +130,7 @@ def _own_namespace() -> str:
     return namespace
 
 
-def _as_traced(writes: list[Write]) -> Iterable[Write]:
+def as_traced(writes: list[Write]) -> Iterable[Write]:
     by_field: dict[str, list[Any]] = {}
     for name, value in writes:
         by_field.setdefault(name, []).append(value)

@@ -22,6 +22,8 @@ class Answer:
     exit_code: int = 0
     # For people, on stderr, so that the text can be piped. `data` holds the same facts.
     notes: list[str] = field(default_factory=list)
+    # Whether the command has printed its output piece by piece.
+    is_printed: bool = False
 
 
 class CommandError(GraphARCError):
@@ -43,20 +45,22 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def show(command: str, answer: Answer, *, as_json: bool) -> int:
+    if answer.is_printed:
+        return answer.exit_code
     if as_json:
-        _print_json({"ok": True, "command": command, **answer.data})
+        print_json({"ok": True, "command": command, **answer.data})
     else:
         if answer.text:
             print(harmless(answer.text), flush=True)
-        _tell(answer.notes)
+        tell(answer.notes)
     return answer.exit_code
 
 
 def show_error(command: str, error: CommandError, *, as_json: bool) -> int:
     if as_json:
-        _print_json({"ok": False, "command": command, "error": str(error), **error.data})
+        print_json({"ok": False, "command": command, "error": str(error), **error.data})
     else:
-        _tell([f"error: {error}", *error.notes])
+        tell([f"error: {error}", *error.notes])
     return error.exit_code
 
 
@@ -70,13 +74,13 @@ def one_line(text: str) -> str:
     return text.replace("\n", "\\n")
 
 
-def _tell(lines: Iterable[str]) -> None:
+def tell(lines: Iterable[str]) -> None:
     for line in lines:
         print(harmless(line), file=sys.stderr)
 
 
-def _print_json(document: dict[str, Any]) -> None:
-    dump = partial(json.dumps, _finite(document), indent=2, default=repr)
+def print_json(document: dict[str, Any], indent: int | None = 2) -> None:
+    dump = partial(json.dumps, _finite(document), indent=indent, default=repr)
     text = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", dump(ensure_ascii=False))
     print(text if text == _encodable(text) else dump(), flush=True)
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from grapharc.cli import progress
 from grapharc.cli.output import Answer, CommandError, one_line
-from grapharc.observe.reader import latest_run_ids, refuse, scan
+from grapharc.observe._replay import ReplayedRun, runs_on_thread
+from grapharc.observe.reader import latest_run_ids, refuse, scan, scan_thread
 from grapharc.observe.trace import TailRecorder, TraceEvent, TraceReadError
 
 _MAX_LISTED = 20
@@ -38,6 +39,16 @@ class TraceFile(TailRecorder):
             events = list(scan(self.path, run_id, self._skip if self._skip_bad_lines else refuse, advance))
         self.lacked_a_run |= not events
         return events
+
+    def thread_of(self, run: ReplayedRun) -> list[ReplayedRun]:
+        """All runs on the run's thread, or none if they cannot be had."""
+        return [] if self._is_stream or run.thread_id is None else self.runs_on(run.thread_id)
+
+    def runs_on(self, thread_id: str) -> list[ReplayedRun]:
+        if self._is_stream:
+            return runs_on_thread(self.read_events(), thread_id)
+        with self._reading() as advance:
+            return runs_on_thread(scan_thread(self.path, thread_id, advance), thread_id)
 
     def latest_runs(self, limit: int) -> list[str]:
         if self._is_stream:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +12,7 @@ from pprint import pformat
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from grapharc.cli.output import Answer, CommandError, one_line, rows
+from grapharc.cli.output import Answer, CommandError, harmless, one_line, print_json, rows
 
 if TYPE_CHECKING:
     from grapharc.cli.trace_file import TraceFile
@@ -38,14 +38,22 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
         command.set_defaults(run=partial(_on_trace, run, run_ids if needed else ()))
         return command
 
-    add("trace", "print the events of a trace", _trace).add_argument(
-        "--run-id", help="only those of this run"
+    trace = add("trace", "print the events of a trace", _trace)
+    trace.add_argument("--run-id", help="only those of this run")
+    trace.add_argument("--thread-id", help="only those of this thread")
+    trace.add_argument(
+        "-f",
+        "--follow",
+        action="store_true",
+        help="go on printing events as they are written, until Ctrl-C; with --json, one on each line",
     )
+    trace.set_defaults(run=_trace_or_follow)
     add("metrics", "total a run's nodes, tokens and time", _metrics, "run_id")
     add("viz", "draw a run as a Mermaid flowchart", _viz, "run_id")
     add("replay", "show what each node of a run did, without running it", _replay, "run_id")
     add("diff", "compare two runs; the exit code is 1 if they differ", _diff, "run_a", "run_b")
-    report = add("report", "write a run as one HTML page", _report, "run_id", needed=False)
+    report = add("report", "write a run and its thread as one HTML page", _report, "run_id", needed=False)
+    report.add_argument("--thread-id", help="in place of a run: the latest run of this thread")
     report.add_argument("-o", "--output", type=Path, default=Path("run.html"), help="default: %(default)s")
 
 
@@ -66,10 +74,27 @@ def _on_trace(command: Command, needed_ids: tuple[str, ...], arguments: Namespac
     return answer
 
 
+def _trace_or_follow(arguments: Namespace) -> Answer:
+    if not arguments.follow:
+        return _on_trace(_trace, (), arguments)
+    from grapharc.cli.follow import print_as_written
+
+    def show(event: TraceEvent) -> None:
+        if arguments.json:
+            print_json(_event_keys(event), indent=None)
+        else:
+            print(harmless(_event_line(event)), flush=True)
+
+    print_as_written(Path(arguments.path), arguments.run_id, arguments.thread_id, show)
+    return Answer("", is_printed=True)
+
+
 def _trace(trace: TraceFile, arguments: Namespace) -> Answer:
     events = trace.read_events(arguments.run_id)
+    if arguments.thread_id is not None:
+        events = [event for event in events if event.thread_id == arguments.thread_id]
     if arguments.json:
-        dumps = [{key: value for key, value in event if value is not None} for event in events]
+        dumps = list(map(_event_keys, events))
         answer = Answer(
             "", {"path": str(trace.path), "run_id": arguments.run_id, "count": len(events), "events": dumps}
         )
@@ -78,10 +103,19 @@ def _trace(trace: TraceFile, arguments: Namespace) -> Answer:
     return answer if events or arguments.run_id is None else trace.with_runs(answer)
 
 
+def _event_keys(event: TraceEvent) -> dict[str, Any]:
+    return {key: value for key, value in event if value is not None}
+
+
 def _event_line(event: TraceEvent) -> str:
+    from grapharc.observe._formatting import audit_notes
+
+    notes = [f"question: {question.get('value')!r}" for question in event.questions or ()]
+    notes += [f"answer: {answer.get('value')!r}" for answer in event.answers or ()]
+    audit = "".join(f" {note}" for note in (*notes, *audit_notes(event)))
     delta = f" Δ{event.state_delta}" if event.state_delta else ""
     error = f" !{event.error}" if event.error else ""
-    return one_line(f"[{event.step:>3}] {event.node:<20} {event.phase:<6}{delta}{error}")
+    return one_line(f"[{event.step:>3}] {event.node:<20} {event.phase:<6}{audit}{delta}{error}")
 
 
 def _metrics(trace: TraceFile, arguments: Namespace) -> Answer:
@@ -127,28 +161,40 @@ def _diff(trace: TraceFile, arguments: Namespace) -> Answer:
 
 
 def _report(trace: TraceFile, arguments: Namespace) -> Answer:
+    page, thread_id = arguments.output, arguments.thread_id
+    if os.path.exists(page) and page.samefile(trace.path):
+        raise CommandError(f"the report would overwrite the trace: {page}")
+    if thread_id is None:
+        run = _chosen_run(trace, arguments.run_id)
+        thread = trace.thread_of(run)
+    elif arguments.run_id is not None:
+        raise CommandError("give a run id or --thread-id, not both")
+    elif thread := trace.runs_on(thread_id):
+        run = thread[-1]
+    else:
+        raise CommandError(f"no events for thread {thread_id!r} in {trace.path}", exit_code=1)
+    write_report(run, page, thread)
+    data = {"path": str(trace.path), "run_id": run.run_id, "report": str(page)}
+    return Answer(rows([("run", run.run_id), ("report", page)]), data)
+
+
+def _chosen_run(trace: TraceFile, run_id: str | None) -> ReplayedRun:
     from grapharc.observe.replay import ReplayError, replay
 
-    page, run_id = arguments.output, arguments.run_id
     if run_id is None:
         if not (latest := trace.latest_runs(1)):
             raise CommandError(f"no runs in {trace.path}", exit_code=1)
         [run_id] = latest
-    if os.path.exists(page) and page.samefile(trace.path):
-        raise CommandError(f"the report would overwrite the trace: {page}")
     try:
-        run = replay(trace, run_id)
+        return replay(trace, run_id)
     except ReplayError as error:
         raise _unknown_run(trace, run_id) from error
-    write_report(run, page)
-    data = {"path": str(trace.path), "run_id": run_id, "report": str(page)}
-    return Answer(rows([("run", run_id), ("report", page)]), data)
 
 
-def write_report(run: ReplayedRun, page: Path) -> None:
+def write_report(run: ReplayedRun, page: Path, thread: Sequence[ReplayedRun] = ()) -> None:
     from grapharc.observe.report import render_report
 
-    html = render_report(run)
+    html = render_report(run, thread)
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(html, encoding="utf-8")

@@ -16,7 +16,13 @@ def _detail() -> Any:
 
 @public_module("grapharc.observe.trace")
 class TraceEvent(BaseModel):
-    """One thing that happened in a run. The fields are in line order."""
+    """One thing that happened in a run. The fields are in line order.
+
+    An `interrupt` has its `questions`, and the `start` that resumes it the `answers`, each with an `id`
+    and a `value`. `actor` is who made the call. A `run_end` has the `outcome`, and after a pause the nodes
+    that are `next`. An `edit` may have a `goto`, the `checkpoint_id` that it made, and the `checkpoint_ns`
+    of the subgraph that it changed. The `checkpoint_id` of a `run_start` is the one that it goes on from.
+    """
 
     ts: str
     run_id: str
@@ -36,6 +42,11 @@ class TraceEvent(BaseModel):
     questions: list[dict[str, Any]] | None = _detail()
     answers: list[dict[str, Any]] | None = _detail()
     actor: str | None = _detail()
+    outcome: str | None = _detail()
+    next: list[str] | None = _detail()
+    goto: list[str] | None = _detail()
+    checkpoint_id: str | None = _detail()
+    checkpoint_ns: str | None = _detail()
 
 
 def _jsonable(value: object) -> Any:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from grapharc.observe._audit import is_edit
+from grapharc.observe._event import TraceEvent
+from grapharc.observe._replay import NodeExecution, ReplayedRun, in_order
 from grapharc.observe._values import printable_lines
 
 if TYPE_CHECKING:
     from grapharc.observe._diff import NodeDiff, RunDiff
-    from grapharc.observe._replay import NodeExecution, ReplayedRun
 
 _DETAIL = " " * 8
 
@@ -22,7 +24,15 @@ def format_replay(run: ReplayedRun, *, deltas: bool = True) -> str:
         header += f" · thread {run.thread_id}"
     if len(run.attempts) > 1:
         header += f" · attempts {run.attempts}"
-    body = ["    " * depth + line for each, depth in _as_tree(run) for line in _execution_lines(each, deltas)]
+    if run.actor is not None:
+        header += f" · by {run.actor}"
+    tree, body = list(_as_tree(run)), list[str]()
+    depths = {id(execution): depth for execution, depth in tree}
+    for each in in_order(run, (execution for execution, _ in tree)):
+        if isinstance(each, TraceEvent):
+            body += _audit_lines(each, deltas)
+        else:
+            body += ("    " * depths[id(each)] + line for line in _execution_lines(each, deltas))
     stopped = run.termination_reason or "not recorded"
     return printable_lines(
         [header, *body, f"  {len(run.path)} nodes · {run.tokens} tokens · stopped: {stopped}"]
@@ -49,10 +59,42 @@ def _execution_lines(execution: NodeExecution, deltas: bool) -> Iterator[str]:
     if execution.error:
         yield f"{_DETAIL}error: {execution.error}"
     if deltas:
-        for key in sorted(execution.state_delta):
-            yield f"{_DETAIL}{key} = {execution.state_delta[key]!r}"
+        yield from _entry_lines("answer", execution.answers)
+        yield from _entry_lines("question", execution.questions)
+        yield from _write_lines(execution.state_delta)
     for event in execution.sub_events:
         yield f"{_DETAIL}· {event.phase} {event.node}" + (f": {event.error}" if event.error else "")
+
+
+def _audit_lines(event: TraceEvent, deltas: bool) -> Iterator[str]:
+    yield " ".join([f"      {event.phase}", *([event.node] if is_edit(event) else []), *audit_notes(event)])
+    if event.error:
+        yield f"{_DETAIL}error: {event.error}"
+    if deltas:
+        yield from _entry_lines("answer", event.answers or [])
+        yield from _write_lines(event.state_delta or {})
+
+
+def audit_notes(event: TraceEvent) -> Iterator[str]:
+    """The short ones among the keys that tell of a call."""
+    if event.outcome:
+        yield event.outcome
+    if event.next:
+        yield f"(next: {', '.join(event.next)})"
+    if event.goto:
+        yield f"(goto: {', '.join(event.goto)})"
+    if event.checkpoint_ns:
+        yield f"in {event.checkpoint_ns}"
+    if event.actor is not None:
+        yield f"by {event.actor}"
+
+
+def _entry_lines(label: str, entries: list[dict[str, Any]]) -> Iterator[str]:
+    return (f"{_DETAIL}{label}: {entry.get('value')!r}" for entry in entries)
+
+
+def _write_lines(delta: dict[str, Any]) -> Iterator[str]:
+    return (f"{_DETAIL}{key} = {delta[key]!r}" for key in sorted(delta))
 
 
 def _mark(execution: NodeExecution) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from grapharc.observe._audit import is_audit_event
 from grapharc.observe.trace import TraceEvent
 
 # Programs compare these two with literals, so `interrupt` is only in `ENDING_PHASES`.
@@ -26,7 +27,7 @@ class Visit:
 
 
 def pair_events(events: Iterable[TraceEvent]) -> tuple[list[Visit], list[TraceEvent]]:
-    """A run's visits by first event, and its orphans: the events that belong to no visit."""
+    """A run's visits by first event, and its orphans: the work that belongs to no visit."""
     visits: list[Visit] = []
     orphans: list[TraceEvent] = []
     running = _Running()
@@ -39,6 +40,8 @@ def pair_events(events: Iterable[TraceEvent]) -> tuple[list[Visit], list[TraceEv
         elif event.phase in ENDING_PHASES:
             if not running.end(event, index):
                 visits.append(Visit(event, index, event))
+        elif is_audit_event(event):
+            continue
         # A visit's ending covers its sub-events' tokens, and no ending covers those of `late`.
         elif event.phase != "late" and (owner := running.owner_of(event)):
             owner.sub_events.append(event)

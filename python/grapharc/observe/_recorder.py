@@ -13,6 +13,7 @@ from typing import Any
 
 from grapharc import _core
 from grapharc._names import public_module
+from grapharc.observe._audit import is_outside_run
 from grapharc.observe._event import TraceEvent, _jsonable, rendered_delta
 from grapharc.observe.reader import read_leniently, read_strictly
 
@@ -29,9 +30,13 @@ class TraceRecorder:
 
     Threads may share a recorder, and recorders in any number of processes may share a file.
     A subclass that appends to `self.path` by itself holds `self._lock` while it does.
+    With `audit`, each run also gets a `run_start` event with its input, and a `run_end` with its outcome.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    audit = False
+
+    def __init__(self, path: str | os.PathLike[str], *, audit: bool = False) -> None:
+        self.audit = bool(audit)
         self._bind_to_file(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -145,7 +150,7 @@ class TraceRecorder:
 
     def run_ids(self) -> list[str]:
         """The ids of the runs, by first appearance."""
-        return list(dict.fromkeys(event.run_id for event in self.read_events()))
+        return list(dict.fromkeys(event.run_id for event in self.read_events() if not is_outside_run(event)))
 
 
 @public_module("grapharc.observe.trace")

@@ -2,8 +2,8 @@
 
 import operator
 import os
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from grapharc import _core
 from grapharc._errors import GraphARCError
 from grapharc._names import public_module
-from grapharc.observe._pairing import ENDING_PHASES, Visit, pair_events, split_runs
+from grapharc.observe._audit import RUN_END, RUN_START, during_run, is_audit_event, is_edit, is_outside_run
+from grapharc.observe._pairing import ENDING_PHASES, Visit, pair_events
 from grapharc.observe._values import OVERWRITE_KEY, SERIES_KEY, known_total, termination_reason, unix_nanos
 from grapharc.observe.trace import TraceEvent, TraceRecorder, load_events
 
@@ -50,6 +51,9 @@ class NodeExecution(BaseModel):
     interrupted: bool = Field(default=False, exclude_if=operator.not_)
     # For a node of a subgraph, the step of the execution that ran the subgraph.
     parent_step: int | None = Field(default=None, exclude_if=lambda step: step is None)
+    # What it asked if it was interrupted, and what it was resumed with. Each has an `id` and a `value`.
+    questions: list[dict[str, Any]] = Field(default_factory=list, exclude_if=operator.not_)
+    answers: list[dict[str, Any]] = Field(default_factory=list, exclude_if=operator.not_)
 
     @property
     def failed(self) -> bool:
@@ -96,7 +100,7 @@ class ReplayedRun(BaseModel):
     @property
     def wall_ms(self) -> float | None:
         """From the earliest timestamp to the latest, if there are two."""
-        times = [time for event in self.events if (time := unix_nanos(event.ts)) is not None]
+        times = [time for event in during_run(self.events) if (time := unix_nanos(event.ts)) is not None]
         return round((max(times) - min(times)) / 1e6, 2) if len(times) > 1 else None
 
     @property
@@ -111,6 +115,22 @@ class ReplayedRun(BaseModel):
     @property
     def termination_reason(self) -> str | None:
         return termination_reason(each.state_delta for each in reversed(_outermost(self.executions)))
+
+    @property
+    def actor(self) -> str | None:
+        """Who started the run, if the call named anyone."""
+        return next((event.actor for event in during_run(self.events) if event.actor is not None), None)
+
+    @property
+    def outcome(self) -> str | None:
+        """How an audited run ended. It is `None` while the run goes on, and if its process was killed."""
+        bounds = (each for each in reversed(self.events) if each.phase in (RUN_START, RUN_END))
+        return next((event.outcome for event in bounds), None)
+
+    @property
+    def edits(self) -> list[TraceEvent]:
+        """The edit in the run's `Command`, and each `update_state` of a checkpoint that the run wrote."""
+        return list(filter(is_edit, self.events))
 
     def parent_positions(self) -> list[int | None]:
         """For each of `executions`, the position of the one that ran it as part of a subgraph."""
@@ -133,18 +153,37 @@ class ReplayedRun(BaseModel):
     def replay_state(
         self, *, upto: int | None = None, reducers: Mapping[str, Reducer] | None = None
     ) -> dict[str, Any]:
-        """What `executions[:upto]` wrote. The run's input is not traced, so it is not part of this."""
+        """What `executions[:upto]` wrote, and the edits before the next execution. The input is left out."""
         writes: defaultdict[str, list[Any]] = defaultdict(list)
-        for execution in _outermost(self.executions[:upto]):
-            if execution.ok:
-                for key, value in execution.state_delta.items():
-                    if _is_marked(value, OVERWRITE_KEY):
-                        writes[key] = [value[OVERWRITE_KEY]]
-                    elif _is_marked(value, SERIES_KEY) and isinstance(value[SERIES_KEY], list):
-                        writes[key] += value[SERIES_KEY] or [value]
-                    else:
-                        writes[key].append(value)
+        for delta in self._deltas(len(self.executions[:upto])):
+            for key, value in delta.items():
+                if _is_marked(value, OVERWRITE_KEY):
+                    writes[key] = [value[OVERWRITE_KEY]]
+                elif _is_marked(value, SERIES_KEY) and isinstance(value[SERIES_KEY], list):
+                    writes[key] += value[SERIES_KEY] or [value]
+                else:
+                    writes[key].append(value)
         return {key: _fold(values, (reducers or {}).get(key)) for key, values in writes.items()}
+
+    def _deltas(self, count: int) -> Iterator[dict[str, Any]]:
+        for each in in_order(self, self.executions):
+            if isinstance(each, TraceEvent):
+                if is_edit(each) and each.state_delta and not each.checkpoint_ns:
+                    yield each.state_delta
+            elif (count := count - 1) < 0:
+                return
+            elif each.ok and each.parent_step is None:
+                yield each.state_delta
+
+
+def in_order(run: ReplayedRun, executions: Iterable[NodeExecution]) -> Iterator[NodeExecution | TraceEvent]:
+    """The executions, with each of the run's audit events before the first that ended after it."""
+    audit = deque((index, event) for index, event in enumerate(run.events) if is_audit_event(event))
+    for execution in executions:
+        while audit and audit[0][0] < execution.index:
+            yield audit.popleft()[1]
+        yield execution
+    yield from (event for _, event in audit)
 
 
 def _is_marked(value: object, key: str) -> bool:
@@ -172,11 +211,26 @@ def replay(source: Source, run_id: str) -> ReplayedRun:
 
 
 def replay_thread(source: Source, thread_id: str) -> list[ReplayedRun]:
-    """Rebuild, whole, each run that has an event on the thread."""
-    events = load_events(source)
-    runs = split_runs(events)
-    on_thread = dict.fromkeys(event.run_id for event in events if event.thread_id == thread_id)
-    return [replay_events(run_id, runs[run_id]) for run_id in on_thread]
+    """Rebuild, whole, each run that has an event on the thread.
+
+    An edit of a checkpoint that no traced run wrote goes with the run before it, or else with the first.
+    """
+    return runs_on_thread(load_events(source), thread_id)
+
+
+def runs_on_thread(events: list[TraceEvent], thread_id: str) -> list[ReplayedRun]:
+    on_thread = [event for event in events if event.thread_id == thread_id]
+    run_ids = [event.run_id for event in during_run(on_thread) or on_thread[:1]]
+    runs: dict[str, list[TraceEvent]] = {run_id: [] for run_id in run_ids}
+    latest = run_ids[0] if run_ids else ""
+    for event in events:
+        if event.run_id in runs:
+            runs[event.run_id].append(event)
+            if event.thread_id == thread_id and not is_outside_run(event):
+                latest = event.run_id
+        elif event.thread_id == thread_id:
+            runs[latest].append(event)
+    return [replay_events(*run) for run in runs.items()]
 
 
 def events_of(source: Source, run_id: str) -> list[TraceEvent]:
@@ -191,7 +245,7 @@ def replay_events(run_id: str, events: list[TraceEvent]) -> ReplayedRun:
         run_id=run_id,
         graph=events[0].graph,
         thread_id=events[0].thread_id,
-        attempts=sorted({event.attempt for event in events}),
+        attempts=sorted({event.attempt for event in during_run(events)}),
         executions=[_execution(visit) for visit in visits],
         orphan_sub_events=orphans,
         events=events,
@@ -226,6 +280,7 @@ def _execution(visit: Visit) -> NodeExecution:
             "ok": ending.phase == "end",
             "completed": True,
             "interrupted": ending.phase == "interrupt",
+            "questions": ending.questions or [],
         }
     return NodeExecution(
         node=first.node,
@@ -235,5 +290,6 @@ def _execution(visit: Visit) -> NodeExecution:
         started_at=first.ts,
         sub_events=visit.sub_events,
         parent_step=visit.parent.first.step if visit.parent else None,
+        answers=first.answers or [],
         **outcome,
     )

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from grapharc._names import public_module
+from grapharc.observe._audit import during_run
 from grapharc.observe._replay import NodeExecution, ReplayedRun, Source, as_run
 from grapharc.observe._values import unix_nanos
 from grapharc.observe.trace import TraceEvent
@@ -34,7 +35,7 @@ class Span(BaseModel):
 def to_spans(source: Source | ReplayedRun, run_id: str | None = None) -> list[Span]:
     """The spans of a run, each after its parent. What has no readable timestamp is left out."""
     run = as_run(source, run_id)
-    times = [time for event in run.events if (time := unix_nanos(event.ts)) is not None]
+    times = [time for event in during_run(run.events) if (time := unix_nanos(event.ts)) is not None]
     if not times:
         return []
     root_id = f"{run.run_id}:run"

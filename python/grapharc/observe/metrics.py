@@ -4,6 +4,7 @@ from collections import Counter
 
 from pydantic import BaseModel, Field
 
+from grapharc.observe._audit import is_audit_event
 from grapharc.observe._mermaid import to_mermaid
 from grapharc.observe._pairing import pair_events
 from grapharc.observe._replay import Source
@@ -50,7 +51,9 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
         or 0.0,
         attempts=max(event.attempt for event in events),
         termination_reason=termination_reason(
-            event.state_delta for event in reversed(events) if id(event) not in nested
+            event.state_delta
+            for event in reversed(events)
+            if id(event) not in nested and not is_audit_event(event)
         ),
         per_node=Counter(event.node for event in events if event.phase == "end"),
         events=len(events),

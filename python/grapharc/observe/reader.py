@@ -1,6 +1,7 @@
 """Reading events from a trace file, a block at a time."""
 
 import os
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,11 +12,13 @@ from pydantic import ValidationError
 from grapharc import _core
 from grapharc._errors import GraphARCError
 from grapharc._names import public_module
+from grapharc.observe._audit import during_run
 from grapharc.observe._event import TraceEvent
 
 _BLOCK_BYTES = 64 * 1024
 # Far beyond any real count, and small enough that totals can be priced and printed.
 _MAX_TOKEN_BITS = 256
+_VERBATIM = re.compile("[0-9A-Za-z_:.-]+")
 
 
 @public_module("grapharc.observe.trace")
@@ -40,14 +43,14 @@ def read_strictly(path: Path, run_id: str | None) -> list[TraceEvent]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     with file:
-        return list(_events(path, _blocks(file, live=False), run_id, refuse))
+        return list(parse_blocks(path, _blocks(file, live=False), run_id, refuse))
 
 
 def read_leniently(path: Path, run_id: str | None) -> list[TraceEvent]:
     """The events that can be had from a file that may be missing, damaged or being written."""
     try:
         with open(path, "rb") as file:
-            return list(_events(path, _blocks(file, live=True), run_id, _ignore))
+            return list(parse_blocks(path, _blocks(file, live=True), run_id, _ignore))
     except OSError:
         return []
 
@@ -60,7 +63,20 @@ def scan(
 ) -> Iterator[TraceEvent]:
     """The events of a file or of one run, one at a time. `on_block` is told the size of each read."""
     with open(path, "rb") as file:
-        yield from _events(path, _announced(_blocks(file, live=False), on_block), run_id, on_bad_line)
+        yield from parse_blocks(path, _announced(_blocks(file, live=False), on_block), run_id, on_bad_line)
+
+
+def scan_thread(path: Path, thread_id: str, on_block: Callable[[int], None]) -> list[TraceEvent]:
+    """The events of one thread that are on sound lines."""
+    # Only lines that hold the id are parsed, as far as every writer spells it alike.
+    mark = max(_VERBATIM.findall(thread_id), key=len, default="").encode()
+    with open(path, "rb") as file:
+        blocks = (
+            b"\n".join(line for line in block.splitlines() if mark in line)
+            for block in _announced(_blocks(file, live=False), on_block)
+            if mark in block
+        )
+        return [event for event in parse_blocks(path, blocks, None, _ignore) if event.thread_id == thread_id]
 
 
 def latest_run_ids(path: Path, limit: int, on_block: Callable[[int], None]) -> list[str]:
@@ -68,7 +84,7 @@ def latest_run_ids(path: Path, limit: int, on_block: Callable[[int], None]) -> l
     found: dict[str, None] = {}
     with open(path, "rb") as file:
         for block in _announced(_blocks_backwards(file), on_block):
-            run_ids = [event.run_id for event in _events(path, iter([block]), None, _ignore)]
+            run_ids = [event.run_id for event in during_run(parse_blocks(path, iter([block]), None, _ignore))]
             found |= dict.fromkeys(reversed(run_ids))
             if len(found) >= limit:
                 break
@@ -118,9 +134,10 @@ def _blocks(file: BinaryIO, *, live: bool) -> Iterator[bytes]:
         yield rest
 
 
-def _events(
+def parse_blocks(
     path: Path, blocks: Iterator[bytes], run_id: str | None, on_bad_line: Callable[[TraceReadError], None]
 ) -> Iterator[TraceEvent]:
+    """The events in blocks of whole lines, which begin with the first line of the file at `path`."""
     validate = TraceEvent.__pydantic_validator__.validate_json
     first_line = 1
     for block in blocks:

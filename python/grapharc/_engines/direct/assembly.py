@@ -22,6 +22,7 @@ from grapharc._engines.direct.journal_listener import JournalListener
 from grapharc._engines.direct.listener import Listener, ProgressListener
 from grapharc._engines.direct.loop import Bounds, StepLoop
 from grapharc._engines.direct.message_ids import MessageIds, named_input
+from grapharc._engines.direct.pause_listener import PauseListener
 from grapharc._engines.direct.plan import ExecutionPlan
 from grapharc._engines.direct.run_tree import RunTree
 from grapharc._engines.direct.scheduler import Scheduler, SchedulerState
@@ -109,6 +110,8 @@ class Assembly:
                 tree := RunTree(scheduler, inherited, manager, handlers, given, output, is_async=is_async)
             )
         listeners += more
+        if run.trace is not None and run.trace.outcome is not None:
+            listeners.append(PauseListener(scheduler, run.trace.outcome))
         if cache := None if self.plan.cache is None else TaskCache(self.plan.cache, self.plan, run):
             listeners.append(cache)
 
@@ -202,5 +205,7 @@ def _start_storing(
         scheduler, thread, builder, Saves(thread, builder, run, watch, is_async=is_async)
     )
     Start(scheduler, thread, builder, checkpointer).take(given)
+    if run.trace is not None and run.trace.resumption is not None:
+        run.trace.resumption.note_loaded(thread.saved)
     run.stores_in(thread.saver)
     return checkpointer

@@ -21,6 +21,7 @@ from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.strict_channels import advancing
 from grapharc._engines.langgraph.task_queue import TaskQueue
 from grapharc._engines.langgraph.tasks import RUN_KEY
+from grapharc._engines.langgraph.traced_saver import for_run, noting_pause
 from grapharc._engines.langgraph.watched_saver import WatchedSaver
 from grapharc._engines.outdated import check_due_nodes, gone_fields
 from grapharc._engines.progress import Progress
@@ -111,7 +112,7 @@ class LangGraphEngine:
                 raise
 
     def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
-        detach_chunk = self._chunk_detacher()
+        detach_chunk = noting_pause(self._chunk_detacher(), run)
         with self._running(run, given) as (state, watch, arguments):
             chunks = self._inner.stream(*arguments, **self._keywords)
             try:
@@ -133,7 +134,7 @@ class LangGraphEngine:
         return chunk_detacher(self._options.streaming) if isolation.copies else isolation.detach
 
     def astream(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
-        return self._relay(run, given, self._inner.astream, self._chunk_detacher())
+        return self._relay(run, given, self._inner.astream, noting_pause(self._chunk_detacher(), run))
 
     def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
         return self._relay(run, given, self._inner.astream_events, detach_event)
@@ -171,6 +172,7 @@ class LangGraphEngine:
         if isinstance(saver, BaseCheckpointSaver):
             state.keeps = kept_by(saver)
             config = self._storing(config, saver, watch)
+            config = with_saver(config, for_run(lent_saver(config), run))
         try:
             with watch:
                 if self._failure is not None:

@@ -1,6 +1,6 @@
 """What the page's scripts are given: the run's totals, its drawn graphs, its nodes and its bars."""
 
-import json
+from collections.abc import Sequence
 from typing import Any
 
 from grapharc.observe._topology import START
@@ -8,6 +8,7 @@ from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.report._graphs import Graph, graphs_of
 from grapharc.observe.report._layout import draw
 from grapharc.observe.report._recovery import recovery
+from grapharc.observe.report._story import as_json, story_of
 from grapharc.observe.report._timeline import Bar, finite, most_at_once, place_bars
 from grapharc.observe.trace import TraceEvent
 
@@ -18,10 +19,8 @@ _TERMINAL_SIZE = (56, 22)
 _NODE_HEIGHT = 46
 _NODE_WIDTHS = (150, 260)
 
-_as_json = json.JSONEncoder(ensure_ascii=False, default=repr).encode
 
-
-def page_data(run: ReplayedRun) -> Json:
+def page_data(run: ReplayedRun, thread: Sequence[ReplayedRun] = ()) -> Json:
     graphs = graphs_of(run)
     nodes: list[Json] = []
     node_ids: dict[tuple[str, str], int] = {}
@@ -38,6 +37,9 @@ def page_data(run: ReplayedRun) -> Json:
         "graph": run.graph,
         "thread": run.thread_id,
         "began": run.events[0].ts if run.events else None,
+        "actor": run.actor,
+        "outcome": run.outcome,
+        "story": story_of(thread or [run]),
         "stopped": run.termination_reason,
         "tokens": run.tokens,
         "cost": finite(run.recorded_cost_usd),
@@ -94,6 +96,11 @@ def _bar(bar: Bar, node_ids: dict[tuple[str, str], int], bar_ids: dict[int, int]
             fields.pop("writes", None)  # only the link
     if (execution or event.phase == "late") and (event.graph, event.node) in node_ids:
         fields["node"] = node_ids[event.graph, event.node]
+    for key, entries in (
+        (("questions", execution.questions), ("answers", execution.answers)) if execution else ()
+    ):
+        if entries:
+            fields[key] = [as_json(entry.get("value")) for entry in entries]
     if execution and (inner := [_event(sub) for sub in execution.sub_events if sub.phase != "topology"]):
         fields["inner"] = inner
     return fields
@@ -110,7 +117,6 @@ def _event(event: TraceEvent) -> Json:
         "cost": finite(event.cost_usd),
         "model": event.model,
         "error": event.error,
-        # Values travel as text, because JavaScript would round large integers and reorder keys.
-        "writes": [(key, _as_json(value)) for key, value in (event.state_delta or {}).items()] or None,
+        "writes": [(key, as_json(value)) for key, value in (event.state_delta or {}).items()] or None,
     }
     return {key: value for key, value in fields.items() if value is not None}

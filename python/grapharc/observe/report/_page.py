@@ -4,20 +4,25 @@ import base64
 import hashlib
 import html
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.report._data import page_data
 
-_SCRIPTS = ("common.js", "list.js", "graph.js", "timeline.js", "details.js", "main.js")
+_SCRIPTS = ("common.js", "list.js", "graph.js", "timeline.js", "details.js", "story.js", "main.js")
 
 
-def render_report(run: ReplayedRun) -> str:
-    """An HTML page of the run's graph, timeline, spend and writes, which loads nothing else."""
+def render_report(run: ReplayedRun, thread: Sequence[ReplayedRun] = ()) -> str:
+    """An HTML page of the run's graph, timeline, spend and writes, which loads nothing else.
+
+    With `thread`, as `replay_thread` gives it, the page tells of the inputs, questions, answers and edits of
+    all those runs, and not only of this one's.
+    """
     style = _asset("report.css")
     script = "\n".join(map(_asset, _SCRIPTS))
-    data = json.dumps(page_data(run), separators=(",", ":"), allow_nan=False)
+    data = json.dumps(page_data(run, thread), separators=(",", ":"), allow_nan=False)
     return Template(_asset("page.html")).substitute(
         policy=(
             f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}; "

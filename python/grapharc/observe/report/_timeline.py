@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from grapharc.observe._audit import is_outside_run
 from grapharc.observe._pairing import identity_of
 from grapharc.observe._values import unix_nanos
 from grapharc.observe.replay import NodeExecution, ReplayedRun
@@ -65,7 +66,8 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
             bars.append(Bar(event, execution, start, end))
             last_end = max(last_end, end)
 
-    horizon = max([last_end, *times, *(bar.start for bar in bars)])
+    in_run = (time for event, time in zip(run.events, times, strict=True) if not is_outside_run(event))
+    horizon = max([last_end, *in_run, *(bar.start for bar in bars)])
     bars.sort(key=lambda bar: (bar.start, bar.event.step))
     _stack(bars, _link(run, bars))
     # An event that is stamped when it ends can have begun before the run's first timestamp.
@@ -78,7 +80,8 @@ def place_bars(run: ReplayedRun) -> list[Bar]:
 def _offsets(events: list[TraceEvent]) -> list[float]:
     """An event whose timestamp is unreadable takes the time of the one before."""
     nanos = {stamp: unix_nanos(stamp) for stamp in {event.ts for event in events}}
-    origin = min((time for time in nanos.values() if time is not None), default=0)
+    in_run = (nanos[event.ts] for event in events if not is_outside_run(event))
+    origin = min((time for time in in_run if time is not None), default=0)
     offset, offsets = 0.0, []
     for event in events:
         if (time := nanos[event.ts]) is not None:

@@ -15,6 +15,7 @@ from grapharc._execution.run import Run
 from grapharc._langgraph.checkpoints import Write
 from grapharc._limits.deadline import Deadline
 from grapharc._savers.reading import WHO
+from grapharc._savers.run_names import run_stamp
 from grapharc._savers.stock import ItemEncoder, never_waits
 from grapharc._savers.writer import (
     InlineWriter,
@@ -57,6 +58,9 @@ class Saves:
         # That of the latest checkpoint that was submitted.
         self.config = thread.config(thread.saved and thread.saved.checkpoint["id"])
         self.parent_config = thread.saved.parent_config if thread.saved else None
+        self._stamp = thread.stamp
+        if run.names_checkpoints:
+            self._stamp = (self._stamp or {}) | run_stamp(run.ctx.run_id, self.config)
         self._since_mark = 0
         self._mark: Callable[[Patience], Any] | None = None
         # What is held back under `durability="exit"`.
@@ -75,7 +79,7 @@ class Saves:
         checkpoint, new_versions = self._builder.build(checkpoint_id)
         if self._encoder is not None:
             self._encoder.encode(checkpoint["channel_values"], new_versions)
-        if (stamp := self._thread.stamp) is not None:
+        if (stamp := self._stamp) is not None:
             metadata = metadata | stamp
         if self._holder is None or not self._holder.is_shut_out:
             self._writer.submit(("put", (self.config, checkpoint, metadata, new_versions)))

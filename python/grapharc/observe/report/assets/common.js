@@ -24,6 +24,7 @@ const STATUS = {
   unsure: { sign: "!", word: "had failures" },
   running: { sign: "▸", word: "running" },
   paused: { sign: "‖", word: "interrupted" },
+  cancelled: { sign: "✕", word: "cancelled" },
   pending: { sign: "○", word: "not run" },
   event: { sign: "◆", word: "event" },
 };

@@ -39,6 +39,9 @@ function eventBody(event) {
     ["Model", event.model],
   ]));
   if (event.error != null) body.append(element("h3", "", "Error"), element("pre", "error", event.error));
+  for (const [title, values] of [["Was answered", event.answers], ["Asked", event.questions]]) {
+    if (values) body.append(element("h3", "", title), ...values.map((json) => valueBlock(readable(json))));
+  }
   if (event.writes) body.append(element("h3", "", event.phase === "end" ? "Writes" : "Data"));
   else if (event.phase === "end") body.append(element("p", "note", "Wrote nothing."));
   for (const [key, json] of event.writes ?? []) body.append(element("h4", "", key), valueBlock(readable(json)));

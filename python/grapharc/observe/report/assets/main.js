@@ -35,6 +35,9 @@ function linkSubgraphs() {
 }
 
 function runOutcome() {
+  // The nodes alone do not show a pause between them, or a run that was cut short.
+  if (report.outcome === "cancelled") return "cancelled";
+  if (report.outcome !== "completed" && Object.hasOwn(OUTCOME_STATUS, report.outcome)) return OUTCOME_STATUS[report.outcome];
   if (!report.recovery) {
     return ["errored", "running", "paused", "done"].find((status) => nodes.some((n) => n.status === status));
   }
@@ -48,7 +51,8 @@ function showHeader() {
   const about = [
     `run ${report.run}`,
     report.thread && report.thread !== report.run && `thread ${report.thread}`,
-    report.began?.replace(/^([\d-]+)T([\d:]+)[.\d]*\+00:00$/, "$1 $2 UTC"),
+    report.actor != null && `by ${report.actor}`,
+    utc(report.began),
     report.stopped && `stopped: ${report.stopped}`,
   ];
   byId("title").textContent = report.graph;
@@ -152,6 +156,7 @@ function showColumns() {
 }
 
 showHeader();
+showStory(report);
 showColumns();
 const graph = createGraph(report, narrowTo);
 const timeline = createTimeline(bars, span, report.atOnce, (bar) => narrowTo(undefined, bar));
