@@ -280,6 +280,8 @@ class World:
             **call.streaming,
             **call.pauses,
             "thread_id": "t",
+            # Each checkpoint names its run.
+            "run_id": f"call {self.spec.calls.index(call)}",
             "durability": call.durability,
             "config": config,
         }

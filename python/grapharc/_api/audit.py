@@ -44,7 +44,8 @@ def actor_of(keyword: object, config: RunnableConfig | None) -> str | None:
 
 
 def trace_of_call(ctx: RunContext, recorder: TraceRecorder, options: RunOptions, given: Any) -> RunTrace:
-    trace = RunTrace(ctx, recorder, actor_of(options.actor, options.config))
+    trace = RunTrace(ctx, recorder)
+    trace.actor = actor_of(options.actor, options.config)
     if isinstance(given, Command):
         named, bare = (given.resume, None) if names_questions(given.resume) else ({}, given.resume)
         write_edit = partial(_write_command, trace, given) if given.update or given.goto else None

@@ -13,6 +13,8 @@ class RunOutcome:
 
     # Whether the run is known to have paused, even if its stream is then closed.
     has_paused = False
+    # Whether LangGraph has paused a run with no saver, of which it does not say what is due.
+    has_stopped_unstored = False
 
     def __init__(self) -> None:
         self._asking: set[str] = set()
@@ -37,7 +39,7 @@ class RunOutcome:
     def _name(self, cause: BaseException | None) -> str:
         is_waiting = bool(self._asking or self._due)
         if cause is None:
-            return "paused" if is_waiting else "completed"
+            return "paused" if is_waiting or self.has_stopped_unstored else "completed"
         if isinstance(cause, ThreadLostError) or not isinstance(cause, Exception):
             was_left = isinstance(cause, GeneratorExit | ThreadLostError)
             return "paused" if was_left and self.has_paused and is_waiting else "cancelled"

@@ -21,12 +21,12 @@ class Span(Protocol):
 
 
 class RunTrace:
+    actor: str | None = None
     # Set if the call has answers or an edit, and from an audited run's `run_start` to its `run_end`.
     resumption: Resumption | None = None
     outcome: RunOutcome | None = None
 
-    def __init__(self, ctx: RunContext, recorder: TraceRecorder, actor: str | None = None) -> None:
-        self.actor = actor
+    def __init__(self, ctx: RunContext, recorder: TraceRecorder) -> None:
         self.ctx = ctx
         self.recorder = recorder
         self._write = event_writer(recorder)
@@ -119,8 +119,9 @@ class SubgraphTrace(RunTrace):
     """
 
     def __init__(self, ctx: RunContext, parent: RunTrace, node: str, step: int) -> None:
-        super().__init__(ctx, parent.recorder, parent.actor)
+        super().__init__(ctx, parent.recorder)
         self.drawn = parent.drawn
+        self.actor = parent.actor
         self._parent_step = step
         self._prefix = f"{parent.label(node)}/"
 

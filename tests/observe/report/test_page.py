@@ -11,7 +11,7 @@ from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
-from grapharc.observe.replay import replay
+from grapharc.observe.replay import replay, replay_thread
 from grapharc.observe.report import render_report
 from grapharc.observe.trace import TraceEvent, TraceRecorder
 from grapharc.runtime.graph import START, GraphARC
@@ -43,8 +43,8 @@ class Page:
     def __init__(self, browser, file):
         self.browser, self.file = browser, file
 
-    def open(self, recorder):
-        self.file.write_text(render_report(replay(recorder, recorder.run_ids()[0])), "utf-8")
+    def open(self, recorder, thread=()):
+        self.file.write_text(render_report(replay(recorder, recorder.run_ids()[0]), thread), "utf-8")
         self.browser.get(self.file.as_uri())
         self.settle()
 
@@ -291,3 +291,29 @@ def test_a_subgraph_is_tied_to_its_parent_and_a_handled_failure_is_not_the_headl
     assert page.texts("#details dl") == failed_parent
     page.find("button.heading").click()
     assert page.texts("#scope .name") == ["sub"]
+
+
+def test_a_lone_run_with_nothing_to_audit_has_no_thread_panel(page, kitchen):
+    assert not page.find("#story-panel").is_displayed()
+
+
+def test_the_thread_panel_tells_of_every_run_and_keeps_text_as_text(page, recorder):
+    markup = "</script><img src=x>"
+    first, second = {"thread_id": "t"}, {"thread_id": "t", "run_id": "s", "attempt": 2}
+    for each in (
+        event("run", "run_start", 0, state_delta={"sum": 2**70}, **first),
+        *ran("review", 1, 1, 1, "interrupt", questions=[{"id": "q", "value": markup}], **first),
+        event("run", "run_end", 0, 2, outcome="paused", next=["review"], **first),
+        event("review", "edit", 0, 9e6, attempt=0, state_delta={markup: "miller"}, actor=markup, **first),
+        event("review", "start", 2, 9e7, answers=[{"id": "q", "value": False}], actor="ada", **second),
+        event("review", "end", 2, 9e7, **second),
+        event("review", "edit", 0, 9e8, attempt=0, **first),
+    ):
+        recorder.record(each)
+    page.open(recorder, replay_thread(recorder, "t"))
+    kinds = ["run", "input", "asked", "paused", "edited", "run", "answered", "ran", "edited"]
+    assert page.texts("#story .badge") == kinds
+    assert page.texts("#story pre") == [str(2**70), markup, "miller", "false"]
+    assert page.texts("#story .actor") == [f"by {markup}", "by ada", "by ada"]
+    assert (page.texts("img"), page.texts("#details pre")) == ([], [markup])
+    assert page.texts("#totals dd")[0] == "1 ms"

@@ -14,6 +14,7 @@ from langgraph.config import get_config
 from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import chunk_detacher, detach_event
 from grapharc._engines.exact_saver import kept_by
+from grapharc._engines.langgraph.audit import for_run, noting_pause, noting_unstored_pause
 from grapharc._engines.langgraph.fitting_saver import FittingSaver
 from grapharc._engines.langgraph.journal_saver import JournalSaver
 from grapharc._engines.langgraph.renamed_tasks import with_current_ids
@@ -21,7 +22,6 @@ from grapharc._engines.langgraph.run_state import RunState
 from grapharc._engines.langgraph.strict_channels import advancing
 from grapharc._engines.langgraph.task_queue import TaskQueue
 from grapharc._engines.langgraph.tasks import RUN_KEY
-from grapharc._engines.langgraph.traced_saver import for_run, noting_pause
 from grapharc._engines.langgraph.watched_saver import WatchedSaver
 from grapharc._engines.outdated import check_due_nodes, gone_fields
 from grapharc._engines.progress import Progress
@@ -173,6 +173,8 @@ class LangGraphEngine:
             state.keeps = kept_by(saver)
             config = self._storing(config, saver, watch)
             config = with_saver(config, for_run(lent_saver(config), run))
+        elif self._options.interrupt_before or self._options.interrupt_after:
+            config = noting_unstored_pause(config, run)
         try:
             with watch:
                 if self._failure is not None:

@@ -1,9 +1,14 @@
-"""Tells a run's trace what only LangGraph's calls of the saver show."""
+"""Tells a run's trace what only LangGraph knows: where the run starts from, and where it pauses."""
 
 from collections.abc import Callable
 from typing import Any
 
-from grapharc._execution.run import Run
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
+
+from grapharc._execution.outcome import RunOutcome
+from grapharc._execution.run import Run, enclosing_context
 from grapharc._execution.run_trace import RunTrace
 from grapharc._langgraph.checkpoints import INTERRUPT, due_nodes
 from grapharc._savers.proxy import SaverProxy
@@ -44,6 +49,27 @@ def for_run(saver: Any, run: Run) -> Any:
         saver = NamingSaver(saver, run.ctx.run_id)
     trace = run.trace
     return _TracedSaver(saver, trace) if trace and (trace.resumption or trace.outcome) else saver
+
+
+class _PauseHandler(GraphCallbackHandler):
+    run_inline = True
+
+    def __init__(self, outcome: RunOutcome) -> None:
+        self._outcome = outcome
+        self._caller = enclosing_context()
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> None:
+        # A graph that a node calls inherits the handler.
+        if enclosing_context() is self._caller:
+            self._outcome.has_stopped_unstored = True
+
+
+def noting_unstored_pause(config: RunnableConfig, run: Run) -> RunnableConfig:
+    """For a run that may pause between nodes, and has no checkpoint to show it."""
+    if run.trace is None or run.trace.outcome is None:
+        return config
+    ours: RunnableConfig = {"callbacks": [_PauseHandler(run.trace.outcome)]}
+    return {**config, "callbacks": merge_configs({"callbacks": config.get("callbacks")}, ours)["callbacks"]}
 
 
 def noting_pause(detach: Callable[[Any], Any], run: Run) -> Callable[[Any], Any]:
