@@ -33,7 +33,8 @@ _PLAIN = ("run", "ran", "failed")
 
 def _entries(run: ReplayedRun, questions: dict[str, str]) -> Iterator[Json]:
     """`questions` has those of the earlier runs by their ids, and gets this run's."""
-    call: tuple[object, ...] | None = None
+    # Several calls may share a run id. Each begins with its topology.
+    calls: set[object] = set()
     began, ran = "", list[TraceEvent]()
     # A subgraph's question or answer is on the events of its parents too.
     told: set[object] = set()
@@ -50,7 +51,9 @@ def _entries(run: ReplayedRun, questions: dict[str, str]) -> Iterator[Json]:
 
     for event in run.events:
         found: list[Json] = []
-        if not is_outside_run(event) and call != (call := (event.thread_id, event.attempt)):
+        call = event.thread_id, event.attempt
+        if (event.phase == "topology" and call not in calls) or not (calls or is_outside_run(event)):
+            calls.add(call)
             if ran:
                 yield entry(ran[0], "ran", text=_path(ran))
             began, ran, told = event.ts, [], set()
