@@ -302,7 +302,8 @@ def test_the_thread_panel_tells_of_every_run_and_keeps_text_as_text(page, record
     first, second = {"thread_id": "t"}, {"thread_id": "t", "run_id": "s", "attempt": 2}
     for each in (
         event("run", "run_start", 0, state_delta={"sum": 2**70}, **first),
-        *ran("review", 1, 1, 1, "interrupt", questions=[{"id": "q", "value": markup}], **first),
+        event("review", "start", 1, 1, **first),
+        event("review", "interrupt", 1, 2, questions=[{"id": "q", "value": markup}], **first),
         event("run", "run_end", 0, 2, outcome="paused", next=["review"], **first),
         event("review", "edit", 0, 9e6, attempt=0, state_delta={markup: "miller"}, actor=markup, **first),
         event("review", "start", 2, 9e7, answers=[{"id": "q", "value": False}], actor="ada", **second),
@@ -316,4 +317,4 @@ def test_the_thread_panel_tells_of_every_run_and_keeps_text_as_text(page, record
     assert page.texts("#story pre") == [str(2**70), markup, "miller", "false"]
     assert page.texts("#story .actor") == [f"by {markup}", "by ada", "by ada"]
     assert (page.texts("img"), page.texts("#details pre")) == ([], [markup])
-    assert page.texts("#totals dd")[0] == "1 ms"
+    assert page.texts("#totals dd")[0] == "2 ms"
