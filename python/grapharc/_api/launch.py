@@ -21,6 +21,7 @@ from grapharc._errors import AsyncNodeError, listing, unknown_checkpoint
 from grapharc._execution import enclosure
 from grapharc._execution.context import RunContext
 from grapharc._execution.inputs import Input, InputCheck
+from grapharc._execution.observed import UnrecordedTrace, new_run
 from grapharc._execution.run import Run
 from grapharc._execution.run_trace import RunTrace, SubgraphTrace
 from grapharc._execution.spans import NodeSpan
@@ -161,7 +162,7 @@ class Launcher(OurGraph):
         self.last_run = ctx
         ctx.engine, ctx.engine_reason = engine.name, engine.reason
         count_run(engine.name)
-        run = Run(ctx, trace, self.spec.destinations, self.spec.schema.isolation)
+        run = new_run(ctx, trace, self.spec.destinations, self.spec.schema.isolation)
         if on_start is not None:
             on_start(ctx)
         if trace is not None:
@@ -250,7 +251,7 @@ class Launcher(OurGraph):
     ) -> Run:
         ctx = parent.nested(f"{parent.graph}/{node}", meter)
         trace: RunTrace | None = None
-        if isinstance(span := current_scope.get(), NodeSpan):
+        if isinstance(span := current_scope.get(), NodeSpan) and type(span.trace) is not UnrecordedTrace:
             trace = SubgraphTrace(ctx, span.trace, span.node, span.step)
         elif self.arc.trace is not None:
             # The parent has no trace, so the child keeps its own.

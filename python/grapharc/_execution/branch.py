@@ -5,7 +5,6 @@ from typing import Any
 
 from grapharc._errors import StateTypeError
 from grapharc._execution.run import Run
-from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._limits.deadline import Deadline, TaskDeadline, ThreadDeadline
@@ -21,7 +20,7 @@ BranchInput = tuple[StateReader, dict[str, Any], Reads | None]
 def call_branch(
     branch: Branch, run: Run, given: BranchInput | Snapshot, extras: Mapping[str, Any]
 ) -> list[Route]:
-    span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
+    span = None if run.trace is None else run.routing_span(run.trace, branch.source)
     try:
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
@@ -42,7 +41,7 @@ def call_branch(
 async def acall_branch(
     branch: Branch, run: Run, given: BranchInput | Snapshot, extras: Mapping[str, Any]
 ) -> list[Route]:
-    span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
+    span = None if run.trace is None else run.routing_span(run.trace, branch.source)
     try:
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn

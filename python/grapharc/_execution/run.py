@@ -6,6 +6,7 @@ from typing import Any
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.run_trace import RunTrace
+from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.routes import Destinations
 from grapharc._limits.cancellation import CancelScope
 from grapharc._limits.deadline import Deadline, TaskDeadlines
@@ -30,6 +31,7 @@ def enclosing_context() -> RunContext | None:
 class Run:
     # Its hold on its thread, or that of the run which it is a subgraph of.
     holder: Holder | None = None
+    routing_span = RoutingSpan
 
     def __init__(
         self,

@@ -28,6 +28,16 @@ class RunTrace:
         # The subgraphs whose topology is on the trace. One of many workers writes it.
         self.drawn: set[str] = set()
 
+    def listen(self, listener: Callable[[tuple[Any, ...]], None]) -> None:
+        """It gets the values of each event, before they are written."""
+        write = self._write
+
+        def tell_and_write(values: tuple[Any, ...]) -> None:
+            listener(values)
+            write(values)
+
+        self._write = tell_and_write
+
     def label(self, node: str) -> str:
         return node
 

@@ -14,6 +14,7 @@ from grapharc._remote.pickled_call import PickledCall, PickledResult
 from grapharc._remote.request import RemoteRequest, RemoteResult
 from grapharc._remote.semaphore import FifoSemaphore
 from grapharc._remote.waiting import await_for, wait_for
+from grapharc.observe._observer import NodeObserver, enclosing_observer
 
 
 class RemoteCall:
@@ -25,6 +26,7 @@ class RemoteCall:
         self._who = who
         self._future: Future[Any] | None = None
         self._is_settled = False
+        self._observer: NodeObserver | None = None
         semaphores, key = run.semaphores, id(executor)
         self._semaphore: FifoSemaphore = semaphores.get(key) or semaphores.setdefault(
             key, FifoSemaphore(pools.capacity(executor))
@@ -48,6 +50,7 @@ class RemoteCall:
             self._future.add_done_callback(lambda future: context.run(self._settle_late, future))
 
     def _submit(self, request: RemoteRequest) -> Future[Any]:
+        self._observer = request.observer and enclosing_observer.get()
         self._pickled = PickledCall(request, pools.serializer_for(self._executor))
         try:
             self._future = future = pools.submit(self._executor, self._pickled)
@@ -57,10 +60,15 @@ class RemoteCall:
         self._pickled.check()
         return future
 
+    def _settle(self, result: RemoteResult | PickledResult) -> None:
+        if self._observer is not None and result.observed:
+            self._observer.adopt(result.observed)
+        result.usage.charge(self._run.meter)
+
     def _settle_late(self, future: Future[Any]) -> None:
         try:
             if not future.cancelled() and future.exception() is None and (result := future.result()):
-                result.usage.charge(self._run.meter)
+                self._settle(result)
         finally:
             self._semaphore.release(self.permit)
 
@@ -74,7 +82,7 @@ class RemoteCall:
             raise pools.WorkerDied(f"a worker process died while {self._who} was in its pool") from cause
         except CancelledError:
             raise CancelledError(f"{self._who} was cancelled by its executor") from None
-        result.usage.charge(self._run.meter)
+        self._settle(result)
         if isinstance(result, PickledResult):
             result = result.open(self._pickled.serializer)
         for chunk in result.chunks:

@@ -10,6 +10,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
 
 from grapharc._execution.node import Node, Outcome
+from grapharc._execution.observed import ObservedRun
 from grapharc._execution.policies import is_ordinary
 from grapharc._execution.run import Run
 from grapharc._graph.nodes import GraphNode
@@ -22,6 +23,7 @@ from grapharc._remote.request import LeftBehind, RemoteRequest, plain_part
 from grapharc._remote.waiting import await_for, wait_for
 from grapharc._state.fields import Stored
 from grapharc._state.schema import StateSchema
+from grapharc.observe._observer import enclosing_observer
 
 
 class RemoteNode(Node):
@@ -74,6 +76,7 @@ class RemoteNode(Node):
             raise TaskSkipped
         ctx, config = run.ctx, plain_part(get_config())
         span, own = self._begin(run, given, unshared=False)
+        observer = enclosing_observer.get() if isinstance(run, ObservedRun) else None
         return span, RemoteRequest(
             node=self.name,
             body=body,
@@ -86,6 +89,7 @@ class RemoteNode(Node):
             config=config,
             context=self._context(),
             execution_info=get_runtime().execution_info,
+            observer=observer and observer.for_worker(),
         )
 
     def _context(self) -> Any:

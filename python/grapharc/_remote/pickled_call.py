@@ -13,7 +13,7 @@ from grapharc._remote.serializer import Serializer
 
 
 class PickledResult(NamedTuple):
-    """The spend travels apart, so it arrives even when the rest cannot."""
+    """The spend and what was observed travel apart, so they arrive even when the rest cannot."""
 
     node: str
     usage: Usage
@@ -22,6 +22,7 @@ class PickledResult(NamedTuple):
     error: bytes | None
     # The error as Python prints it.
     printed: str | None
+    observed: Any
 
     @classmethod
     def of(cls, node: str, result: RemoteResult, serializer: Serializer) -> "PickledResult":
@@ -32,9 +33,9 @@ class PickledResult(NamedTuple):
             product = serializer.reply((None, ()))
             error = error or _failure(f"the result of node {node!r} cannot be sent back", cause)
         if error is None:
-            return cls(node, result.usage, product, None, None)
+            return cls(node, result.usage, product, None, None, result.observed)
         printed = "".join(traceback.format_exception(error))
-        return cls(node, result.usage, product, serializer.reply_error(error), printed)
+        return cls(node, result.usage, product, serializer.reply_error(error), printed, result.observed)
 
     def open(self, serializer: Serializer) -> RemoteResult:
         error = None if self.printed is None else self._open_error(serializer)

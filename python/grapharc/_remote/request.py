@@ -22,6 +22,7 @@ from grapharc._limits.deadline import Deadline, TaskDeadline, TaskDeadlines, Thr
 from grapharc._limits.metering import charging
 from grapharc._limits.timeout import TimeLimits, Timeout
 from grapharc._remote.budget import BudgetSnapshot, RemoteMeter, Usage
+from grapharc.observe._observer import WorkerObserver
 
 _SCALARS = (str, int, float, type(None))
 
@@ -46,6 +47,8 @@ class RemoteResult(NamedTuple):
     error: BaseException | None = None
     # What the body gave to `get_stream_writer()`.
     chunks: tuple[Any, ...] = ()
+    # What the request's observer has seen.
+    observed: Any = None
 
 
 @dataclass
@@ -62,10 +65,17 @@ class RemoteRequest:
     config: RunnableConfig
     context: Any
     execution_info: ExecutionInfo | None
+    observer: WorkerObserver | None = None
 
     def perform(self) -> RemoteResult:
         # A forked worker has the context of the task that happened to start it.
-        return Context().run(self._metered)
+        return Context().run(self._observed)
+
+    def _observed(self) -> RemoteResult:
+        if self.observer is None:
+            return self._metered()
+        stop = self.observer.start()
+        return self._metered()._replace(observed=stop())
 
     def _metered(self) -> RemoteResult:
         meter = RemoteMeter(self.snapshot)

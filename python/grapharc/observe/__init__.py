@@ -34,6 +34,7 @@ __all__ = [
     "RunDiff",
     "RunMetrics",
     "Span",
+    "SpanExportError",
     "SpanExporter",
     "ThreadCost",
     "TraceEvent",
@@ -47,6 +48,7 @@ __all__ = [
     "export_run",
     "format_diff",
     "format_replay",
+    "instrument",
     "load_events",
     "node_states",
     "replay",
@@ -55,6 +57,7 @@ __all__ = [
     "to_mermaid",
     "to_spans",
     "tokens_by_model",
+    "uninstrument",
 ]
 
 if TYPE_CHECKING:
@@ -77,8 +80,11 @@ if TYPE_CHECKING:
         OTelUnavailable,
         Span,
         SpanExporter,
+        SpanExportError,
         export_run,
+        instrument,
         to_spans,
+        uninstrument,
     )
     from grapharc.observe.replay import NodeDiff, RunDiff, diff_runs, diff_trace
     from grapharc.observe.status import NodeState, NodeStatus, node_states

@@ -105,6 +105,7 @@ def _execution_span(run: ReplayedRun, execution: NodeExecution, parent_id: str, 
             tokens=execution.tokens,
             cost_usd=execution.cost_usd,
             interrupted=execution.interrupted or None,
+            **_model_fields(run.ending_of(execution)),
         ),
         status="error" if execution.error else "ok" if execution.ok else "unset",
         error=execution.error,
@@ -132,11 +133,25 @@ def _event_spans(events: list[TraceEvent], parent_id: str, ids: _SpanIds) -> Ite
                 thread_id=event.thread_id,
                 tokens=event.tokens,
                 cost_usd=event.cost_usd,
-                model=event.model,
+                **_model_fields(event),
             ),
             status="error" if event.error else "ok",
             error=event.error,
         )
+
+
+def _model_fields(event: TraceEvent | None) -> dict[str, Any]:
+    """The `model` that an event names, or its `models` if there are several, and its calls' usage."""
+    if event is None:
+        return {}
+    calls = event.calls or ()
+    names = (event.model, *(call.get("model") for call in calls))
+    models = list(dict.fromkeys(name for name in names if isinstance(name, str)))
+    fields: dict[str, Any] = {"models": models} if len(models) > 1 else {"model": next(iter(models), None)}
+    for key in ("input_tokens", "output_tokens"):
+        if counts := [call[key] for call in calls if isinstance(call.get(key), int)]:
+            fields[key] = sum(counts)
+    return fields | {"estimated": any(call.get("estimated") for call in calls) or None}
 
 
 def _nanos(milliseconds: float | None) -> int:
@@ -146,7 +161,9 @@ def _nanos(milliseconds: float | None) -> int:
 
 def _attributes(delta: Mapping[str, Any] | None = None, /, **fields: object) -> dict[str, Any]:
     """The fields that are set, and the delta. OpenTelemetry takes neither `None` nor nested values."""
-    attributes = {f"grapharc.{name}": value for name, value in fields.items() if value is not None}
-    for key, value in (delta or {}).items():
-        attributes[f"grapharc.delta.{key}"] = value if isinstance(value, str | int | float) else repr(value)
-    return attributes
+    written = {
+        f"grapharc.delta.{key}": value if isinstance(value, str | int | float) else repr(value)
+        for key, value in (delta or {}).items()
+    }
+    # The SDK keeps the last 128 by default, and a wide delta must not push out the fields.
+    return written | {f"grapharc.{name}": value for name, value in fields.items() if value is not None}

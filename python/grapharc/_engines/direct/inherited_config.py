@@ -23,6 +23,7 @@ from grapharc._langgraph.pregel import default_recursion_limit
 from grapharc._langgraph.streams import HANDLER_MODES, SharedStream, graph_callbacks, is_for_another_graph
 from grapharc._langgraph.tasks import counters_of
 from grapharc._limits.metering import MeterCallbackHandler
+from grapharc.observe._observer import ModelObserver
 
 # With no runnable around it, every run inherits the same.
 _top_level = cache(inherited_config)
@@ -178,4 +179,5 @@ class InheritedConfig:
 
 def foreign_handlers(handlers: Iterable[BaseCallbackHandler]) -> list[BaseCallbackHandler]:
     """Ours have no use for the events of a graph, a task or a branch."""
-    return [one for one in handlers if type(one) not in (CollisionGuard, MeterCallbackHandler, OpenRuns)]
+    ours = (CollisionGuard, MeterCallbackHandler, OpenRuns)
+    return [one for one in handlers if type(one) not in ours and not isinstance(one, ModelObserver)]
