@@ -12,7 +12,7 @@ from grapharc.checkpoint import open_saver
 from grapharc.observe.trace import TraceRecorder
 from tests.support.drivers import Driver
 
-pytest_plugins = ["tests.support.clock", "tests.support.postgres"]
+pytest_plugins = ["tests.support.clock", "tests.support.postgres", "tests.support.spans"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

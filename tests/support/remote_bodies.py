@@ -12,6 +12,7 @@ from uuid import uuid4
 from langgraph.config import get_config, get_stream_writer
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
+from opentelemetry.trace import get_current_span
 
 from tests.support.graphs import chain, spend
 from tests.support.waiting import wait_until
@@ -268,3 +269,11 @@ def greet_by_look_up(state):
 
 def has_store(state, *, store):
     return {"box": store is not None}
+
+
+def calls_a_model_and_a_graph(state):
+    spend(5, model_name="near")
+    chain(lambda inner: spend(7, model_name="far") and None).compile().invoke({})
+    if state.n:
+        raise ValueError("late")
+    return {"box": get_current_span().get_span_context().span_id}

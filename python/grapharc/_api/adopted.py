@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.graph import Graph
 
 from grapharc._api.adopted_launch import AdoptedLauncher, Settings
 from grapharc._api.langgraph_interface import LangGraphInterface
@@ -14,6 +15,7 @@ from grapharc._api.thread_store import Edits, ThreadStore
 from grapharc._execution.context import RunContext
 from grapharc._langgraph.calls import Call, call_of
 from grapharc._langgraph.config import lent_saver
+from grapharc._langgraph.drawing import with_drawn_edges
 from grapharc._stategraph.engines import AdoptedSpec, Forms
 from grapharc._waits import Waits, adrive, drive, either, let_a_pending_close_in
 
@@ -51,6 +53,19 @@ class CompiledLangGraph(LangGraphInterface):
 
     def copy(self, update: dict[str, Any] | None = None) -> Self:
         return self._of(vars(self) | (update or {}), self._settings, self._forms)
+
+    def _as_drawn(self) -> Self:
+        """LangGraph draws no edge to or from an error handler."""
+        targets = self._forms.translation.spec.failure_targets()
+        return self.copy({"nodes": self.nodes | with_drawn_edges(self.nodes, targets)})
+
+    def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
+        """The graph for drawing, with the edges of its error handlers. `xray` opens its subgraphs."""
+        return LangGraphInterface.get_graph(self._as_drawn(), config, xray=xray)
+
+    async def aget_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
+        """As `get_graph`."""
+        return await LangGraphInterface.aget_graph(self._as_drawn(), config, xray=xray)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
         if not keywords.keys() <= _INVOKE_KEYWORDS:

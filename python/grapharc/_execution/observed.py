@@ -74,11 +74,14 @@ class ObservedRun(Run):
             self._observer.end(self._ending(cause))
 
     def _ending(self, cause: BaseException | None) -> Ending:
+        # A subgraph may share its parent's meter.
+        facts = {"tokens": self.meter.tokens} if self.cancel_scope.outer is None else {}
         if isinstance(cause, GeneratorExit | TaskSkipped):
-            return Ending({"abandoned": True})
+            return Ending(facts | {"abandoned": True})
         if cause is None or isinstance(cause, GraphBubbleUp):
-            return Ending({"interrupted": self._has_paused or isinstance(cause, GraphInterrupt) or None})
-        return Ending({}, Failure(type(cause).__qualname__, describe(cause)))
+            has_paused = self._has_paused or isinstance(cause, GraphInterrupt)
+            return Ending({**facts, "interrupted": has_paused or None})
+        return Ending(facts, Failure(type(cause).__qualname__, describe(cause)))
 
 
 class _ObservedRoutingSpan(RoutingSpan):

@@ -12,6 +12,7 @@ from langgraph.types import RetryPolicy
 from grapharc._callables import is_async
 from grapharc._errors import CONTRACT_ERRORS, AsyncNodeError, BudgetExceeded, MissingRunContextError
 from grapharc._execution.attempt import Attempt
+from grapharc._execution.handler import Handler
 from grapharc._execution.node import Node, NodeRunner, Outcome
 from grapharc._execution.run import Run
 from grapharc._graph.bodies import Body
@@ -79,7 +80,7 @@ class WithPolicies:
             return await handler(own, error)
 
         body = Body(None, ahandle) if is_async(handler) else Body(lambda own: handler(own, error), None)
-        return Node(self._node, self._schema, body)
+        return Handler(self._node, self._schema, body)
 
 
 def wait_before_retry(policies: Sequence[RetryPolicy], error: Exception, attempts: int) -> float | None:

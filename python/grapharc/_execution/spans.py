@@ -38,6 +38,9 @@ class RoutingSpan:
 class NodeSpan(UsageScope):
     """A node of a traced run, between its `start` and its ending."""
 
+    # Where it has routed, if it is an error handler.
+    goto: list[str] | None = None
+
     def __init__(self, trace: RunTrace, reporter: object, node: str, step: int) -> None:
         UsageScope.__init__(self, trace.ctx.meter, reporter)
         self.trace = trace
@@ -66,7 +69,8 @@ class NodeSpan(UsageScope):
         try:
             milliseconds = ((left or perf_counter()) - self._began) * 1000
             model = self._model() if self.models else None
-            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error)
+            details = {"goto": self.goto} if self.goto and phase == "end" else None
+            trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error, details)
         except _INTERRUPTS as interrupt:
             if trace.lacks_ending(self.step):
                 milliseconds, error = (perf_counter() - self._began) * 1000, safe_repr(interrupt)

@@ -32,6 +32,9 @@ class GraphNode:
     trace_policy: Any = None
     # That subgraph's `GraphSpec`, if it is one of ours.
     child_spec: Any = None
+    # In a `StateGraph` an error handler is a node: the name of this one's, and the function if this is one.
+    handler_node: str | None = None
+    handles_with: Callable[..., Any] | None = None
 
     def __init__(
         self,
@@ -105,7 +108,17 @@ class GraphNode:
         return bool(self.retry_policies) or self.error_handler is not None
 
     def annotated_targets(self) -> list[str]:
-        """The names in a return annotation of `Command[Literal[...]]`, which may be part of a union."""
-        annotation = return_annotation(self.body.function)
-        commands = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Command)
-        return [name for each in commands for name in get_args(get_args(each)[0]) if isinstance(name, str)]
+        return _annotated_targets(self.body.function)
+
+    @cached_property
+    def handler_targets(self) -> list[str]:
+        """Where its error handler says that it may go."""
+        handler = self.error_handler or self.handles_with
+        return [] if handler is None else list(dict.fromkeys(_annotated_targets(handler)))
+
+
+def _annotated_targets(fn: Callable[..., Any]) -> list[str]:
+    """The names in a return annotation of `Command[Literal[...]]`, which may be part of a union."""
+    annotation = return_annotation(fn)
+    commands = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Command)
+    return [name for each in commands for name in get_args(get_args(each)[0]) if isinstance(name, str)]

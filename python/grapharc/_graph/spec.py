@@ -122,6 +122,28 @@ class GraphSpec:
             self.nodes[key].name = name
         self.shown_edges = list(edges)
 
+    def handler_edges(self) -> list[tuple[str, str]]:
+        """Those in the annotations of error handlers. They are only drawn, so a wrong name is left out."""
+        return [
+            (name, target)
+            for name, node in self.nodes.items()
+            for target in node.handler_targets
+            if target in self.nodes or target == END
+        ]
+
+    def failure_targets(self) -> dict[str, list[str]]:
+        """What LangGraph's drawing lacks: where each node leads only after a failure."""
+        handled = [(name, node.handler_node) for name, node in self.nodes.items() if node.handler_node]
+        drawn = {
+            *self.links(),
+            *((one.source, to) for one in self.branches.values() for to in one.targets or ()),
+        }
+        targets: dict[str, list[str]] = {}
+        for source, target in (*handled, *self.handler_edges()):
+            if (source, target) not in drawn:
+                targets.setdefault(source, []).append(target)
+        return targets
+
     def topology(self) -> dict[str, Any]:
         edges = [
             [source if isinstance(source, str) else list(source), target, "static"]
@@ -132,7 +154,12 @@ class GraphSpec:
             for branch in self.branches.values()
             for target in dict.fromkeys(branch.targets or ())
         ]
+        edges += [
+            [name, node.handler_node, "conditional"] for name, node in self.nodes.items() if node.handler_node
+        ]
         topology: dict[str, Any] = {"nodes": [node.name for node in self.nodes.values()], "edges": edges}
         if sources := [branch.source for branch in self.branches.values() if branch.targets is None]:
             topology["fanout_sources"] = sources
+        if handler_edges := self.handler_edges():
+            topology["handler_edges"] = list(map(list, handler_edges))
         return topology

@@ -10,6 +10,7 @@ from langgraph.constants import END
 from langgraph.errors import ParentCommand
 from langgraph.types import Command, Send
 
+from grapharc._execution.handler import trace_goto
 from grapharc._execution.node import Node, Outcome
 from grapharc._execution.returned import Returned
 from grapharc._execution.run import Run
@@ -108,6 +109,7 @@ class FallbackNode(StateGraphNode):
     def __init__(self, node: GraphNode, schema: StateSchema) -> None:
         super().__init__(node, schema)
         self._timeout = None
+        self._is_handler = node.handles_with is not None
 
     def _on_raised(self, run: Run, span: NodeSpan | None, error: BaseException) -> None:
         if not isinstance(error, ParentCommand):
@@ -116,6 +118,8 @@ class FallbackNode(StateGraphNode):
             span.end("end")
 
     def _interpret(self, run: Run, returned: Any, stored: Stored) -> Outcome:
+        if self._is_handler:
+            trace_goto(run, _routes_in(returned))
         if list(self._keys) == [ROOT]:
             return Returned({ROOT: returned}.items(), self._schema.isolation.detach(returned)), ()
         returned = self._own(returned, stored)

@@ -12,7 +12,14 @@ from grapharc._graph.nodes import GraphNode
 from grapharc._graph.spec import Edge, GraphSpec
 from grapharc._langgraph.cache import cache_name_of
 from grapharc._langgraph.checkpoints import edge_channel, join_channel
-from grapharc._langgraph.pregel import ROOT, Mapper, branch_of, channels_written, has_foreign_writers
+from grapharc._langgraph.pregel import (
+    ROOT,
+    Mapper,
+    branch_of,
+    channels_written,
+    function_in,
+    has_foreign_writers,
+)
 from grapharc._stategraph.bodies import body_of, steps_of
 from grapharc._stategraph.branch import StateGraphBranch
 from grapharc._stategraph.node import StateGraphNode
@@ -63,6 +70,9 @@ class Translation:
         described.runner_class, described.metadata = StateGraphNode, node.metadata
         described.task_retries, described.body_steps = node.retry_policy or (), len(steps_of(runnable))
         described.trace_policy = node.trace_policy
+        described.handler_node = node.error_handler_node
+        if node.is_error_handler:
+            described.handles_with = function.fn if (function := function_in(runnable)) else runnable.invoke
         if node.subgraphs:
             described.inner = lambda: node.subgraphs[0]
         return described

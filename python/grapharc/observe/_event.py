@@ -36,6 +36,7 @@ class TraceEvent(BaseModel):
     questions: list[dict[str, Any]] | None = _detail()
     answers: list[dict[str, Any]] | None = _detail()
     actor: str | None = _detail()
+    goto: list[str] | None = _detail()
 
 
 def _jsonable(value: object) -> Any:

@@ -11,12 +11,14 @@ from grapharc.observe._topology import (
     END,
     START,
     Topology,
+    handler_edges,
     latest_topologies,
     read_topology,
     subgraph_hosts,
     title_of,
+    without_handled_starts,
 )
-from grapharc.observe.status import NodeState, node_states
+from grapharc.observe.status import node_states
 from grapharc.observe.trace import TraceEvent
 
 _LABEL_LENGTH = 120
@@ -95,7 +97,7 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
             for event in by_graph[graph]
             if event.phase == "error"
         )
-        lines += _edges(topology, states, names)
+        lines += _edges(topology, by_graph[graph], names)
         if clustered:
             yield f"subgraph cluster{place}[{_label(title_of(graph, delta))}]"
             yield from (f"  {line}" for line in dict.fromkeys(lines))
@@ -114,18 +116,17 @@ def _graphs(topologies: list[tuple[str, dict[str, Any]]], events: list[TraceEven
     yield from (f"class {','.join(ids)} {status}" for status, ids in ids_by_status.items())
 
 
-def _edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
-    for source, target, kind in topology.edges:
+def _edges(topology: Topology, events: list[TraceEvent], names: _Names) -> Iterator[str]:
+    for source, target, kind in (*topology.edges, *handler_edges(topology, events)):
         yield f"{names.shape(source)} {'-.->' if kind == 'conditional' else '-->'} {names.shape(target)}"
-    yield from _fanout_edges(topology, states, names)
+    yield from _fanout_edges(topology, events, names)
 
 
-def _fanout_edges(topology: Topology, states: dict[str, NodeState], names: _Names) -> Iterator[str]:
-    """A fan-out declares no targets. A node that started with no edge into it must be one."""
+def _fanout_edges(topology: Topology, events: list[TraceEvent], names: _Names) -> Iterator[str]:
+    """A fan-out declares no targets. A node that started with no edge or handler to lead there is one."""
     sources, targets = topology.fanout_sources, {edge.target for edge in topology.edges}
-    workers = [
-        node for node in topology.nodes if node not in targets and node in states and states[node].starts
-    ]
+    started = {event.node for event in without_handled_starts(events) if event.phase == "start"}
+    workers = [node for node in topology.nodes if node not in targets and node in started]
     if len(sources) * len(workers) > max(_MAX_EDGES, len(sources) + len(workers)):
         yield from (f"{names.shape(source)} -.-> {names.junction()}" for source in sources)
         yield from (f"{names.junction()} -.-> {names.box(node)}" for node in workers)

@@ -1,6 +1,7 @@
 """The shape of a graph, as its `topology` events give it."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from grapharc.observe.trace import TraceEvent
@@ -20,6 +21,8 @@ class Topology(NamedTuple):
     nodes: list[str]
     edges: list[Edge]
     fanout_sources: list[str]
+    # Those that the graph's error handlers declare.
+    handler_edges: list[Edge]
 
 
 def latest_topologies(events: Iterable[TraceEvent]) -> list[tuple[str, dict[str, Any]]]:
@@ -65,7 +68,37 @@ def read_topology(delta: Mapping[str, Any]) -> Topology:
         nodes=[str(name) for name in _items(delta.get("nodes")) if name not in (START, END)],
         edges=edges,
         fanout_sources=[str(name) for name in _items(delta.get("fanout_sources"))],
+        handler_edges=[
+            Edge(str(pair[0]), str(pair[1]), "conditional")
+            for pair in _items(delta.get("handler_edges"))
+            if isinstance(pair, list | tuple) and len(pair) == 2
+        ],
     )
+
+
+def handler_edges(topology: Topology, events: Iterable[TraceEvent]) -> list[Edge]:
+    """Those that error handlers declare or took, unless the graph has that edge anyway."""
+    taken = (Edge(event.node, target, "conditional") for event in events for target in event.goto or ())
+    declared = {edge[:2] for edge in topology.edges}
+    return [edge for edge in dict.fromkeys([*topology.handler_edges, *taken]) if edge[:2] not in declared]
+
+
+def without_handled_starts(events: Iterable[TraceEvent]) -> Iterator[TraceEvent]:
+    """The events but for each `start` that an error handler's route accounts for."""
+    routed: Counter[str] = Counter()
+    # Nor is a retry of such a node, or its own handler, or its return after a pause, a worker.
+    handled: set[str] = set()
+    again: Counter[str] = Counter()
+    for event in events:
+        node = event.node
+        routed.update(event.goto or ())
+        if event.phase in ("error", "interrupt") and node in handled:
+            again[node] += 1
+        elif event.phase == "start" and (owed := again if again[node] else routed)[node]:
+            owed[node] -= 1
+            handled.add(node)
+            continue
+        yield event
 
 
 def _items(value: object) -> Iterable[Any]:

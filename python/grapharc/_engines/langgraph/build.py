@@ -14,6 +14,7 @@ from grapharc._engines.langgraph.tasks import Tasks
 from grapharc._graph.branches import Router
 from grapharc._graph.spec import GraphSpec
 from grapharc._langgraph.checkpoints import admit_synonyms
+from grapharc._langgraph.drawing import with_drawn_edges
 from grapharc._langgraph.streams import set_state_mapper
 from grapharc._state.strict import StrictSchema
 from grapharc.observe.trace import TraceRecorder
@@ -63,6 +64,7 @@ def build_inner(
         options = options | {"cache": NodeCache(cache, spec.nodes)}
     inner = graph.compile(**options)
     admit_synonyms(inner)
+    inner.nodes.update(with_drawn_edges(inner.nodes, spec.failure_targets()))
     # For `version="v2"`. LangGraph's own would validate strict state again.
     set_state_mapper(inner, spec.schema.view.build)
     for name, node in spec.nodes.items():

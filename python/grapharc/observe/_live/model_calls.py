@@ -37,7 +37,10 @@ def _end(run_id: UUID, attributes: dict[str, Any], failure: Failure | None) -> N
     call.owner.discard(run_id)
     if call.first_chunk is not None:
         waited = call.first_chunk - call.began
-        attributes = attributes | {"gen_ai.request.stream": True, "gen_ai.response.time_to_first_chunk": waited}
+        attributes = attributes | {
+            "gen_ai.request.stream": True,
+            "gen_ai.response.time_to_first_chunk": waited,
+        }
     spans.end(call.span, attributes, failure)
 
 
@@ -101,7 +104,7 @@ _HANDLER = ModelCallHandler()
 current_calls: ContextVar[ModelCalls | None] = ContextVar("grapharc_model_calls", default=None)
 model_handler: ContextVar[ModelCallHandler | None] = ContextVar("grapharc_model_handler", default=None)
 register_configure_hook(model_handler, inheritable=True)
-# Ahead of the meter's, which raises at the end of the call that reaches a limit. No later handler hears of it.
+# Ahead of the meter's. That raises at the end of a call that reaches a limit, and later handlers miss it.
 _configure_hooks.insert(0, _configure_hooks.pop())
 
 

@@ -57,11 +57,15 @@ class _Run:
         self._tracer = tracer
         self._shared = spans.own(facts) | spans.known({"gen_ai.conversation.id": facts["thread_id"]})
         workflow = {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": facts["graph"]}
-        self._span = tracer.start_span(f"invoke_workflow {facts['graph']}", attributes=self._shared | workflow)
+        self._span = tracer.start_span(
+            f"invoke_workflow {facts['graph']}", attributes=self._shared | workflow
+        )
         self._context = set_span_in_context(self._span)
 
     def start_node(self, name: str, step: int) -> "_Node":
-        return _Node(self._tracer, name, self._context, self._shared | spans.own({"node": name, "step": step}))
+        return _Node(
+            self._tracer, name, self._context, self._shared | spans.own({"node": name, "step": step})
+        )
 
     def enter_router(self) -> Callable[[], None]:
         return _Scope(self._tracer, self._context, self._shared).leave

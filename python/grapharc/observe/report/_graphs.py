@@ -10,10 +10,12 @@ from grapharc.observe._topology import (
     END,
     START,
     Edge,
+    handler_edges,
     latest_topologies,
     read_topology,
     subgraph_hosts,
     title_of,
+    without_handled_starts,
 )
 from grapharc.observe.replay import ReplayedRun
 from grapharc.observe.status import node_states
@@ -45,6 +47,7 @@ def _graph(
     if topology:
         edges = list(declared.edges)
         edges += _fanout_edges(set(declared.fanout_sources), events, {edge.target for edge in edges})
+        edges += handler_edges(declared, events)
     else:
         order = [event.node for event in events if event.phase == "start"] or list(states)
         edges = [Edge(a, b, "observed") for a, b in pairwise(order) if a != b]
@@ -67,7 +70,7 @@ def _fanout_edges(sources: set[str], events: list[TraceEvent], targets: set[str]
     A node that ran with no edge leading to it is taken to be a worker of the dispatcher that ended last.
     """
     dispatcher = START if START in sources else None
-    for event in events:
+    for event in without_handled_starts(events):
         if event.phase == "end" and event.node in sources:
             dispatcher = event.node
         elif event.phase == "start" and event.node not in targets and dispatcher not in (None, event.node):
