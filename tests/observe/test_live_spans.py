@@ -4,6 +4,7 @@ import asyncio
 import gc
 import subprocess
 import sys
+import threading
 import time
 from contextvars import Context
 from pathlib import Path
@@ -144,7 +145,7 @@ def test_a_stream_that_is_dropped_elsewhere_ends_its_spans(collector, engine, bu
 
 
 @pytest.mark.parametrize("entry", ["astream", "astream_events"])
-def test_an_async_stream_that_is_closed_midway_ends_its_spans(collector, engine, entry):
+def test_an_async_stream_that_is_cancelled_ends_its_spans(collector, engine, entry):
     async def main():
         waiting = asyncio.Event()
 
@@ -272,3 +273,30 @@ def test_a_cached_node_leaves_no_span_current(collector, engine):
         compiled.invoke({})
     assert collector.paths() == [RUN, RUN, f"{RUN} > a", f"{RUN} > a"]
     assert not get_current_span().get_span_context().is_valid
+
+
+def test_a_failed_router_is_an_error_of_its_source(collector, engine):
+    graph = chain(idle).add_conditional_edge("a", fail(KeyError("k")), {"done": END}).compile()
+    with pytest.raises(KeyError):
+        graph.invoke({})
+    assert collector.paths() == [RUN, f"{RUN} > a", f"{RUN} > a"]
+    assert collector.errors() == [("a", "KeyError"), (RUN, "KeyError")]
+
+
+def test_a_node_that_its_run_leaves_behind_ends_once(collector, engine):
+    began, released = threading.Event(), threading.Event()
+
+    def blocks(state):
+        began.set()
+        assert released.wait(30)
+
+    async def main():
+        running = asyncio.ensure_future(chain(blocks).compile().ainvoke({}))
+        await asyncio.to_thread(began.wait, 30)
+        running.cancel()
+        await asyncio.wait([running])
+        released.set()
+
+    asyncio.run(main())
+    assert collector.errors() == [("a", "abandoned"), (RUN, "CancelledError")]
+    assert len(collector.spans()) == 2

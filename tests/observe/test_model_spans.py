@@ -111,6 +111,7 @@ def test_a_stream_that_breaks_keeps_what_it_reported(collector):
         run(lambda: list(model.stream("hello")))
 
     assert ("chat small", raised.typename) in collector.errors()
+    assert "overloaded" not in collector.one("chat small").to_json()
     assert gen_ai(collector.one("chat small"))["usage.output_tokens"] == 6
 
 

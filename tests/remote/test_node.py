@@ -12,7 +12,7 @@ from langgraph.types import RetryPolicy
 from grapharc import Budget
 from grapharc.runtime import StateTypeError, WritePermissionError
 from tests.support import remote_bodies as bodies
-from tests.support.graphs import assert_every_start_ends_once, endings, phases, remote
+from tests.support.graphs import assert_every_start_ends_once, endings, phases, remote, spend
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -123,3 +123,66 @@ def test_an_executor_that_was_shut_down_names_the_node(driver, trace):
 def test_a_runnable_is_awaited_under_the_async_entry_points(executor):
     graph = remote(RunnableLambda(bodies.where_async), executor).compile()
     assert asyncio.run(graph.ainvoke({}))["box"] != bodies.where(None)["box"]
+
+
+NODE = "invoke_workflow g > w"
+PATHS = [
+    "invoke_workflow g",
+    NODE,
+    f"{NODE} > chat near",
+    f"{NODE} > invoke_workflow g",
+    f"{NODE} > invoke_workflow g > a",
+    f"{NODE} > invoke_workflow g > a > chat far",
+]
+
+
+def test_a_workers_spans_are_under_its_node(collector, executor, driver):
+    result = driver.invoke(remote(bodies.calls_a_model_and_a_graph, executor).compile(), {})
+
+    assert collector.paths() == PATHS
+    node, call = collector.one("w"), collector.one("chat near")
+    assert result["box"] == node.context.span_id
+    assert call.attributes["gen_ai.usage.output_tokens"] == 4
+    assert call.attributes["grapharc.run_id"] == node.attributes["grapharc.run_id"]
+    assert node.start_time <= call.start_time <= call.end_time <= node.end_time
+
+
+def test_a_workers_spans_arrive_when_the_body_fails(collector, pool):
+    with pytest.raises(ValueError, match="late"):
+        remote(bodies.calls_a_model_and_a_graph, pool).compile().invoke({"n": 1})
+
+    assert collector.paths() == PATHS
+    assert collector.errors() == [("invoke_workflow g", "ValueError"), ("w", "ValueError")]
+
+
+def test_a_call_on_a_worker_is_under_the_bodys_own_span(collector):
+    def body(state):
+        with collector.span("mine"):
+            spend(2)
+
+    with ThreadPoolExecutor(1) as pool:
+        remote(body, pool).compile().invoke({})
+
+    assert collector.paths()[-1] == f"{NODE} > mine > chat scripted"
+
+
+def test_the_spans_of_a_body_that_outlasts_its_run_arrive_late(collector):
+    began, released = threading.Event(), threading.Event()
+
+    def body(state):
+        spend(2)
+        began.set()
+        assert released.wait(30)
+
+    async def cancel_midway(graph):
+        running = asyncio.ensure_future(graph.ainvoke({}))
+        await asyncio.to_thread(began.wait, 30)
+        running.cancel()
+        await asyncio.wait([running])
+
+    with ThreadPoolExecutor(1) as pool:
+        asyncio.run(cancel_midway(remote(body, pool).compile()))
+        assert collector.paths() == ["invoke_workflow g", NODE]
+        released.set()
+
+    assert collector.paths() == ["invoke_workflow g", NODE, f"{NODE} > chat scripted"]

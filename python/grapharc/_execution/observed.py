@@ -14,7 +14,7 @@ from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.routes import Destinations
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._state.isolation import Isolation
-from grapharc.observe._observer import Ending, Failure, NodeObserver, Observer, current_observer
+from grapharc.observe._observer import Ending, Failure, NodeObserver, Observer, RunObserver, current_observer
 from grapharc.observe._pairing import ENDING_PHASES
 from grapharc.observe.trace import TraceRecorder
 
@@ -43,35 +43,19 @@ class ObservedRun(Run):
         super().__init__(ctx, trace, *args)
         names = ("run_id", "graph", "thread_id", "attempt", "engine")
         self._observer = observer.start_run({name: getattr(ctx, name) for name in names})
-        self._prefix = trace.label("")
-        self._nodes: dict[int, NodeObserver] = {}
-        self._has_paused = False
-        trace.listen(self._on_event)
+        self._nodes = _Nodes(self._observer, trace.label(""))
+        trace.listen(self._nodes.on_event)
 
     def routing_span(self, trace: RunTrace, source: str) -> RoutingSpan:  # type: ignore[override]
         return _ObservedRoutingSpan(trace, source, self._observer.enter_router())
 
-    def _on_event(self, values: tuple[Any, ...]) -> None:
-        node, phase, step, _, duration_ms, tokens, cost_usd, _, error = values[4:13]
-        name = node.removeprefix(self._prefix)
-        if phase == "start":
-            self._nodes[step] = self._observer.start_node(name, step)
-        elif phase in ENDING_PHASES:
-            observer = self._nodes.pop(step, None)
-            if observer is None and duration_ms is None:
-                # A node that was refused, or a router, has a failure and no start.
-                observer = self._observer.start_node(name, step)
-            if phase == "interrupt":
-                self._has_paused = True
-            if observer is not None:
-                facts = {"tokens": tokens, "cost_usd": cost_usd, "interrupted": phase == "interrupt" or None}
-                observer.end(Ending(facts, None if error is None else Failure(_kind_of(error), error)))
-
     def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
         try:
             super().__exit__(kind, cause, traceback)
-        finally:
-            self._observer.end(self._ending(cause))
+        except BaseException as instead:
+            self._observer.end(self._ending(instead))
+            raise
+        self._observer.end(self._ending(cause))
 
     def _ending(self, cause: BaseException | None) -> Ending:
         # A subgraph may share its parent's meter.
@@ -79,9 +63,35 @@ class ObservedRun(Run):
         if isinstance(cause, GeneratorExit | TaskSkipped):
             return Ending(facts | {"abandoned": True})
         if cause is None or isinstance(cause, GraphBubbleUp):
-            has_paused = self._has_paused or isinstance(cause, GraphInterrupt)
+            has_paused = self._nodes.has_paused or isinstance(cause, GraphInterrupt)
             return Ending({**facts, "interrupted": has_paused or None})
         return Ending(facts, Failure(type(cause).__qualname__, describe(cause)))
+
+
+class _Nodes:
+    """Follows a run's events. It does not refer to the run, which is freed without the cycle collector."""
+
+    def __init__(self, observer: RunObserver, prefix: str) -> None:
+        self._observer = observer
+        self._prefix = prefix
+        self._running: dict[int, NodeObserver] = {}
+        self.has_paused = False
+
+    def on_event(self, values: tuple[Any, ...]) -> None:
+        node, phase, step, _, duration_ms, tokens, cost_usd, _, error = values[4:13]
+        name = node.removeprefix(self._prefix)
+        if phase == "start":
+            self._running[step] = self._observer.start_node(name, step)
+        elif phase in ENDING_PHASES:
+            observer = self._running.pop(step, None)
+            if observer is None and duration_ms is None:
+                # A node that was refused, or a router, has a failure and no start.
+                observer = self._observer.start_node(name, step)
+            if phase == "interrupt":
+                self.has_paused = True
+            if observer is not None:
+                facts = {"tokens": tokens, "cost_usd": cost_usd, "interrupted": phase == "interrupt" or None}
+                observer.end(Ending(facts, None if error is None else Failure(_kind_of(error), error)))
 
 
 class _ObservedRoutingSpan(RoutingSpan):

@@ -50,7 +50,7 @@ class RemoteCall:
             self._future.add_done_callback(lambda future: context.run(self._settle_late, future))
 
     def _submit(self, request: RemoteRequest) -> Future[Any]:
-        self._observer = request.observer and enclosing_observer.get()
+        self._observer = None if request.observer is None else enclosing_observer.get()
         self._pickled = PickledCall(request, pools.serializer_for(self._executor))
         try:
             self._future = future = pools.submit(self._executor, self._pickled)

@@ -72,7 +72,8 @@ class Translation:
         described.trace_policy = node.trace_policy
         described.handler_node = node.error_handler_node
         if node.is_error_handler:
-            described.handles_with = function.fn if (function := function_in(runnable)) else runnable.invoke
+            function = function_in(runnable)
+            described.handles_with = runnable.invoke if function is None else function.fn
         if node.subgraphs:
             described.inner = lambda: node.subgraphs[0]
         return described

@@ -78,7 +78,7 @@ def read_topology(delta: Mapping[str, Any]) -> Topology:
 
 def handler_edges(topology: Topology, events: Iterable[TraceEvent]) -> list[Edge]:
     """Those that error handlers declare or took, unless the graph has that edge anyway."""
-    taken = (Edge(event.node, target, "conditional") for event in events for target in event.goto or ())
+    taken = (Edge(event.node, target, "conditional") for event in events for target in _goto(event))
     declared = {edge[:2] for edge in topology.edges}
     return [edge for edge in dict.fromkeys([*topology.handler_edges, *taken]) if edge[:2] not in declared]
 
@@ -91,7 +91,7 @@ def without_handled_starts(events: Iterable[TraceEvent]) -> Iterator[TraceEvent]
     again: Counter[str] = Counter()
     for event in events:
         node = event.node
-        routed.update(event.goto or ())
+        routed.update(_goto(event))
         if event.phase in ("error", "interrupt") and node in handled:
             again[node] += 1
         elif event.phase == "start" and (owed := again if again[node] else routed)[node]:
@@ -99,6 +99,10 @@ def without_handled_starts(events: Iterable[TraceEvent]) -> Iterator[TraceEvent]
             handled.add(node)
             continue
         yield event
+
+
+def _goto(event: TraceEvent) -> Iterable[str]:
+    return (event.goto or ()) if event.phase == "end" else ()
 
 
 def _items(value: object) -> Iterable[Any]:

@@ -11,7 +11,6 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import _configure_hooks, register_configure_hook
 from opentelemetry.trace import Span, SpanKind
 
-from grapharc._errors import describe
 from grapharc.observe._live import gen_ai, spans
 from grapharc.observe._live.spans import Tracer
 from grapharc.observe._observer import Failure, ModelObserver
@@ -97,7 +96,9 @@ class ModelCallHandler(BaseCallbackHandler, ModelObserver):
         if isinstance(error, GeneratorExit):
             _end(run_id, attributes | _ABANDONED, None)
         else:
-            _end(run_id, attributes, Failure(type(error).__qualname__, describe(error)))
+            # A provider's message may quote the prompt, and only the node knows which values are secret.
+            kind = type(error).__qualname__
+            _end(run_id, attributes, Failure(kind, kind))
 
 
 _HANDLER = ModelCallHandler()
