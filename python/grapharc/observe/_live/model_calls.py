@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
@@ -19,21 +20,22 @@ _ABANDONED = {"grapharc.abandoned": True}
 
 
 class _Call:
-    def __init__(self, span: Span, owner: set[UUID]) -> None:
+    def __init__(self, span: Span, owner: "dict[UUID, _Call]") -> None:
         self.span = span
         self.owner = owner
         self.began = perf_counter()
         self.first_chunk: float | None = None
 
 
-# Whoever takes a call out ends its span, so that is done once.
-_under_way: dict[UUID, _Call] = {}
+# Whoever takes a call out ends its span, so that is done once. It is weak, since a call that is refused
+# after its node has ended is never heard of again.
+_under_way: WeakValueDictionary[UUID, _Call] = WeakValueDictionary()
 
 
 def _end(run_id: UUID, attributes: dict[str, Any], failure: Failure | None) -> None:
     if (call := _under_way.pop(run_id, None)) is None:
         return
-    call.owner.discard(run_id)
+    call.owner.pop(run_id, None)
     if call.first_chunk is not None:
         waited = call.first_chunk - call.began
         attributes = attributes | {
@@ -49,18 +51,17 @@ class ModelCalls:
     def __init__(self, tracer: Tracer, shared: Mapping[str, Any]) -> None:
         self._tracer = tracer
         self._shared = shared
-        self._run_ids: set[UUID] = set()
+        self._calls: dict[UUID, _Call] = {}
 
     def start(self, run_id: UUID, request: dict[str, Any]) -> None:
         """The span is not made current: a streamed call hands control back to its reader at each chunk."""
         name = f"{request['gen_ai.operation.name']} {request.get('gen_ai.request.model', '')}".rstrip()
         span = self._tracer.start_span(name, None, SpanKind.CLIENT, {**self._shared, **request})
-        _under_way[run_id] = _Call(span, self._run_ids)
-        self._run_ids.add(run_id)
+        self._calls[run_id] = _under_way[run_id] = _Call(span, self._calls)
 
     def close(self, failure: Failure | None) -> None:
         """LangChain reports no end of a call that a budget refused, or of a stream that is still open."""
-        for run_id in self._run_ids.copy():
+        for run_id in self._calls.copy():
             _end(run_id, _ABANDONED, failure)
 
 
