@@ -6,6 +6,7 @@ from typing import Any
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.run_trace import RunTrace
+from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.routes import Destinations
 from grapharc._limits.cancellation import CancelScope
 from grapharc._limits.deadline import Deadline, TaskDeadlines
@@ -32,6 +33,7 @@ class Run:
     holder: Holder | None = None
     # Whether the metadata of its checkpoints has its id.
     names_checkpoints = False
+    routing_span = RoutingSpan
 
     def __init__(
         self,

@@ -39,6 +39,9 @@ class RoutingSpan:
 class NodeSpan(UsageScope):
     """A node of a traced run, between its `start` and its ending."""
 
+    # Where it has routed, if it is an error handler.
+    goto: list[str] | None = None
+
     def __init__(self, trace: RunTrace, reporter: object, node: str, step: int) -> None:
         UsageScope.__init__(self, trace.ctx.meter, reporter)
         self.trace = trace
@@ -81,6 +84,8 @@ class NodeSpan(UsageScope):
         try:
             milliseconds = ((left or perf_counter()) - self._began) * 1000
             model = self._model() if self.models else None
+            if self.goto and phase == "end":
+                details = {"goto": self.goto}
             trace.emit(self.node, phase, self.step, delta, milliseconds, tokens, cost, model, error, details)
         except _INTERRUPTS as interrupt:
             if trace.lacks_ending(self.step):
