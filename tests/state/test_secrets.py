@@ -25,7 +25,19 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 import grapharc
-from grapharc import END, START, Command, GraphARC, GraphARCState, Overwrite, Redacted, Send, StateTypeError
+from grapharc import (
+    END,
+    START,
+    Command,
+    GraphARC,
+    GraphARCState,
+    Overwrite,
+    Redacted,
+    Send,
+    StateTypeError,
+    TraceRecorder,
+    interrupt,
+)
 from grapharc.checkpoint import UnstorableValueError, open_saver
 from grapharc.observe import replay
 from tests.support.leaks import MARK, assert_hidden
@@ -372,6 +384,18 @@ def test_a_reducers_own_error_is_masked_on_the_trace(engine, trace):
         parent.add_edge(START, "c").compile().invoke({})
     assert_hidden(trace)
     assert "no room for" in trace.path.read_text()
+
+
+def test_an_audited_input_edit_question_and_answer(engine, strict, tmp_path):
+    trace, secret = TraceRecorder(tmp_path / "t.jsonl", audit=True), {"password": MARK, "keys": [MARK]}
+    graph = one_node(lambda state: {"login": interrupt(Login(token=MARK))}, trace, strict=strict)
+    graph = graph.compile(checkpointer=InMemorySaver())
+    graph.invoke(secret, thread_id="t")
+    graph.invoke(Command(resume=Login(token=MARK), update=secret), thread_id="t")
+    graph.update_state("t", secret)
+    assert_hidden(trace)
+    masked = [one.phase for one in trace.read_events() if MASK in one.model_dump_json()]
+    assert sorted(masked) == ["edit", "edit", "end", "interrupt", "run_start", "start"]
 
 
 def test_the_mark_is_itself_after_pickling():

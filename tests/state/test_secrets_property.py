@@ -92,7 +92,7 @@ def test_the_mark_is_nowhere(seed, flavor, engine, tmp_path):
     else:
         field = kind | None, None
     state = create_model("State", x=field, note=(str, ""), needed=int)
-    trace, planned = TraceRecorder(tmp_path / "trace.jsonl"), []
+    trace, planned = TraceRecorder(tmp_path / "trace.jsonl", audit=True), []
 
     def node(state):
         if not planned:

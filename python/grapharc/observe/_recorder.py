@@ -15,6 +15,7 @@ from typing import Any
 
 from grapharc import _core
 from grapharc._names import public_module
+from grapharc.observe._audit import is_outside_run
 from grapharc.observe._event import TraceEvent, _jsonable, rendered_delta
 from grapharc.observe._redacting import Redact, redacted
 from grapharc.observe.reader import read_leniently, read_strictly
@@ -35,17 +36,22 @@ class TraceRecorder:
 
     Threads may share a recorder, and recorders in any number of processes may share a file.
     A subclass that appends to `self.path` by itself holds `self._lock` while it does.
+    With `audit`, each run also gets a `run_start` event with its input, and a `run_end` with its outcome.
 
     `redact` is called with each event before it is written, as a dict of the JSON data of its line, and
     returns the dict to write. It may edit the one that it is given. If it raises or returns no event, a
     warning is logged, and only the event's ids, names, times and costs are written.
     """
 
+    audit = False
     _redact: Redact | None = None
 
-    def __init__(self, path: str | os.PathLike[str], *, redact: Redact | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, audit: bool = False, redact: Redact | None = None
+    ) -> None:
         if not (redact is None or callable(redact)):
             raise TypeError(f"redact must be a function of an event's dict, got {type(redact).__name__}")
+        self.audit = bool(audit)
         self._redact = redact
         self._bind_to_file(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -171,7 +177,7 @@ class TraceRecorder:
 
     def run_ids(self) -> list[str]:
         """The ids of the runs, by first appearance."""
-        return list(dict.fromkeys(event.run_id for event in self.read_events()))
+        return list(dict.fromkeys(event.run_id for event in self.read_events() if not is_outside_run(event)))
 
 
 @public_module("grapharc.observe.trace")
@@ -211,6 +217,15 @@ def event_writer(recorder: TraceRecorder) -> Callable[[EventValues], None]:
         recorder.event(**fields)
 
     return write
+
+
+def redacted_error(recorder: object, run_id: str, graph: str, node: str, error: str) -> str:
+    """As the recorder's `redact` would have it, for an error's text that goes elsewhere."""
+    if not isinstance(recorder, TraceRecorder) or recorder._redact is None:
+        return error
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    event = TraceEvent(ts=now, run_id=run_id, graph=graph, node=node, phase="error", step=0, error=error)
+    return redacted(event, recorder._redact).error or ""
 
 
 def _named(values: EventValues) -> tuple[dict[str, Any], dict[str, Any]]:
