@@ -98,3 +98,19 @@ def test_an_instance_is_masked_in_any_key_of_an_event(trace):
     trace.record(TraceEvent(ts="now", **PLACE, **content))
     assert [event.questions[0]["value"] for event in trace.read_events()] == [{"token": "**********"}] * 2
     assert_hidden(trace)
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_a_live_span_has_no_secret_in_its_error(tmp_path, collector, engine, is_marked):
+    class Account(BaseModel):
+        token: Annotated[str, Redacted if is_marked else None] = MARK
+
+    def fail(state):
+        raise ValueError(f"bad {state}")
+
+    trace = None if is_marked else TraceRecorder(tmp_path / "t.jsonl", redact=replace)
+    graph = GraphARC(Account, name="g", trace=trace).add_node("n", fail, writes=()).add_edge(START, "n")
+    with pytest.raises(ValueError, match=MARK):
+        graph.compile().invoke({})
+    spans = [span.to_json() for span in collector.spans()]
+    assert [("bad token=" in span, MARK in span) for span in spans] == [(True, False)] * 2
