@@ -7,7 +7,6 @@ from typing import Any
 from grapharc._errors import StateTypeError
 from grapharc._execution.branch_metering import ametered, metered
 from grapharc._execution.run import Run
-from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.branches import Branch
 from grapharc._graph.routes import Route
 from grapharc._limits.deadline import Deadline, TaskDeadline, ThreadDeadline
@@ -23,7 +22,7 @@ BranchInput = tuple[StateReader, dict[str, Any], Reads | None]
 def call_branch(
     branch: Branch, run: Run, given: BranchInput | Snapshot, extras: Mapping[str, Any]
 ) -> list[Route]:
-    span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
+    span = None if run.trace is None else run.routing_span(run.trace, branch.source)
     try:
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
@@ -35,6 +34,7 @@ def call_branch(
         guard = ThreadDeadline(Deadline(run.meter, branch.who))
         return guard.around(lambda: branch.routes(run.destinations, fn(state, **extras)))
     except BaseException as error:
+        run.hide_secrets(error, partial(_seen, given))
         if span:
             span.fail(error)
         raise
@@ -46,7 +46,7 @@ def call_branch(
 async def acall_branch(
     branch: Branch, run: Run, given: BranchInput | Snapshot, extras: Mapping[str, Any]
 ) -> list[Route]:
-    span = None if run.trace is None else RoutingSpan(run.trace, branch.source)
+    span = None if run.trace is None else run.routing_span(run.trace, branch.source)
     try:
         state = _own_state(branch, run, given)
         fn = timed("bodies", branch.fn) if run.is_profiled else branch.fn
@@ -57,12 +57,17 @@ async def acall_branch(
         with TaskDeadline(run.task_deadlines, Deadline(run.meter, branch.who)):
             return branch.routes(run.destinations, await fn(state, **extras))
     except BaseException as error:
+        run.hide_secrets(error, partial(_seen, given))
         if span:
             span.fail(error)
         raise
     finally:
         if span:
             span.leave()
+
+
+def _seen(given: BranchInput | Snapshot) -> list[Any]:
+    return [given.whole() if isinstance(given, Snapshot) else given[1]]
 
 
 def _own_state(branch: Branch, run: Run, given: BranchInput | Snapshot) -> Any:

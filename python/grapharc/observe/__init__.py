@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from grapharc._lazy import lazy_reexports
+from grapharc._redaction.marker import Redacted
 
 # Not lazy: the first import of the module `replay` would put it in the place of the function.
 from grapharc.observe.replay import (
@@ -28,12 +29,14 @@ __all__ = [
     "OTelSpanExporter",
     "OTelUnavailable",
     "RateCard",
+    "Redacted",
     "ReplayError",
     "ReplayedRun",
     "RunCost",
     "RunDiff",
     "RunMetrics",
     "Span",
+    "SpanExportError",
     "SpanExporter",
     "ThreadCost",
     "TokenRates",
@@ -48,6 +51,7 @@ __all__ = [
     "export_run",
     "format_diff",
     "format_replay",
+    "instrument",
     "load_events",
     "node_states",
     "replay",
@@ -56,6 +60,7 @@ __all__ = [
     "to_mermaid",
     "to_spans",
     "tokens_by_model",
+    "uninstrument",
 ]
 
 if TYPE_CHECKING:
@@ -79,8 +84,11 @@ if TYPE_CHECKING:
         OTelUnavailable,
         Span,
         SpanExporter,
+        SpanExportError,
         export_run,
+        instrument,
         to_spans,
+        uninstrument,
     )
     from grapharc.observe.replay import NodeDiff, RunDiff, diff_runs, diff_trace
     from grapharc.observe.status import NodeState, NodeStatus, node_states
