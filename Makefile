@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUST := Cargo.toml Cargo.lock build.rs $(shell find rust -name '*.rs')
 
-.PHONY: build demo test test-versions test-oldest test-agreement lint wheels test-wheels bench bench-publish
+.PHONY: build demo test test-versions test-oldest test-agreement lint docs wheels test-wheels bench bench-publish
 
 build: $(VENV)/.built
 
@@ -43,6 +43,10 @@ lint: build $(VENV)/.group-lint
 	cargo fmt --check
 	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --locked -- -D warnings
 
+# The manual, in site/. A broken link or anchor fails it.
+docs: build $(VENV)/.group-docs
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build
+
 # Replaces dist/ with an sdist, and a manylinux wheel for each of PYTHONS.
 wheels:
 	$(if $(strip $(PYTHONS)),,$(error found no CPython 3.11 to 3.14: set PYTHONS))
@@ -63,7 +67,7 @@ bench: .venv-baseline/.ready
 	.venv-bench/bin/pytest bench -v --baseline=$(abspath .venv-baseline)/bin/python \
 		--timeout=0 --benchmark-quiet --tb=short $(BENCH_ARGS)
 
-# Puts the last full run's chart in docs/speedup.svg and its table in docs/performance.md.
+# Puts the last full run's chart and short table in the manual, and its whole table in bench/README.md.
 bench-publish:
 	.venv-bench/bin/python -m bench.report.publish
 

@@ -78,6 +78,7 @@ def compiled(workload: str, title: str, must: float, goal: float, **changes: Any
 
 
 WITH_DELTA = (DIRECT, PLAIN_LANGGRAPH, DELTA)
+DEPLOYED = (DIRECT, PLAIN_LANGGRAPH, BASELINE)
 COPIERS = (CORE, DEEPCOPY, COPIUM)
 EXECUTORS = (PROCESSES, DASK, THREADS)
 TRACERS = (CORE, BASELINE)
@@ -170,13 +171,25 @@ SPEED_ROWS = [
         floor=MODEL_ALONE,
         rounds=15,
     ),
-    own_saver("long_thread", "100 turns of a model and a tool", 5, 15, contenders=WITH_DELTA, rounds=3),
-    own_saver("approvals", "60 threads that pause and resume", 4, 10),
-    own_saver("concurrent_threads", "100 concurrent threads of 3 turns", 4, 10, loop="asyncio", rounds=3),
+    own_saver(
+        "long_thread", "100 turns of a model and a tool", 5, 15, contenders=(*DEPLOYED, DELTA), rounds=3
+    ),
+    own_saver("approvals", "60 threads that pause and resume", 4, 10, contenders=DEPLOYED),
+    own_saver(
+        "concurrent_threads",
+        "100 concurrent threads of 3 turns",
+        4,
+        10,
+        contenders=DEPLOYED,
+        loop="asyncio",
+        rounds=3,
+    ),
     own_saver("postgres", "the same on PostgreSQL", 3, 8, loop="asyncio", rounds=3, on_postgres=True),
     own_saver("loop", "400 steps, tiny state", 8, 25),
     own_saver("fan_out", "600 workers", 8, 25, loop="asyncio"),
-    own_saver("token_streams", "50 streams of 100 tokens", 1.8, 3, loop="asyncio", rounds=9),
+    own_saver(
+        "token_streams", "50 streams of 100 tokens", 1.8, 3, contenders=DEPLOYED, loop="asyncio", rounds=9
+    ),
     compiled("long_thread", "100 turns of a model and a tool", 4, 12),
     compiled("concurrent_threads", "100 concurrent threads of 3 turns", 4, 10, loop="asyncio"),
     compiled("approvals", "60 threads that pause and resume", 4, 10, rounds=5),

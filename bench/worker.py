@@ -11,9 +11,10 @@ from time import perf_counter
 
 import uvloop
 
-from bench import executors, memory, traces
+from bench import baseline, executors, memory, traces
 from bench.names import COPIUM, PYDANTIC_GRAPH
 from grapharc.bench.contenders import Contender
+from grapharc.bench.names import BASELINE
 from grapharc.bench.worker import Worker
 from grapharc.bench.workloads import Job, Setting
 
@@ -56,6 +57,8 @@ class FullWorker(Worker):
             return executors.WORKLOADS[workload](self._contender, self._resources)
         if workload in traces.WORKLOADS:
             return traces.WORKLOADS[workload](setting)
+        if self._contender == BASELINE and workload in baseline.WORKLOADS:
+            return baseline.build(workload, setting)
         # These are imported late because the baseline's environment cannot load them.
         if workload.startswith("saver_"):
             from bench import savers

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 
 from bench.plan import SPEED_ROWS
-from bench.report import CHART, OUTPUT, SAMPLES, TABLE, chart, table
+from bench.report import CHART, HEADLINES, OUTPUT, SAMPLES, TABLE, chart, headlines, table
 from bench.results import Result, task_time_growth
 
 NAMED_PACKAGES = ("langgraph", "pydantic", "pydantic-graph", "uvloop")
@@ -34,4 +34,5 @@ def write(results: list[Result], setup: Setup) -> None:
     }
     SAMPLES.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
     TABLE.write_text(f"{table.as_markdown(results)}\n{setup}\n", encoding="utf-8")
+    HEADLINES.write_text(f"{headlines.as_markdown(results)}\n{setup}\n", encoding="utf-8")
     chart.draw(results, CHART)

@@ -69,7 +69,7 @@ def _result_cells(result: Result) -> Cells:
     row = result.row
     ours = [name for name in row.contenders if name in OURS]
     targets = {(target.ours, target.peer): target for target in row.targets}
-    peers = [BASELINE] if BASELINE in row.contenders else [target.peer for target in row.targets]
+    peers = dict.fromkeys([*(target.peer for target in row.targets), *{BASELINE} & {*row.contenders}])
     pairs = [(name, peer) for name in ours for peer in peers]
     cells = {
         "work": [row.label],
