@@ -6,6 +6,7 @@ from typing import Any
 from grapharc._execution.context import RunContext
 from grapharc._execution.enclosure import enclosing_threads, noted_threads
 from grapharc._execution.run_trace import RunTrace
+from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.routes import Destinations
 from grapharc._limits.cancellation import CancelScope
 from grapharc._limits.deadline import Deadline, TaskDeadlines
@@ -30,6 +31,9 @@ def enclosing_context() -> RunContext | None:
 class Run:
     # Its hold on its thread, or that of the run which it is a subgraph of.
     holder: Holder | None = None
+    # Whether the metadata of its checkpoints has its id.
+    names_checkpoints = False
+    routing_span = RoutingSpan
 
     def __init__(
         self,
@@ -78,6 +82,9 @@ class Run:
         """From any thread. Nothing more starts, and the run raises `error`."""
         self.cancel_scope.fail(error)
         self.cancel_scope.halt()
+        # A stream that has lost its thread between two reads may never be read or closed.
+        if self.trace is not None and self.holder is not None and self.holder.is_evicted:
+            self.trace.end_run(error)
 
     def is_stopping(self) -> bool:
         return self.closed or self.cancel_scope.is_stopping()

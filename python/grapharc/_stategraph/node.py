@@ -10,6 +10,7 @@ from langgraph.constants import END
 from langgraph.errors import ParentCommand
 from langgraph.types import Command, Send
 
+from grapharc._execution.handler import trace_goto
 from grapharc._execution.node import Node, Outcome
 from grapharc._execution.returned import Returned
 from grapharc._execution.run import Run
@@ -58,7 +59,7 @@ class StateGraphNode(Node):
         if type(returned) is _FromChild:
             returned, raised = returned
         returned = self._own(returned, stored)
-        update = Returned(_as_traced(writes_in(returned, self._keys)), returned)
+        update = Returned(as_traced(writes_in(returned, self._keys)), returned)
         update.raised = raised
         return update, known_routes(_routes_in(returned), run.destinations.names)
 
@@ -108,6 +109,7 @@ class FallbackNode(StateGraphNode):
     def __init__(self, node: GraphNode, schema: StateSchema) -> None:
         super().__init__(node, schema)
         self._timeout = None
+        self._is_handler = node.handles_with is not None
 
     def _on_raised(self, run: Run, span: NodeSpan | None, error: BaseException) -> None:
         if not isinstance(error, ParentCommand):
@@ -116,10 +118,12 @@ class FallbackNode(StateGraphNode):
             span.end("end")
 
     def _interpret(self, run: Run, returned: Any, stored: Stored) -> Outcome:
+        if self._is_handler:
+            trace_goto(run, _routes_in(returned))
         if list(self._keys) == [ROOT]:
             return Returned({ROOT: returned}.items(), self._schema.isolation.detach(returned)), ()
         returned = self._own(returned, stored)
-        return Returned(_as_traced(writes_in(returned, self._keys)), returned), ()
+        return Returned(as_traced(writes_in(returned, self._keys)), returned), ()
 
     def _hand_over(self, returned: object, update: dict[str, Any] | None) -> dict[str, Any] | None:
         return update
@@ -130,7 +134,7 @@ def _own_namespace() -> str:
     return namespace
 
 
-def _as_traced(writes: list[Write]) -> Iterable[Write]:
+def as_traced(writes: list[Write]) -> Iterable[Write]:
     by_field: dict[str, list[Any]] = {}
     for name, value in writes:
         by_field.setdefault(name, []).append(value)
