@@ -18,6 +18,7 @@ from grapharc._langgraph.config import answers_passed_down, namespace_of
 from grapharc._langgraph.pregel import ROOT, commands_in, writes_in
 from grapharc._limits.budget import Budget, BudgetMeter
 from grapharc._savers.run_names import run_named_in
+from grapharc._state.secrets import Secrets
 from grapharc._stategraph.node import as_traced
 from grapharc.observe._audit import EDIT
 from grapharc.observe.trace import TraceRecorder
@@ -43,8 +44,10 @@ def actor_of(keyword: object, config: RunnableConfig | None) -> str | None:
     return actor if isinstance(actor, str) else None
 
 
-def trace_of_call(ctx: RunContext, recorder: TraceRecorder, options: RunOptions, given: Any) -> RunTrace:
-    trace = RunTrace(ctx, recorder)
+def trace_of_call(
+    ctx: RunContext, recorder: TraceRecorder, secrets: Secrets, options: RunOptions, given: Any
+) -> RunTrace:
+    trace = RunTrace(ctx, recorder, secrets)
     trace.actor = actor_of(options.actor, options.config)
     if isinstance(given, Command):
         named, bare = (given.resume, None) if names_questions(given.resume) else ({}, given.resume)
@@ -77,7 +80,13 @@ def _write_command(trace: RunTrace, command: Command[Any]) -> None:
 
 
 def write_edits(
-    recorder: TraceRecorder, graph: str, run_id: str, actor: str | None, edits: Edits, made: RunnableConfig
+    recorder: TraceRecorder,
+    secrets: Secrets,
+    graph: str,
+    run_id: str,
+    actor: str | None,
+    edits: Edits,
+    made: RunnableConfig,
 ) -> None:
     """Once they are stored. `made` is the address of their last checkpoint.
 
@@ -91,7 +100,7 @@ def write_edits(
         thread_id=str(address["thread_id"]),
         attempt=0,
     )
-    trace = RunTrace(ctx, recorder)
+    trace = RunTrace(ctx, recorder, secrets)
     details = {
         "actor": actor,
         "checkpoint_id": address["checkpoint_id"],

@@ -167,7 +167,7 @@ class Launcher(OurGraph):
         given: Any,
         saved: CheckpointTuple | None = None,
     ) -> Run:
-        trace = trace_of_call(ctx, recorder, options, given)
+        trace = trace_of_call(ctx, recorder, self.spec.secrets, options, given)
         run = self._new_run(ctx, engine, trace, options.on_start)
         # A recorder need not be a `TraceRecorder`.
         if getattr(recorder, "audit", False) is True:
@@ -180,7 +180,7 @@ class Launcher(OurGraph):
         self.last_run = ctx
         ctx.engine, ctx.engine_reason = engine.name, engine.reason
         count_run(engine.name)
-        run = new_run(ctx, trace, self.spec.destinations, self.spec.schema.isolation)
+        run = new_run(ctx, trace, self.spec.destinations, self.spec.secrets, self.spec.schema.isolation)
         run.names_checkpoints = self._names_untraced_runs or trace is not None
         if on_start is not None:
             on_start(ctx)
@@ -271,10 +271,10 @@ class Launcher(OurGraph):
         ctx = parent.nested(f"{parent.graph}/{node}", meter)
         trace: RunTrace | None = None
         if isinstance(span := current_scope.get(), NodeSpan) and type(span.trace) is not UnrecordedTrace:
-            trace = SubgraphTrace(ctx, span.trace, span.node, span.step)
+            trace = SubgraphTrace(ctx, span.trace, span.node, span.step, self.spec.secrets)
         elif self.arc.trace is not None:
             # The parent has no trace, so the child keeps its own.
-            trace = RunTrace(ctx, self.arc.trace)
+            trace = RunTrace(ctx, self.arc.trace, self.spec.secrets)
         if trace is not None:
             trace.resumption = inherited_resumption(var_child_runnable_config.get())
         run = self._new_run(ctx, engine, trace, on_start)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
@@ -14,15 +15,25 @@ from grapharc._execution.spans import RoutingSpan
 from grapharc._graph.routes import Destinations
 from grapharc._limits.cancellation import TaskSkipped
 from grapharc._state.isolation import Isolation
+from grapharc._state.secrets import Secrets
 from grapharc.observe._observer import Ending, Failure, NodeObserver, Observer, RunObserver, current_observer
 from grapharc.observe._pairing import ENDING_PHASES
+from grapharc.observe._recorder import redacted_error
 from grapharc.observe.trace import TraceRecorder
 
 
-def new_run(ctx: RunContext, trace: RunTrace | None, destinations: Destinations, isolation: Isolation) -> Run:
+def new_run(
+    ctx: RunContext,
+    trace: RunTrace | None,
+    destinations: Destinations,
+    secrets: Secrets,
+    isolation: Isolation,
+) -> Run:
     if (observer := current_observer()) is None:
-        return Run(ctx, trace, destinations, isolation)
-    return ObservedRun(observer, ctx, trace or UnrecordedTrace(ctx), destinations, isolation)
+        return Run(ctx, trace, destinations, secrets, isolation)
+    return ObservedRun(
+        observer, ctx, trace or UnrecordedTrace(ctx, secrets), destinations, secrets, isolation
+    )
 
 
 class _NoRecorder:
@@ -33,8 +44,8 @@ class _NoRecorder:
 class UnrecordedTrace(RunTrace):
     """For a run with no trace file, whose observer is still owed an ending for each start."""
 
-    def __init__(self, ctx: RunContext) -> None:
-        super().__init__(ctx, cast(TraceRecorder, _NoRecorder()))
+    def __init__(self, ctx: RunContext, secrets: Secrets) -> None:
+        super().__init__(ctx, cast(TraceRecorder, _NoRecorder()), secrets)
         self._write = lambda values: None
 
 
@@ -43,7 +54,8 @@ class ObservedRun(Run):
         super().__init__(ctx, trace, *args)
         names = ("run_id", "graph", "thread_id", "attempt", "engine")
         self._observer = observer.start_run({name: getattr(ctx, name) for name in names})
-        self._nodes = _Nodes(self._observer, trace.label(""))
+        self._redacted = partial(redacted_error, trace.recorder, ctx.run_id, ctx.graph)
+        self._nodes = _Nodes(self._observer, trace.label(""), self._redacted)
         trace.listen(self._nodes.on_event)
 
     def routing_span(self, trace: RunTrace, source: str) -> RoutingSpan:  # type: ignore[override]
@@ -65,13 +77,14 @@ class ObservedRun(Run):
         if cause is None or isinstance(cause, GraphBubbleUp):
             has_paused = self._nodes.has_paused or isinstance(cause, GraphInterrupt)
             return Ending({**facts, "interrupted": has_paused or None})
-        return Ending(facts, Failure(type(cause).__qualname__, describe(cause)))
+        return Ending(facts, Failure(type(cause).__qualname__, self._redacted("run", describe(cause))))
 
 
 class _Nodes:
     """Follows a run's events. It does not refer to the run, which is freed without the cycle collector."""
 
-    def __init__(self, observer: RunObserver, prefix: str) -> None:
+    def __init__(self, observer: RunObserver, prefix: str, redacted: Callable[[str, str], str]) -> None:
+        self._redacted = redacted
         self._observer = observer
         self._prefix = prefix
         self._running: dict[int, NodeObserver] = {}
@@ -91,7 +104,8 @@ class _Nodes:
                 self.has_paused = True
             if observer is not None:
                 facts = {"tokens": tokens, "cost_usd": cost_usd, "interrupted": phase == "interrupt" or None}
-                observer.end(Ending(facts, None if error is None else Failure(_kind_of(error), error)))
+                failure = None if error is None else Failure(_kind_of(error), self._redacted(node, error))
+                observer.end(Ending(facts, failure))
 
 
 class _ObservedRoutingSpan(RoutingSpan):

@@ -32,6 +32,8 @@ class GraphNode:
     trace_policy: Any = None
     # That subgraph's `GraphSpec`, if it is one of ours.
     child_spec: Any = None
+    # The state classes of a subgraph, for the secrets that they declare.
+    child_classes: Sequence[Any] = ()
     # In a `StateGraph` an error handler is a node: the name of this one's, and the function if this is one.
     handler_node: str | None = None
     handles_with: Callable[..., Any] | None = None

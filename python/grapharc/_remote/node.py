@@ -43,6 +43,7 @@ class RemoteNode(Node):
             try:
                 returned = self._timed(remote_call.call)(request, self._deadline(run))
             except BaseException as error:
+                self._hide_secrets(run, error, stored, request.given)
                 if (returned := self._on_raised(run, span, error)) is None:
                     raise
             return self._finish(run, span, returned, stored)
@@ -54,6 +55,7 @@ class RemoteNode(Node):
             try:
                 returned = await self._timed(remote_call.acall)(request, self._deadline(run))
             except BaseException as error:
+                self._hide_secrets(run, error, stored, request.given)
                 if (returned := self._on_raised(run, span, error)) is None:
                     raise
             return self._finish(run, span, returned, stored)
