@@ -20,7 +20,10 @@ from grapharc._errors import (
     UnknownCheckpointError,
     WritePermissionError,
 )
+from grapharc._lazy import ToolkitFinder as _ToolkitFinder
 from grapharc._lazy import lazy_exports
+
+_ToolkitFinder.install()
 
 __version__ = "0.2.0"
 __all__ = [

@@ -1,8 +1,54 @@
-"""Exports that are imported on first use, because importing LangGraph takes over a second."""
+"""What is imported on first use: exports, as LangGraph takes over a second, and the toolkit's modules."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from typing import Any
+
+# A name that starts otherwise is never the toolkit's, so most programs do not load `_toolkit` at all.
+TOOLKIT_PACKAGES = (
+    "grapharc.gateway",
+    "grapharc.mcp",
+    "grapharc.memory",
+    "grapharc.policy",
+    "grapharc.registries",
+    "grapharc.server",
+    "grapharc.session",
+    "grapharc.slack",
+    "grapharc.stdlib",
+    "grapharc.tools",
+)
+TOOLKIT_MODULES = ("grapharc.cli.delegate", "grapharc.observe.layout", "grapharc.observe.viewmodel")
+TOOLKIT_CLI = "grapharc._toolkit_cli"
+_TOOLKIT_PREFIXES = (
+    *TOOLKIT_PACKAGES,
+    *TOOLKIT_MODULES,
+    TOOLKIT_CLI,
+    "grapharc.examples.",
+    "grapharc.harness",
+)
+_IMPORTER = "grapharc._toolkit.importer"
+
+
+class ToolkitFinder:
+    """The entry of `sys.meta_path` for the modules of 0.1.7 that this package does not ship."""
+
+    @classmethod
+    def install(cls) -> None:
+        # First, to come before our own `harness`, and before an empty folder that an upgrade left behind.
+        if cls not in sys.meta_path:
+            sys.meta_path.insert(0, cls)
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> Any:
+        if not name.startswith(_TOOLKIT_PREFIXES):
+            return None
+        return import_module(_IMPORTER).find_spec(name, path, sys._getframe(1))
+
+
+def toolkit_names(module: str) -> Callable[[str], object]:
+    """Return a `__getattr__` for `module`, which tells how to get those of its names that the toolkit has."""
+    return lazy_exports(module, {})
 
 
 def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
@@ -25,6 +71,8 @@ def lazy_reexports(package: str, submodules: Sequence[str]) -> Callable[[str], o
 def _loader(package: str, home_of: Callable[[str], str | None]) -> Callable[[str], object]:
     def load(name: str) -> object:
         if (home := home_of(name)) is None:
+            if f"{package}.{name}".startswith(_TOOLKIT_PREFIXES) and not name.startswith("__"):
+                return import_module(_IMPORTER).find_attribute(package, name, sys._getframe(1))
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         value = getattr(import_module(home), name)
         setattr(sys.modules[package], name, value)

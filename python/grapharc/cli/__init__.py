@@ -1,1 +1,8 @@
 """The `grapharc` command."""
+
+from typing import TYPE_CHECKING
+
+from grapharc._lazy import toolkit_names
+
+if not TYPE_CHECKING:
+    __getattr__ = toolkit_names(__name__)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import grapharc
+from grapharc.cli.handover import DEMOS
 from grapharc.cli.output import Answer, CommandError, rows
 from grapharc.cli.traces import write_report
 
@@ -13,6 +14,9 @@ _MAX_SKIPPED_SHOWN = 5
 
 def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
     command = add_command("demo", "count the words in a folder's text files with a map-reduce graph")
+    command.epilog = (
+        f"In place of a folder, name a demo of 0.1.7 to run it from the toolkit: {', '.join(DEMOS)}."
+    )
     own_folder = Path(grapharc.__file__).parent
     command.add_argument("folder", nargs="?", type=Path, default=own_folder, help="default: this package")
     command.add_argument("--trace", type=Path, help="default: a new folder under .grapharc/runs")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from grapharc import __version__
 from grapharc._core import BUILD_PROFILE
-from grapharc.cli import approve, bench, demo, init_cmd, planning, threads, traces
+from grapharc.cli import approve, bench, demo, handover, init_cmd, planning, threads, toolkit, traces
 from grapharc.cli.output import CommandError, show, show_error
 
 # What a shell reports for SIGINT and SIGPIPE.
@@ -17,9 +17,11 @@ _PIPE_CLOSED = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The exit code is 0 when done, 1 for a negative answer, 2 if it could not start."""
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["--"]:
+        del words[0]
     try:
-        return _run(arguments)
+        return handover.run(words) if handover.applies(words) else _run(_parser().parse_args(words))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -55,4 +57,11 @@ def _parser() -> argparse.ArgumentParser:
     bench.register(add_command)
     traces.register(add_command)
     threads.register(add_command)
+    toolkit.register(add_command)
+    handover.register(add_command)
     return parser
+
+
+if __name__ == "__main__":
+    # The toolkit's Slack and MCP services run their commands this way.
+    raise SystemExit(main())

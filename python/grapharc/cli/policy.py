@@ -4,10 +4,10 @@ from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
+from grapharc._decision import Decision
 from grapharc.cli.config import Settings
 from grapharc.cli.output import CommandError
 from grapharc.cli.project import Project
-from grapharc.harness.permissions import Decision
 from grapharc.planner.admission import EdgePolicy, EdgeRule
 
 _BUILT_IN = EdgePolicy(

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel
 
-from grapharc.harness.permissions import Decision
+from grapharc._decision import Decision
 from grapharc.observe.trace import TraceRecorder
 from grapharc.planner import (
     AdmissionChecker,

@@ -1,11 +1,11 @@
-"""What a policy can say."""
+"""What a policy can say. The toolkit has the rules for tools."""
 
-from enum import StrEnum
+from typing import TYPE_CHECKING
 
+from grapharc._decision import Decision
+from grapharc._lazy import toolkit_names
 
-class Decision(StrEnum):
-    """In the order in which rules are tried: a denial outranks a question, and that a permission."""
+__all__ = ["Decision"]
 
-    DENY = "deny"
-    ASK = "ask"
-    ALLOW = "allow"
+if not TYPE_CHECKING:
+    __getattr__ = toolkit_names(__name__)

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from grapharc._decision import Decision
 from grapharc._names import public_module
-from grapharc.harness.permissions import Decision
 
 _TIERS = {decision: tier for tier, decision in enumerate(Decision)}
 

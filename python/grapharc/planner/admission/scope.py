@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from langgraph.constants import END, START
 from pydantic import ValidationError
 
-from grapharc.harness.permissions import Decision
+from grapharc._decision import Decision
 from grapharc.planner.admission.policies import EdgePolicy, NodePolicy, with_reason
 from grapharc.planner.admission.registry import NodeRegistry
 from grapharc.planner.admission.verdict import Check, Rejection
