@@ -1,5 +1,6 @@
 """What is imported on first use: exports, as LangGraph takes over a second, and the toolkit's modules."""
 
+import _imp
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
@@ -43,7 +44,18 @@ class ToolkitFinder:
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> Any:
         if not name.startswith(_TOOLKIT_PREFIXES):
             return None
-        return import_module(_IMPORTER).find_spec(name, path, sys._getframe(1))
+        # Python calls a finder under its global import lock. To import under that is to deadlock
+        # with any thread that is halfway through the same module.
+        try:
+            _imp.release_lock()
+            was_locked = True
+        except RuntimeError:
+            was_locked = False
+        try:
+            return import_module(_IMPORTER).find_spec(name, path, sys._getframe(1))
+        finally:
+            if was_locked:
+                _imp.acquire_lock()
 
 
 def toolkit_names(module: str) -> Callable[[str], object]:

@@ -15,12 +15,12 @@ from pathlib import Path
 from types import FrameType
 
 from grapharc._lazy import TOOLKIT_CLI, TOOLKIT_MODULES, TOOLKIT_PACKAGES
-from grapharc._toolkit.loaders import AliasLoader, CliLoader, PermissionsLoader
+from grapharc._toolkit.loaders import CliLoader, DelegateLoader, PermissionsLoader
 from grapharc._toolkit.location import VERSION, ToolkitError, locate
 
 _HARNESS = "grapharc.harness"
 _PERMISSIONS = "grapharc.harness.permissions"
-_DELEGATE = "grapharc.cli.delegate"
+_LOADERS = {_PERMISSIONS: PermissionsLoader, "grapharc.cli.delegate": DelegateLoader}
 # What 0.1.7 has and we lack. Only these fail with advice, so a misspelt module fails as any other does.
 _NOT_SHIPPED = {
     *TOOLKIT_PACKAGES,
@@ -42,8 +42,8 @@ _NOT_SHIPPED = {
 
 def find_spec(name: str, path: Sequence[str] | None, asker: FrameType) -> ModuleSpec | None:
     """The toolkit's module `name`, or None to let Python look for it along `path`."""
-    is_shared = name.startswith((_HARNESS, f"{TOOLKIT_CLI}.", "grapharc.examples."))
-    if not (name in _NOT_SHIPPED or is_shared):
+    # The other packages' submodules are found along their `__path__`, as usual.
+    if not (name in _NOT_SHIPPED or name.startswith((_HARNESS, TOOLKIT_CLI, "grapharc.examples."))):
         return None
     if name.startswith("grapharc.examples.") and PathFinder.find_spec(name, path):
         return None
@@ -82,13 +82,10 @@ def find_attribute(module: str, name: str, asker: FrameType) -> object:
 
 def _toolkit_spec(name: str) -> ModuleSpec:
     folder = locate()
-    is_cli = name.startswith(TOOLKIT_CLI)
     source = _source(folder.joinpath(*name.replace(TOOLKIT_CLI, "grapharc.cli").split(".")))
     if source is None:
         raise ToolkitError(f"The toolkit in {folder} lacks it. Run `grapharc toolkit install` again.")
-    if name == _DELEGATE:
-        return ModuleSpec(name, AliasLoader(f"{TOOLKIT_CLI}.delegate"), origin=source)
-    loader = CliLoader if is_cli else PermissionsLoader if name == _PERMISSIONS else SourceFileLoader
+    loader = CliLoader if name.startswith(TOOLKIT_CLI) else _LOADERS.get(name, SourceFileLoader)
     spec = spec_from_file_location(name, source, loader=loader(name, source))
     assert spec is not None
     return spec

@@ -4,7 +4,6 @@ import builtins
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from importlib.abc import Loader
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -35,14 +34,11 @@ class PermissionsLoader(SourceFileLoader):
         super().exec_module(module)
 
 
-class AliasLoader(Loader):
-    """Gives the module `original` a second name."""
-
-    def __init__(self, original: str) -> None:
-        self._original = original
+class DelegateLoader(SourceFileLoader):
+    """Makes `grapharc.cli.delegate`, which the toolkit's agents import, a second name of its own module."""
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(self._original)
+        sys.modules[module.__name__] = import_module(f"{TOOLKIT_CLI}.delegate")
 
 
 class _RootWithinCli:

@@ -1,6 +1,8 @@
 """The commands and demos that the toolkit's own command line runs, on this runtime."""
 
 import os
+import shlex
+import sys
 from argparse import ArgumentParser
 from collections.abc import Callable
 from importlib import import_module
@@ -9,6 +11,7 @@ from itertools import pairwise
 
 from grapharc._lazy import TOOLKIT_CLI
 from grapharc.cli.output import CommandError, show_error
+from grapharc.cli.toolkit import missing_for
 
 DEMOS = (*(f"stage{number}" for number in range(7)), "capstone")
 _COMMANDS = {
@@ -18,6 +21,7 @@ _COMMANDS = {
     "serve": "serve graphs over HTTP",
     "start": "print 0.1.7's introduction",
 }
+_COULD_NOT_START = 2
 # Every other option of either `demo` takes a value.
 _DEMO_SWITCHES = ("--json", "--no-color", "--help")
 
@@ -32,16 +36,17 @@ def applies(words: list[str]) -> bool:
     """Whether the command line `words` is for the toolkit."""
     if words[:1] != ["demo"]:
         return bool(words) and words[0] in _COMMANDS
+    if (demo := _named_demo(words)) is None:
+        return False
     # Without the toolkit, a folder that has a demo's name is a folder whose words are to be counted.
-    return (demo := _named_demo(words)) is not None and not (
-        os.path.isdir(demo) and not find_spec(TOOLKIT_CLI)
-    )
+    return not os.path.isdir(demo) or find_spec(TOOLKIT_CLI) is not None
 
 
 def run(words: list[str]) -> int:
     """Hand the command line `words` over, and return its exit code."""
     from grapharc._toolkit.location import VERSION, ToolkitError, locate
 
+    as_json = "--json" in words
     try:
         locate()
         main: Callable[[list[str]], int] = import_module(f"{TOOLKIT_CLI}.main").main
@@ -53,8 +58,12 @@ def run(words: list[str]) -> int:
             f"the toolkit's command line cannot be loaded: {error}. Run `grapharc toolkit install` again."
         )
     else:
-        return main(words)
-    return show_error(words[0], CommandError(message), as_json="--json" in words)
+        code = main(words)
+        # Its own advice is to install an extra of 0.1.7, which this distribution does not have.
+        if code == _COULD_NOT_START and not as_json and (missing := missing_for(words[0])):
+            print(f"With the toolkit, run instead: pip install {shlex.join(missing)}", file=sys.stderr)
+        return code
+    return show_error(words[0], CommandError(message), as_json=as_json)
 
 
 def _named_demo(words: list[str]) -> str | None:

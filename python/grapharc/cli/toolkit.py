@@ -10,7 +10,7 @@ from grapharc.cli.output import Answer, CommandError, indented, rows
 
 # The extras of 0.1.7: what needs each distribution, and the versions that it takes.
 _NEEDS = {
-    "server, serve": {"fastapi": ">=0.115", "uvicorn": ">=0.32"},
+    "serve": {"fastapi": ">=0.115", "uvicorn": ">=0.32"},
     "mcp": {"mcp": ">=1.2,<2"},
     "slack": {"slack-bolt": ">=1.20"},
     "gateway to OpenAI, OpenRouter, Ollama, Novita": {"langchain-openai": ">=0.2"},
@@ -40,6 +40,12 @@ def register(add_command: Callable[[str, str], ArgumentParser]) -> None:
     add("remove", "delete the side folder; one that GRAPHARC_TOOLKIT names is left alone", _remove)
 
 
+def missing_for(command: str) -> list[str]:
+    """The requirements of the toolkit's `command` that are not installed."""
+    needs = _NEEDS.get(command, {})
+    return [name + versions for name, versions in needs.items() if _installed_version(name) is None]
+
+
 def _reporting_errors(action: Action, arguments: Namespace) -> Answer:
     from grapharc._toolkit.location import ToolkitError
 
@@ -47,8 +53,9 @@ def _reporting_errors(action: Action, arguments: Namespace) -> Answer:
         return action(arguments)
     except ToolkitError as error:
         message, *details = str(error).splitlines()
-        failure = CommandError(message, **({"output": "\n".join(details)} if details else {}))
-        failure.notes += indented(details)
+        failure = CommandError(message)
+        if details:
+            failure.data["output"], failure.notes = "\n".join(details), indented(details)
         raise failure from error
 
 
