@@ -14,6 +14,7 @@ from langgraph.config import get_config
 from grapharc._engines.base import RunOptions
 from grapharc._engines.chunks import chunk_detacher, detach_event
 from grapharc._engines.exact_saver import kept_by
+from grapharc._engines.langgraph.audit import for_run, noting_pause, noting_unstored_pause
 from grapharc._engines.langgraph.fitting_saver import FittingSaver
 from grapharc._engines.langgraph.journal_saver import JournalSaver
 from grapharc._engines.langgraph.renamed_tasks import with_current_ids
@@ -111,7 +112,7 @@ class LangGraphEngine:
                 raise
 
     def stream(self, run: Run, given: Input) -> Generator[Any, None, None]:
-        detach_chunk = self._chunk_detacher()
+        detach_chunk = noting_pause(self._chunk_detacher(), run)
         with self._running(run, given) as (state, watch, arguments):
             chunks = self._inner.stream(*arguments, **self._keywords)
             try:
@@ -133,7 +134,7 @@ class LangGraphEngine:
         return chunk_detacher(self._options.streaming) if isolation.copies else isolation.detach
 
     def astream(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
-        return self._relay(run, given, self._inner.astream, self._chunk_detacher())
+        return self._relay(run, given, self._inner.astream, noting_pause(self._chunk_detacher(), run))
 
     def astream_events(self, run: Run, given: Input) -> AsyncGenerator[Any, None]:
         return self._relay(run, given, self._inner.astream_events, detach_event)
@@ -171,6 +172,9 @@ class LangGraphEngine:
         if isinstance(saver, BaseCheckpointSaver):
             state.keeps = kept_by(saver)
             config = self._storing(config, saver, watch)
+            config = with_saver(config, for_run(lent_saver(config), run))
+        elif self._options.interrupt_before or self._options.interrupt_after:
+            config = noting_unstored_pause(config, run)
         try:
             with watch:
                 if self._failure is not None:
