@@ -34,6 +34,9 @@ def public_paths():
 def definition(package, path):
     """None for a name of LangGraph's."""
     found = package.modules_collection[path]
+    if not found.is_alias and found.is_module:
+        # A package may export a function in the place of the module that defines it.
+        found = found[found.name]
     try:
         return found.final_target if found.is_alias else found
     except griffe.AliasResolutionError:

@@ -92,7 +92,18 @@ class NodeDeadlineExceeded(BudgetExceeded):
 
 @public_module("grapharc")
 class CheckpointCollisionError(GraphARCError):
-    """A LangGraph graph that a node called would have used that run's checkpoints. It has run nothing."""
+    """A LangGraph graph that a node called would have used that run's checkpoints. It has run nothing.
+
+    It is raised for a child that has the parent's saver and thread id, and no namespace. One that is given no
+    config, the node's own config unchanged, or another `thread_id` is not refused. The check is a callback
+    handler that the child inherits, so it has these limits:
+
+    - It misses a child that is called on a thread without the node's context, and is not handed the node's
+      config either.
+    - A second stock saver on the parent's database is recognised by its connection, or once it can read a
+      checkpoint of the parent's. Two async stock savers with a connection each are not compared.
+    - Other handlers may be told of the refused child's start, and of no end.
+    """
 
 
 @public_module("grapharc")
@@ -102,7 +113,17 @@ class UnknownCheckpointError(GraphARCError, ValueError):
 
 @public_module("grapharc")
 class ThreadBusyError(GraphARCError):
-    """Another run has the thread, and this call was not to wait, or has waited as long as it may."""
+    """Another run has the thread, and this call was not to wait, or has waited as long as it may.
+
+    - A run that a node starts takes no lock, unless that call passes `on_busy=` itself. Nor does plain
+      LangGraph.
+    - A sync call raises this where waiting would block the event loop that the other run is on.
+    - `update_state` waits like a run, but goes on at once from within the run and between two chunks. The run
+      may then overwrite the edit. The same holds, with a logged warning, on a thread that a node might have
+      started, which is any but the main thread and the run's own, unless it is passed `on_busy=` itself.
+    - Each call that waits for a thread costs more than the one before it, so 1,000 at once take about two
+      seconds of processor time.
+    """
 
 
 @public_module("grapharc")
@@ -112,7 +133,16 @@ class StaleResumeError(ThreadBusyError):
 
 @public_module("grapharc")
 class ThreadLostError(ThreadBusyError):
-    """A run was stopped because a later call took its thread, or its lease ran out."""
+    """A run was stopped because a later call took its thread, or its lease ran out.
+
+    Under `on_busy="cancel"`, the older run's async nodes are cancelled, and its running sync nodes are waited
+    for. A run in another process finds out within a second. A node that was stopped may have acted already,
+    and runs again on a resume. A resume replaces the answer of the run that it stops, unless that run is in
+    the same process and has the same answer, in which case it waits.
+
+    A stream that has been taken over stores nothing more. It raises this if it is read again, unless it had
+    only its one question left.
+    """
 
 
 @public_module("grapharc")

@@ -31,6 +31,9 @@ class ScriptedChatModel(BaseChatModel):
     Past the end of the script it raises `RuntimeError`, or with `on_exhausted="repeat"` gives the last
     response again. `cost_usd` is the price of each call. A response that is an `AIMessage` can carry
     tool calls.
+
+    A text costs one token for every four characters, and at least one. It streams a response as one chunk.
+    Parallel callers each get a response of their own, in order of arrival.
     """
 
     responses: list[str | AIMessage] = Field(default_factory=list)
@@ -49,6 +52,7 @@ class ScriptedChatModel(BaseChatModel):
 
     @property
     def call_count(self) -> int:
+        """The number of calls so far, failed ones included."""
         return len(self._calls)
 
     @property

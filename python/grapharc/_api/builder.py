@@ -47,13 +47,33 @@ NodeFunction = Callable[[StateT], Any] | Callable[Concatenate[StateT, ...], Any]
 
 @public_module("grapharc.runtime.graph")
 class GraphARC(Generic[StateT]):
-    """Builds a graph over `state_schema`. Every `add_*` method returns the builder.
+    """Builds a graph over the pydantic model `state_schema`. Every `add_*` method returns the builder.
 
-    With `dag=True` the static edges may form no cycle, and there are no other edges.
-    With `strict=True` the state is a valid instance of its class after every step, defaults included.
-    `trace` is a recorder, or the path of the file that runs are to be recorded in.
-    A dict that a run is given as its `context` becomes a `context_schema`, if that is a model or a dataclass.
-    `version` is a whole number that is stored with each checkpoint. Raise it when threads need `migrate`.
+    The builder is generic in its state, so a type checker refuses a node that is written for another.
+
+    - With `dag=True` the static edges may form no cycle, and there are no other edges.
+    - `budget` limits each run. `trace` is a `TraceRecorder`, or the path of the file to record runs in.
+    - With `strict=True` the state is a valid instance of its class after every step, defaults included.
+    - A dict that a run is given as its `context` becomes a `context_schema`, if that is a model or a
+      dataclass.
+    - `version` is a whole number that is stored with each checkpoint. Raise it when threads need `migrate`.
+
+    The writes of a step land when it ends: those of named nodes by name, and then those of fan-out workers in
+    the order of sending. Without `strict`, a reducer counts only as the last item of `Annotated`, and its
+    field's default is ignored. Building a graph warns where that changes the meaning.
+
+    A function pays only for copies of the fields that it loads by name, as in `state.messages`. It counts as
+    reading every field in these cases:
+
+    - It passes the state on, stores it, assigns to it, or uses one of its methods or properties. So does a
+      decorated function or a Runnable.
+    - The class has a model validator, a `model_post_init`, or a validator that uses `info.data` for more than
+      looking up `str`, `int`, `float` or `bool` fields by name. So does one with its own `__init__`,
+      `__new__`, `__getattribute__` or `__deepcopy__`.
+    - The state is seen through a dataclass or a `TypedDict`, or the node runs on an executor.
+
+    A debugger finds a stand-in for the state in the frame of any other function. That answers for every
+    field, but is no instance of the class.
     """
 
     def __init__(
@@ -129,14 +149,29 @@ class GraphARC(Generic[StateT]):
     ) -> Self:
         """Add `fn(state)` or `fn(state, ctx)`, sync or async, or a Runnable, which may write `writes`.
 
-        As in LangGraph, `fn` may also ask for `config`, `runtime`, `store` or `writer`.
-        A fan-out payload for this node must be an instance of `input_schema`, if that is given.
-        An attempt that outlasts `timeout`, seconds or a `TimeoutPolicy`, fails with `NodeTimeoutError`.
-        A failure that `retry_policy` does not retry goes to `error_handler(state, error)`, whose update
-        is the node's.
-        With an `executor`, `fn` runs there, and all else stays with the run.
-        With `defer`, the node waits until no edge or route leads to any other.
-        With a `cache_policy`, an input that the graph's cache knows gets the earlier writes and routes.
+        As in LangGraph, `fn` may also ask for `config`, `runtime`, `store` or `writer`. A second positional
+        parameter gets such an object only if both its name and its annotation are LangGraph's, and otherwise
+        the `RunContext`. A later or keyword-only parameter needs just the name. It keeps a value that a
+        `partial` binds, and its own default, unless that is `None` beside LangGraph's annotation.
+
+        - A fan-out payload for this node must be an instance of `input_schema`, if that is given.
+        - `retry_policy` is a `RetryPolicy`, or a list in which the first match decides. The wait between
+          attempts ends early when the run stops. `runtime.execution_info.node_attempt` counts from 1. What an
+          attempt pushes, as with `push_message`, is written only if it succeeds, but a `@task` that has
+          finished keeps its result.
+        - An attempt that outlasts `timeout` fails with `NodeTimeoutError`. It is seconds, a `timedelta` or a
+          `TimeoutPolicy`. For an `idle_timeout`, progress is `runtime.heartbeat()`, and under
+          `refresh_on="auto"` also a pushed write, a custom chunk, a `@task` call or any LangChain callback.
+        - A failure that is not retried goes to `error_handler(state, error)`, whose result is the node's.
+        - With an `executor`, `fn` runs there, and all else stays with the run.
+        - With `defer`, the node runs once, after the first step that leads to no other node. `Send`s neither
+          hold it back nor are deferred, so to wait for a fan-out, draw the edge from the worker. It changes
+          how edges are stored, so rename the node when you change it on a graph that has threads.
+        - With a `cache_policy`, an input that the graph's cache knows gets the earlier writes and routes. A
+          hit has `{"cached": true}` on its `start` event, and asks no question again. Only `recursion_limit`
+          ends a cycle of hits. A task that fails or pauses is not cached. Entries are filed under the names
+          of the function and the node, so after changing either, call `inner.clear_cache([name])`, and give
+          graphs that differ a cache each.
         """
         spec, schema = self._spec, self._spec.schema
         declared = frozenset(writes)
@@ -194,8 +229,38 @@ class GraphARC(Generic[StateT]):
     ) -> Self:
         """Add a compiled GraphARC or LangGraph graph as a node, under this graph's budget and saver.
 
-        `input` maps the state or payload to the child's input: by default, the fields that both have.
-        `output` maps the child's result to an update: by default, what the child wrote to `writes`.
+        `input` maps the state or payload to the child's input. By default that is the fields that both have,
+        except a `None` that was never set. A payload without fields needs an `input`. `output` maps the
+        child's whole result to an update, and should return only the new part of a reduced field. The other
+        keywords are those of `add_node`. A retry starts the child afresh.
+
+        Without an `output`, what the child's nodes wrote to `writes` becomes this node's update:
+
+        | The field has a reducer in | The parent gets |
+        |---|---|
+        | Both graphs | Each of the child's writes, in order |
+        | The child alone, or neither | The child's final value, once, even if it equals the old one |
+        | The parent alone | The child's last write, less what `input` passed in from the parent's state |
+
+        - An `Overwrite` comes back as one that includes the child's later writes. A message keeps its id, and
+          the removal of one that the parent never had is left out.
+        - An edit of the paused child, through `inner.update_state(task.state.config, ...)`, counts as its
+          write.
+        - Where several writes to a field cannot be joined, the `updates` chunk is a list with a dict for
+          each.
+        - A GraphARC child spends the parent's iterations too, and its own budget also holds. If it has async
+          nodes, the parent is async.
+        - The child's own saver gives way to the parent's. One that is compiled with `checkpointer=True`
+          remembers between calls, and so needs both `input` and `output`.
+
+        A LangGraph child keeps no record of its writes, so they are worked out from its input and its result.
+        So are those of a child whose checkpoints were deleted, or written by release 0.2.0. An `output`
+        avoids the limits of that:
+
+        - A write that leaves a field as it was passed in is not seen.
+        - If no write to the reducer explains a change, as after an `Overwrite`, it is a `StateTypeError`.
+        - Under `durability="exit"`, or after pruning, the parent's present state stands in for the child's
+          input. So a resume should not also update a field in `writes`.
         """
         declared = writes if isinstance(writes, str) else frozenset(writes)
         graph = child._launcher if isinstance(child, CompiledGraphARC) else child
@@ -282,12 +347,27 @@ class GraphARC(Generic[StateT]):
     ) -> CompiledGraphARC:
         """Check the graph and make it runnable. With a `checkpointer`, its threads are stored.
 
-        With `engine="auto"`, each run takes the direct engine if that can serve it, else LangGraph.
-        A call on a thread that another run has will `"wait"` up to `busy_timeout` seconds, `"reject"` with a
-        `ThreadBusyError`, or `"cancel"` that run. A thread of an older `version` goes once through
-        `migrate(values, from_version)`, which returns its new values. `renamed_nodes` maps old names to new.
-        `thread_budget` bounds each thread over all its runs, and has its spend stored with it.
-        The other keywords are those of LangGraph's `compile`.
+        - With `engine="auto"`, each run takes the direct engine if that can serve it, and else LangGraph.
+          With `"direct"`, a run that it cannot serve is a `ValueError` that says why.
+        - A call on a thread that another run has will `"wait"` up to `busy_timeout` seconds, `"reject"` with
+          a `ThreadBusyError`, or `"cancel"` that run, as `on_busy` says.
+        - `thread_budget` bounds each thread over all its runs. Its spend is stored with the thread after each
+          model call, in the checkpoint namespace `__grapharc_spend__`. Only runs under a `thread_budget`
+          count.
+        - The other keywords are those of LangGraph's `compile`, but for the next two.
+
+        A thread of an older `version` goes once through `migrate(values, from_version)`, which returns its
+        new values. `renamed_nodes` maps old names to new ones.
+
+        - Paused subgraphs keep their progress, and finished tasks do not run again. The writes of those tasks
+          are in the values that `migrate` gets, and so are seen by their unfinished siblings.
+        - Fan-out payloads and the state of paused subgraphs are not migrated, and `renamed_nodes` does not
+          reach into a subgraph. `get_state` shows a thread as it is stored.
+        - Resuming at a node, a worker or a half-arrived join that no longer exists is a `ThreadVersionError`
+          that names it. New input drops them. A join forgets its arrivals if its list of sources is changed
+          or reordered.
+        - A stored field that the state class no longer has gives a warning, and is carried forward until
+          `migrate` drops it.
         """
         if self.dag and (cycle := self._spec.find_cycle()):
             raise GraphCycleError(f"graph {self.name!r} has dag=True but also a cycle: {' -> '.join(cycle)}")

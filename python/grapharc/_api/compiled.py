@@ -44,6 +44,9 @@ class CompiledGraphARC:
     - `checkpoint_id` replays or forks the thread from that checkpoint.
     - `durability` says when a step is stored: before the next ("sync"), during it ("async") or on "exit".
     - `interrupt_before`, `interrupt_after`, `on_busy` and `busy_timeout` replace those of `compile`.
+
+    Input is checked before anything is stored or traced. An unknown key is a `WritePermissionError`, and a
+    wrong type is pydantic's `ValidationError`. The async entry points run on the caller's event loop.
     """
 
     def __init__(
@@ -88,6 +91,16 @@ class CompiledGraphARC:
         """This graph with the interface of a compiled LangGraph graph, for a host or a parent that takes one.
 
         Unlike those of `inner`, its runs and edits have this graph's checks, budget, trace and lock.
+
+        As a node, or called by one, it is stored in the parent's thread, pauses the parent, runs on the
+        LangGraph engine, and ignores input keys that its state lacks. Called by itself it refuses such keys,
+        except AG-UI's `tools`, `ag-ui` and `copilotkit`.
+
+        - `with_config`, `copy`, and assigning `checkpointer` or `store` leave this graph as it is. Replacing
+          an attribute that `compile` has no keyword for moves the runs to the LangGraph engine.
+        - Its entry points also take `budget`, `run_id`, `on_start`, `on_busy` and `busy_timeout`.
+        - A run cannot start from a subgraph's checkpoint. Edit the subgraph by its config, and resume with
+          the thread's.
         """
         return RunnableGraph(self, self.arc.name)
 
@@ -139,6 +152,7 @@ class CompiledGraphARC:
         progress: bool = False,
         **keywords: Unpack[RunKeywords],
     ) -> Any:
+        """The async form of `invoke`."""
         options = RunOptions("ainvoke", thread_id, run_id, budget, config, on_start, progress)
         engine, run, checked = await self._launcher.aopen(options, keywords, input)
         with run:
@@ -156,7 +170,20 @@ class CompiledGraphARC:
         progress: bool = False,
         **stream_kwargs: Any,
     ) -> Generator[Any, None, None]:
-        """Run step by step, and yield chunks. The other keywords are those of LangGraph's `stream`."""
+        """Run step by step, and yield chunks. The other keywords are those of LangGraph's `stream`.
+
+        | `stream_mode=` | A chunk is |
+        |---|---|
+        | `"updates"`, the default | A node's name with its writes, or the open questions |
+        | `"values"` | The state after a step |
+        | `"messages"` | A token or a message with its node's metadata, unless the call is tagged `nostream` |
+        | `"custom"` | What a node gives to its `writer` |
+        | `"tasks"`, `"checkpoints"` | A task's start or result, or a checkpoint. `"debug"` has both |
+
+        With a list of modes, each chunk is a pair of its mode and its data. `subgraphs=True` adds the chunks
+        of subgraphs, each with its namespace. `output_keys=` limits the fields that are shown. With
+        `version="v2"`, each chunk is a dict with `type`, `ns` and `data`.
+        """
         options = RunOptions("stream", thread_id, run_id, budget, config, on_start, progress)
         engine, run, checked = self._launcher.open(options, stream_kwargs, input)
         with run:
@@ -174,6 +201,7 @@ class CompiledGraphARC:
         progress: bool = False,
         **stream_kwargs: Any,
     ) -> AsyncGenerator[Any, None]:
+        """The async form of `stream`."""
         options = RunOptions("astream", thread_id, run_id, budget, config, on_start, progress)
         engine, run, checked = await self._launcher.aopen(options, stream_kwargs, input)
         with run:
@@ -225,6 +253,7 @@ class CompiledGraphARC:
     async def aget_state(
         self, thread_id: str, *, checkpoint_id: str | None = None, subgraphs: bool = False
     ) -> StateSnapshot:
+        """The async form of `get_state`."""
         return await adrive(self._threads.state(thread_id, checkpoint_id, subgraphs=subgraphs))
 
     def get_state_history(
@@ -246,6 +275,7 @@ class CompiledGraphARC:
         limit: int | None = None,
         filter: dict[str, Any] | None = None,
     ) -> AsyncIterator[StateSnapshot]:
+        """The async form of `get_state_history`."""
         return self._threads.ahistory(thread_id, before_checkpoint_id, limit=limit, filter=filter)
 
     def update_state(
@@ -277,6 +307,7 @@ class CompiledGraphARC:
         busy_timeout: float | None = None,
         actor: str | None = None,
     ) -> RunnableConfig:
+        """The async form of `update_state`."""
         request = Request(thread_id, "edit", True, on_busy, busy_timeout, checkpoint_id=checkpoint_id)
         return await adrive(self._threads.update(request, values, as_node, checked_actor(actor)))
 

@@ -12,6 +12,10 @@ def isolated(runnable: Runnable[Any, Any] | CompiledGraphARC) -> Any:
     """`runnable`, but every call starts fresh and stores nothing, whatever config it is handed.
 
     Callbacks, tags, metadata and token metering still reach it.
+
+    It takes any Runnable or a compiled GraphARC graph, for which `compile(checkpointer=False)` does the same.
+    Its questions are returned to the caller, and cannot be resumed. As a subgraph it starts again from its
+    first node when the parent resumes.
     """
     if isinstance(runnable, CompiledGraphARC):
         return runnable._without_checkpointer()

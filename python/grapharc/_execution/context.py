@@ -9,7 +9,11 @@ from grapharc._names import public_module
 
 @public_module("grapharc.runtime.graph")
 class RunContext:
-    """One run's identity, meter and step counter. A node with a second parameter receives it."""
+    """One run's identity, meter and step counter. A node with a second parameter receives it.
+
+    `engine` is `"direct"` or `"langgraph"`, and `engine_reason` says why it is the latter. `attempt` counts
+    the runs of the thread on the trace.
+    """
 
     def __init__(
         self,

@@ -90,6 +90,7 @@ class BudgetMeter:
 
     @property
     def budget(self) -> Budget:
+        """The limits that it counts against."""
         return self._budget
 
     @budget.setter
@@ -107,10 +108,12 @@ class BudgetMeter:
 
     @property
     def iterations(self) -> int:
+        """The executions of nodes so far."""
         return self._iterations.value
 
     @property
     def tokens(self) -> int:
+        """The tokens of model calls so far, estimates included."""
         return self._tokens
 
     @property
@@ -133,9 +136,11 @@ class BudgetMeter:
 
     @property
     def elapsed_seconds(self) -> float:
+        """The time since it was made, less any that was credited."""
         return monotonic() - self._started
 
     def charge_iteration(self, n: int = 1) -> None:
+        """Count `n` executions, whatever the limit."""
         self._iterations.add(n)
 
     def claim_iteration(self) -> str | None:
@@ -305,11 +310,13 @@ class BudgetMeter:
         return scope
 
     def scope_tokens(self) -> int | None:
+        """The tokens of the current node's execution, or `None` outside of one."""
         scope = self.innermost_scope()
         return None if scope is None else scope.tokens
 
     @contextmanager
     def automatic_scope(self) -> Iterator[None]:
+        """Count the block's charges as those of one execution."""
         token = current_scope.set(UsageScope(self))
         try:
             yield
@@ -318,6 +325,7 @@ class BudgetMeter:
             current_scope.reset(token)
 
     def remaining_seconds(self) -> float | None:
+        """What is left of `max_seconds`, or `None` without that limit."""
         limit = self._time_limit
         return None if limit is None else limit - (monotonic() - self._started)
 
@@ -361,13 +369,16 @@ class BudgetMeter:
         return None
 
     def clock_reading(self) -> str:
+        """The time used and its limit, as an error gives them."""
         return f"({self.elapsed_seconds:.1f}s/{self.budget.max_seconds}s)"
 
     def check(self) -> None:
+        """Raise `BudgetExceeded` if any limit is reached."""
         if reason := self.exceeded():
             raise BudgetExceeded(reason)
 
     def check_tokens(self) -> None:
+        """Raise `BudgetExceeded` if `max_tokens` or `max_usd` is reached."""
         if reason := self.tokens_exceeded():
             raise BudgetExceeded(reason)
 

@@ -20,6 +20,20 @@ class Budget(BaseModel):
     `max_iterations` bounds the executions of nodes, `max_seconds` the time, and `max_concurrency` the nodes
     that run at once. `max_tokens` bounds the tokens of model calls, and `max_usd` their price in US dollars.
     A call costs what its provider says, or else what `rates` or the data of genai-prices make of its tokens.
+
+    Each call of a LangChain model is charged once, with what its provider bills:
+
+    - A cache hit costs nothing, and so does a request that the provider refused or never got.
+    - Several choices are one call, and several prompts are one call each. A model that only passes a request
+      on to another adds nothing.
+    - A stream that breaks, and structured output that fails to parse, are charged what they have reported.
+    - Under `max_tokens` or `max_usd`, what a call leaves unreported is estimated at a token for four bytes of
+      text, and 1,000 for an image or a file. The calls of routers and dispatchers count only under those
+      limits too.
+
+    A model's price is that of the longest key in `rates.per_model` that its name starts with, or else that of
+    genai-prices, or else `rates.default`. A model under Ollama is priced by `rates` alone. One without a
+    price under `max_usd` is refused before its call where that can be known, and otherwise after it.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -30,6 +30,21 @@ def deadline_guard(meter: BudgetMeter, *, what: str) -> AbstractContextManager[N
     On the main thread this breaks blocking calls too. Elsewhere, or when the program uses the
     real-time alarm itself, a blocking C call is stopped only when it returns. The interrupt
     waits while the block logs or imports, and is repeated after a second.
+
+    These rules hold for `max_seconds` and for a node's `timeout` too.
+
+    - Clean-up gets one second, from the moment that the interrupt or the cancellation arrives.
+    - An interrupt waits while the code may hold a lock of `logging`, `threading`, `queue`,
+      `concurrent.futures` or the import system. Code that only waits there, as in `Queue.get`, `Event.wait`,
+      `Future.result` or `Thread.join`, is interrupted at once.
+    - So a log handler or an import that never returns is never interrupted, and nor is the wait to enter
+      `with condition:`.
+    - The direct engine gives control back within 50 ms of `max_seconds`, and leaves a blocked node behind.
+      LangGraph waits for it.
+    - Under gevent, only the node's own greenlet is ended. Call `monkey.patch_all()` before importing
+      `grapharc`.
+    - An exception from a program's own `SIGALRM` handler counts as the failure of the node in which it lands,
+      since a node may time itself that way. That of any other signal handler stops the run.
     """
     return nullcontext() if meter.remaining_seconds() is None else ThreadDeadline(Deadline(meter, what))
 

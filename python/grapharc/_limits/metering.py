@@ -52,6 +52,7 @@ class MeterCallbackHandler(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any = None, messages: Sequence[Any] = (), *args: Any, **kwargs: Any
     ) -> None:
+        """Open the call, or refuse it if a limit is reached."""
         run_id = kwargs.get("run_id")
         meter, scope = self.meter, self.meter.innermost_scope()
         if meter.limits_spend:
@@ -79,6 +80,7 @@ class MeterCallbackHandler(BaseCallbackHandler):
         self._open[run_id] = call
 
     def on_llm_start(self, serialized: Any = None, prompts: Sequence[str] = (), **kwargs: Any) -> None:
+        """Open the call of a model that is no chat model."""
         MeterCallbackHandler.on_chat_model_start(self, serialized, [prompts], **kwargs)
 
     def _is_reporter(self, scope: UsageScope | None) -> bool:
@@ -101,6 +103,7 @@ class MeterCallbackHandler(BaseCallbackHandler):
             del self._batches[key]
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
+        """Keep a chunk, and charge any usage that it reports."""
         message = getattr(chunk, "message", None)
         latest_id, call = self._streaming
         if latest_id is not run_id or call is None or call.chunks is None:
@@ -113,10 +116,12 @@ class MeterCallbackHandler(BaseCallbackHandler):
             call.read_chunk_usage(usage)
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        """Keep a part of a stream of content blocks."""
         if (call := self._open.get(run_id)) is not None:
             call.read_event(event)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID | None = None, **kwargs: Any) -> None:
+        """Charge the call, and raise `BudgetExceeded` if it has reached a limit."""
         if run_id in self._open:
             call = self._open.pop(run_id)
         else:
@@ -151,6 +156,7 @@ class MeterCallbackHandler(BaseCallbackHandler):
         )
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID | None = None, **kwargs: Any) -> None:
+        """Charge what the provider bills for a call that failed."""
         if (call := self._open.pop(run_id, None)) is not None:
             results = getattr(kwargs.get("response"), "generations", ())
             call.fail(error, [generation for generations in results for generation in generations])

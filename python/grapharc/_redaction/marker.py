@@ -7,11 +7,7 @@ MASK: Final = "**********"
 
 
 class _Redacted:
-    """Marks a field as secret, as in `token: Annotated[str, Redacted]`.
-
-    Its value stays out of traces, reports, spans and the runtime's errors. Nodes, results and
-    checkpoints have the real one. The mark may stand before or after a reducer.
-    """
+    """The type of `Redacted`."""
 
     # Not a class, since LangGraph would take anything callable for a reducer.
     __slots__ = ()
@@ -24,3 +20,14 @@ class _Redacted:
 
 
 Redacted: Final = _Redacted()
+"""Marks a field as secret, as in `token: Annotated[str, Redacted]`.
+
+Its value stays out of traces, reports, spans and the runtime's errors, as that of a `SecretStr` or a
+`SecretBytes` does. The mark may stand before or after a reducer, and on a field of a nested model, dataclass
+or `TypedDict`.
+
+- Nodes, results, streams, callbacks and checkpoints have the real value, and `grapharc threads show` prints
+  it.
+- A node's own exception is raised as it is. On the trace, any secret of the state is masked in its text.
+- A secret that a node copies into an unmarked field, or into a question, is not recognised there.
+"""

@@ -1,4 +1,49 @@
-"""Strict state: the stored values are at all times those of a valid instance of the state class."""
+"""Strict state: the stored values are at all times those of a valid instance of the state class.
+
+The stored state is the fold of the declared writes, each put through its validators once. On a new thread,
+input replaces a reduced field's default. The trace and the `updates` stream show a write as the node returned
+it. A router sees only its own node's writes, and sees them unvalidated if those alone are invalid.
+
+## What a step validates
+
+- A field that was not written is neither validated nor copied. If its validator reads a written field in
+  `info.data`, it runs again and may refuse the step, but its output is dropped.
+- Of a reduced list or dict, only the new members are validated. A limit on the length holds for the whole.
+- A validator of a whole reduced field gets the merged value, as sorting needs. If it would change its own
+  output again, each write goes through it alone.
+- Validators, reducers and default factories are given copies.
+- What a model validator, a `model_post_init` or an `__init__` assigns to a field is checked and stored. What
+  it edits in place is stored only within the values, or the items of a list, that the step wrote.
+
+## Instances
+
+pydantic trusts an instance of a model or a dataclass, even one that was edited, or made by `model_copy` or
+`model_construct`. Strict state checks each one in an input or a write, at any depth and by its own class, and
+stores it as it is. A value in a field of the type `Any` is not checked.
+
+- Each value must have its declared type already, so `"5"` in an `int` field is refused. A default always
+  passes.
+- Constraints hold, and so do validators that return their value, or only apply built-ins such as `strip` or
+  `sorted`. Any other field validator does not run, since it need not accept its own output.
+- Model validators, but for `mode="before"`, run on a copy and may refuse it. For an instance that is not
+  inside another, what they derive from its fields is brought up to date.
+- `model_post_init` and `__post_init__` run on a copy if they have a `raise` or an `assert`.
+
+## Stored threads
+
+Each value comes back from any saver in its declared type, and no validator transforms it again. That holds
+for a fan-out payload too, if the state or an `input_schema` names its class. A field that the class has
+gained gets its default. A run checks the stored state against today's class first, and `update_state` can
+repair a field that fails.
+
+In LangGraph's savers, a nested model with more than plain fields is stored as a dict with the name of its
+class, which is what a reader without strict state sees. In ours, only a model that it would otherwise refuse
+is.
+
+A `DeltaChannel` field is stored as its whole value. A thread that holds it as a history of writes is
+converted by the first run or edit, and until then `get_state` leaves it out. Other custom channels and
+managed values are refused.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar

@@ -68,6 +68,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         self._close()
 
     async def aclose(self) -> None:
+        """The async form of `close`."""
         await on_thread(self.close).awaitable()
 
     def __enter__(self) -> Self:
@@ -86,6 +87,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         return f"<Saver on {self._store.database.name}>"
 
     def new_lease(self, thread_id: str, on_stop: Callable[[Exception], object]) -> ThreadLease:
+        """For the runtime. A lease on the thread that has yet to be taken."""
         return ThreadLease(self._store, thread_id, on_stop, self._fenced_by)
 
     def _fenced_by(self, lease: ThreadLease) -> "Saver":
@@ -104,6 +106,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         return self
 
     def get_next_version(self, current: Any, channel: None) -> Any:
+        """The version of a channel that follows `current`."""
         if isinstance(current, str):
             # The checkpoint was put here from one of LangGraph's savers.
             return f"{int(current.partition('.')[0]) + 1:032}"
@@ -123,9 +126,11 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
             return decode_checkpoint(store.codec, config["configurable"]["thread_id"], loaded)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """The checkpoint that `config` names, or else its thread's latest, or `None`."""
         return drive(self._reading(self._get, config))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """The async form of `get_tuple`."""
         return await adrive(self._reading(self._get, config))
 
     def list(
@@ -136,6 +141,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
+        """The checkpoints that match, newest first. `filter` matches their metadata."""
         yield from drive(self._reading(_history.listing, self._store, config, filter, before, limit))
 
     async def alist(
@@ -146,6 +152,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
+        """The async form of `list`."""
         found = self.list(config, filter=filter, before=before, limit=limit)
         while some := await on_thread(tuple, islice(found, _LISTED_AT_ONCE)).awaitable():
             for saved in some:
@@ -154,11 +161,13 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        """The last snapshot of each `DeltaChannel`, and its writes since."""
         return drive(self._reading(_history.delta_history, self._store, Place.of(config), channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
+        """The async form of `get_delta_channel_history`."""
         return await adrive(self._reading(_history.delta_history, self._store, Place.of(config), channels))
 
     def _writing(self, thread: bytes, encode: Callable[[Encoder], Encoded]) -> Waits[None]:
@@ -187,6 +196,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
+        """Store a checkpoint, and return its config."""
         return drive(self._put(config, checkpoint, metadata))
 
     async def aput(
@@ -196,6 +206,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
+        """The async form of `put`."""
         return await adrive(self._put(config, checkpoint, metadata))
 
     def _put_writes(
@@ -209,11 +220,13 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        """Store a task's writes with the checkpoint that it started from."""
         drive(self._put_writes(config, writes, task_id, task_path))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        """The async form of `put_writes`."""
         await adrive(self._put_writes(config, writes, task_id, task_path))
 
     def _maintenance(self, busy_timeout: float = BUSY_TIMEOUT, *, is_async: bool = False) -> Maintenance:
@@ -224,6 +237,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         self.prune([thread_id], strategy="delete", busy_timeout=busy_timeout)
 
     async def adelete_thread(self, thread_id: str, *, busy_timeout: float = BUSY_TIMEOUT) -> None:
+        """The async form of `delete_thread`."""
         await self.aprune([thread_id], strategy="delete", busy_timeout=busy_timeout)
 
     def prune(
@@ -237,6 +251,10 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         """Delete all but each thread's latest `keep` checkpoints, and what those need. Or `"delete"` all.
 
         A `ThreadInfo` stands for its thread only if that has not been written since it was listed.
+
+        What they need is a paused subgraph with the record of its writes, the memory of a subgraph with
+        `checkpointer=True`, and a `DeltaChannel`'s writes since its last snapshot. The thread's spend stays
+        too. PostgreSQL reuses the space after its next vacuum.
         """
         drive(self._maintenance(busy_timeout).prune(thread_ids, strategy, keep))
 
@@ -248,6 +266,7 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         keep: int = 1,
         busy_timeout: float = BUSY_TIMEOUT,
     ) -> None:
+        """The async form of `prune`."""
         await adrive(self._maintenance(busy_timeout, is_async=True).prune(thread_ids, strategy, keep))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -255,30 +274,39 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         drive(self._maintenance().delete_runs(run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """The async form of `delete_for_runs`."""
         await adrive(self._maintenance(is_async=True).delete_runs(run_ids))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copy a thread, with its whole history, to another id."""
         drive(self._maintenance().copy(source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """The async form of `copy_thread`."""
         await adrive(self._maintenance(is_async=True).copy(source_thread_id, target_thread_id))
 
     def list_threads(
         self, *, status: Status | None = None, older_than: timedelta | None = None
     ) -> builtins.list[ThreadInfo]:
-        """The most recently written first."""
+        """The threads with this status and no write for `older_than`, the latest first."""
         return drive(self._reading(_threads.list_threads, self._store, status, older_than))
 
     async def alist_threads(
         self, *, status: Status | None = None, older_than: timedelta | None = None
     ) -> builtins.list[ThreadInfo]:
+        """The async form of `list_threads`."""
         return await adrive(self._reading(_threads.list_threads, self._store, status, older_than))
 
     def show_thread(self, thread_id: str) -> ThreadDetails | None:
-        """None if there is no such thread. It needs none of the stored classes."""
+        """The thread's state, open questions, errors and spend, or `None` if there is no such thread.
+
+        It needs none of the stored classes, and so leaves out `DeltaChannel` fields. Where two keys of a dict
+        would read alike in JSON, the one that is no string has its type added, as in `"1 (int)"`.
+        """
         return drive(self._reading(_threads.describe_thread, self._store, as_key(thread_id)))
 
     async def ashow_thread(self, thread_id: str) -> ThreadDetails | None:
+        """The async form of `show_thread`."""
         return await adrive(self._reading(_threads.describe_thread, self._store, as_key(thread_id)))
 
     def import_threads(
@@ -287,6 +315,10 @@ class Saver(BaseCheckpointSaver[int], LeasingSaver):
         """Copy the threads of a `SqliteSaver`'s file or a `PostgresSaver`'s database, which is only read.
 
         `cipher` is that of the source. A thread whose id is here already is skipped.
+
+        Each thread is copied whole or not at all, and one with a pickled value is reported and left out.
+        LangGraph's savers keep only a model's dump, so an imported model is validated when it is loaded, as
+        it was there.
         """
         from grapharc.checkpoint._importing import import_threads
 

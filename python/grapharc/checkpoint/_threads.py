@@ -25,7 +25,12 @@ Status = Literal["paused", "failed", "running", "done"]
 @public_module("grapharc.checkpoint")
 @dataclass(frozen=True)
 class ThreadInfo:
-    """A thread's status, and the time of its last write. A run that was killed leaves it `failed`."""
+    """A thread's status, and the time of its last write.
+
+    It is `running` while a run has it, and `done` when nothing is due. Otherwise it is `paused`, or `failed`
+    if its last run raised or was killed. A plain LangGraph run takes no lease, so it never shows as
+    `running`.
+    """
 
     thread_id: str
     status: Status

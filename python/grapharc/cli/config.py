@@ -1,4 +1,13 @@
-"""Settings. A flag beats a `GRAPHARC_<KEY>` variable, then come `grapharc.toml` and the default."""
+"""Settings. A flag beats a `GRAPHARC_<KEY>` variable, then come `grapharc.toml` and the default.
+
+- `registry` defaults to `./registry.py` for `plan`, and else to the incident example.
+- `model` is for `plan` and `go`, which defaults to the plan's. `--model-arg KEY=VALUE` is not saved.
+- `max_tokens` is 100,000, and unlimited for `run`.
+- `max_rounds` is 8 and `max_planning_failures` is 3, for `plan`.
+- `max_iterations`, `max_seconds` and `max_concurrency` are for `run`, and unlimited.
+
+Files are UTF-8, with or without a BOM or CRLF. A topology or a `plan.json` may hold 16 MiB.
+"""
 
 import os
 import tomllib

@@ -1,4 +1,18 @@
-"""A project's registry module: its node kinds, and the optional names that go with them."""
+"""A project's registry module: its node kinds, and the optional names that go with them.
+
+`--registry` is `module:attr` or `path.py:attr`. The attribute is a `NodeRegistry`, or a function that returns
+one and may take the model and `workspace`. Where a name is missing, that of `grapharc.examples.plan_incident`
+is used, unless the list says otherwise.
+
+- `STATE_SCHEMA` is the state class. A `goal` field gets the goal.
+- `WRITES` gives the fields that each kind may write. Without it, each body's `writes` does.
+- With `CHECK_WRITE_CONFLICTS`, `run` refuses parallel writers of a plain field, where it would only warn.
+- `default_edge_policy` is an `EdgePolicy`, or a function that returns one. Without it, only edges into
+  `apply_change` are denied.
+- `MUTATING_KINDS` mark a plan as `mutating`. Without it, every plan is.
+- `scripted_planner_replies` is a function that returns the replies for `--scripted`.
+- `build_loop` builds the `GovernedLoop` for `plan` and `go`, and so sets the check of the goal.
+"""
 
 import hashlib
 import importlib.util

@@ -1,4 +1,17 @@
-"""Writing traces, and everything that is read from them."""
+"""Writing traces, and everything that is read from them. None of it loads LangGraph or LangChain.
+
+A *source* is a recorder or a path. For an unknown run `summarize` gives `None`, and the others raise
+`ReplayError`.
+
+An *execution* is a `start` and the ending with the same graph, thread, node, step and attempt. The tokens and
+cost of its ending count, and so do those of `late` events. Any other event inside it is a *sub-event*, whose
+spend the ending includes already. One outside is an *orphan*, such as a planner's `plan`, and counts for the
+run alone. A sub-event belongs to the latest running execution that its `node` names, up to the first `:`, or
+else to the only one that is running.
+
+An execution inside a subgraph counts like any other for tokens, cost and the path. It is left out of total
+durations and of the replayed state, which its parent covers.
+"""
 
 from typing import TYPE_CHECKING
 

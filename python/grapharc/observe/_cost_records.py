@@ -25,6 +25,7 @@ class NodeCost(BaseModel):
 
     @property
     def cost_usd(self) -> float | None:
+        """The recorded and the estimated cost together, or `None` if neither is known."""
         return known_total((self.recorded_cost_usd, self.estimated_cost_usd))
 
 
@@ -66,6 +67,7 @@ class RunCost(BaseModel):
 
     @property
     def cost_usd(self) -> float | None:
+        """The recorded and the estimated cost together, or `None` if neither is known."""
         return known_total((self.recorded_cost_usd, self.estimated_cost_usd))
 
     @property
@@ -74,6 +76,7 @@ class RunCost(BaseModel):
         return not self.unpriced_tokens
 
     def node(self, name: str) -> NodeCost | None:
+        """The cost of the node `name`, or `None` if it did not run."""
         return next((entry for entry in self.per_node if entry.node == name), None)
 
     def format(self) -> str:
@@ -106,24 +109,30 @@ class ThreadCost(BaseModel):
 
     @property
     def tokens(self) -> int:
+        """The tokens of all its runs."""
         return sum(run.tokens for run in self.runs)
 
     @property
     def duration_ms(self) -> float:
+        """The sum of the runs' durations."""
         return known_total((run.duration_ms for run in self.runs), 2) or 0.0
 
     @property
     def unpriced_tokens(self) -> int:
+        """Those with neither a recorded cost nor a rate."""
         return sum(run.unpriced_tokens for run in self.runs)
 
     @property
     def recorded_cost_usd(self) -> float | None:
+        """The cost that is on the trace."""
         return known_total(run.recorded_cost_usd for run in self.runs)
 
     @property
     def estimated_cost_usd(self) -> float | None:
+        """What the rate card makes of the tokens with no recorded cost."""
         return known_total(run.estimated_cost_usd for run in self.runs)
 
     @property
     def cost_usd(self) -> float | None:
+        """The recorded and the estimated cost together, or `None` if neither is known."""
         return known_total((self.recorded_cost_usd, self.estimated_cost_usd))

@@ -39,12 +39,14 @@ class NodeDiff(BaseModel):
 
     @property
     def duration_delta_ms(self) -> float | None:
+        """How much longer the second took, if both times are known."""
         if self.duration_ms_a is None or self.duration_ms_b is None:
             return None
         return round(self.duration_ms_b - self.duration_ms_a, 2)
 
     @property
     def differs(self) -> bool:
+        """Whether the two wrote or failed differently."""
         wrote_otherwise = bool(self.changed_keys or self.only_in_a_keys or self.only_in_b_keys)
         return wrote_otherwise or self.error_a != self.error_b
 
@@ -70,10 +72,12 @@ class RunDiff(BaseModel):
 
     @property
     def same_path(self) -> bool:
+        """Whether the same nodes ran, in the same order."""
         return self.path_a == self.path_b
 
     @property
     def changed_nodes(self) -> list[NodeDiff]:
+        """The pairs of executions that differ."""
         return [pair for pair in self.node_diffs if pair.differs]
 
     @property
@@ -109,7 +113,10 @@ def diff_trace(
 
 
 def diff_runs(a: ReplayedRun, b: ReplayedRun, *, reducers: Mapping[str, Reducer] | None = None) -> RunDiff:
-    """Compare two runs. Raises `ReplayError` unless they are of one graph."""
+    """Compare two runs. Raises `ReplayError` unless they are of one graph.
+
+    Paths are aligned as `difflib` aligns them, which is slow only if they differ in thousands of places.
+    """
     if a.graph != b.graph:
         raise ReplayError(f"cannot compare runs of different graphs: {a.graph!r} and {b.graph!r}")
     path_a, path_b = a.path, b.path

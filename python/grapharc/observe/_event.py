@@ -22,6 +22,13 @@ class TraceEvent(BaseModel):
     and a `value`. `actor` is who made the call. A `run_end` has the `outcome`, and after a pause the nodes
     that are `next`. An `edit` may have a `goto`, the `checkpoint_id` that it made, and the `checkpoint_ns`
     of the subgraph that it changed. The `checkpoint_id` of a `run_start` is the one that it goes on from.
+
+    An outcome is `completed`, `paused`, `failed`, `budget`, `cancelled` or `drained`.
+
+    `calls` has an entry for each model call behind `tokens`, with its `model`, `input_tokens`,
+    `output_tokens` and `tokens`. Where they apply, it also has `cached_tokens`, `cache_write_tokens`,
+    `reasoning_tokens`, `cost_usd`, `estimated` and `cache_hit`. A `late` event corrects an entry by repeating
+    it with negative figures.
     """
 
     ts: str

@@ -10,8 +10,11 @@ from grapharc.observe.trace import TraceEvent
 
 # Programs compare these two with literals, so `interrupt` is only in `ENDING_PHASES`.
 NODE_PHASES = frozenset({"start", "end", "error"})
+"""The start of an execution, and its success or failure."""
 TERMINAL_PHASES = frozenset({"end", "error"})
+"""The endings of an execution that a resume does not take up."""
 ENDING_PHASES = TERMINAL_PHASES | {"interrupt"}
+"""Every way in which an execution can end."""
 
 
 @dataclass(slots=True)

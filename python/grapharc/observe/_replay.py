@@ -88,6 +88,7 @@ class ReplayedRun(BaseModel):
 
     @property
     def tokens(self) -> int:
+        """Those of its executions and its orphans."""
         in_nodes = sum(execution.tokens for execution in self.executions)
         return in_nodes + sum(event.tokens or 0 for event in self.orphan_sub_events)
 
@@ -106,15 +107,18 @@ class ReplayedRun(BaseModel):
 
     @property
     def recorded_cost_usd(self) -> float | None:
+        """The cost that is on the trace, or `None` if there is none."""
         costs = [execution.cost_usd for execution in self.executions]
         return known_total(costs + [event.cost_usd for event in self.orphan_sub_events], 6)
 
     @property
     def errors(self) -> list[NodeExecution]:
+        """The executions that failed."""
         return [execution for execution in self.executions if execution.error is not None]
 
     @property
     def termination_reason(self) -> str | None:
+        """The last value that a node wrote to a field of that name."""
         return termination_reason(each.state_delta for each in reversed(_outermost(self.executions)))
 
     @property

@@ -29,11 +29,17 @@ class Span(BaseModel):
 
     @property
     def duration_ns(self) -> int:
+        """The time from its start to its end."""
         return self.end_unix_nano - self.start_unix_nano
 
 
 def to_spans(source: Source | ReplayedRun, run_id: str | None = None) -> list[Span]:
-    """The spans of a run, each after its parent. What has no readable timestamp is left out."""
+    """The spans of a run, each after its parent. What has no readable timestamp is left out.
+
+    The run is the root. Executions and orphans are its children, and sub-events are their execution's.
+    Attributes start with `grapharc.`, and include a node's writes as `grapharc.delta.KEY`. An interrupted
+    execution has no status, and has `grapharc.interrupted`.
+    """
     run = as_run(source, run_id)
     times = [time for event in during_run(run.events) if (time := unix_nanos(event.ts)) is not None]
     if not times:

@@ -1,4 +1,8 @@
-"""Where the tokens and the money went. A recorded cost always wins over an estimate."""
+"""Where the tokens and the money went. A recorded cost always wins over an estimate.
+
+Tokens with neither a recorded cost nor a rate are `unpriced_tokens`, which make `cost_usd` a lower bound. A
+node is priced call by call where the trace lists its calls, and otherwise at its first model's rate.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

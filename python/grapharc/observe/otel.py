@@ -31,6 +31,7 @@ __all__ = [
 ]
 
 TRACER_NAME = "grapharc"
+"""The instrumentation scope of the spans."""
 
 # What a stored span's attributes are called in the semantic conventions.
 _GEN_AI_NAMES = {
@@ -53,6 +54,13 @@ def instrument(tracer_provider: TracerProvider | None = None) -> None:
 
     They go to `tracer_provider`, or to the global provider, which may be set later. A second call replaces
     the first. Raises `OTelUnavailable` if the `otel` extra is not installed.
+
+    A run's span is `invoke_workflow GRAPH`, a node's has the node's name, and a model call's is `chat MODEL`.
+    No span has a prompt, a reply or a write, and a failed call's has only the class of its error. A worker on
+    an executor needs no SDK, since its spans are sent by the run. A planner's own calls have no span.
+
+    Live spans never make a run wait, so a fan-out of thousands can overflow a batch processor's queue. Raise
+    its `max_queue_size` for those.
     """
     api = _trace_api()
     from grapharc.observe._live import Tracing
@@ -79,14 +87,15 @@ def _trace_api() -> Any:
 class SpanExporter(Protocol):
     """Takes the spans of a run, each after its parent."""
 
-    def export(self, spans: Sequence[Span]) -> None: ...
+    def export(self, spans: Sequence[Span]) -> None:
+        """Take the spans of one run."""
 
 
 class NullSpanExporter:
     """Discards spans."""
 
     def export(self, spans: Sequence[Span]) -> None:
-        pass
+        """Do nothing."""
 
 
 class ListSpanExporter:
@@ -96,6 +105,7 @@ class ListSpanExporter:
         self.spans: list[Span] = []
 
     def export(self, spans: Sequence[Span]) -> None:
+        """Append them to `self.spans`."""
         self.spans.extend(spans)
 
 
@@ -116,6 +126,7 @@ class OTelSpanExporter:
         self._tracer = tracer
 
     def export(self, spans: Sequence[Span]) -> None:
+        """Send them, and wait until the processors have taken all."""
         api, queues = self._api, SpanQueues(self._tracer)
         contexts: dict[str | None, Context] = {}
         for number, span in enumerate(spans):

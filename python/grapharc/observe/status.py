@@ -11,6 +11,7 @@ from grapharc.observe.trace import TraceEvent
 __all__ = ["NodeState", "NodeStatus", "node_states"]
 
 NodeStatus = Literal["pending", "running", "done", "errored"]
+"""Where a node stands. `running` means that it has more starts than endings."""
 
 
 class NodeState(BaseModel):

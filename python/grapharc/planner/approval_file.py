@@ -31,16 +31,22 @@ __all__ = [
 ]
 
 REQUEST_FILENAME = "approval-request.json"
+"""The file in which a waiting run describes its plan."""
 DECISION_FILENAME = "approval-decision.json"
+"""The file that answers it."""
 DEFAULT_TIMEOUT_SECONDS = 300.0
+"""How long a run waits for a decision, unless it is told otherwise."""
 POLL_SECONDS = 0.5
+"""How often it looks for one."""
 
 
 def write_request(directory: str | os.PathLike[str], request: Mapping[str, Any]) -> Path:
+    """Put a request into `directory`, and return the file's path."""
     return _write(Path(directory, REQUEST_FILENAME), request)
 
 
 def write_decision(directory: str | os.PathLike[str], *, fingerprint: str, decision: str) -> Path:
+    """Answer the request for the plan with this `fingerprint`, and return the file's path."""
     return _write(Path(directory, DECISION_FILENAME), {"fingerprint": fingerprint, "decision": decision})
 
 

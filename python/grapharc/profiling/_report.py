@@ -12,7 +12,15 @@ _MAX_FIELDS_SHOWN = 8
 @public_module("grapharc.profiling")
 @dataclass(frozen=True)
 class Profile:
-    """One run, in seconds. `copying`, `merging`, `scheduling` and `bodies` add up to `seconds`."""
+    """One run, in seconds. `copying`, `merging`, `scheduling` and `bodies` add up to `seconds`.
+
+    `bodies` is the time of nodes, routers and dispatchers, with their waits. `scheduling` covers the engine,
+    validation, the trace and the saver, and any wait while no body runs. `fields` splits `copying` by field,
+    which is estimated by copying a sample again after the run. `result` is what the run returned.
+
+    Timing adds some microseconds to each task, and a graph's first run includes its set-up. On Windows the
+    clock is too coarse for short runs.
+    """
 
     seconds: float
     copying: float

@@ -29,6 +29,9 @@ def run_guarded(
     """Call `fn` on its own thread and report an exception, a timeout or a bad return value as data.
 
     A job that outlives `timeout_seconds` is abandoned, not stopped. `None` waits for ever.
+
+    The job runs in a copy of the caller's context, so its model calls count toward the run's budget, even
+    after it has been abandoned.
     """
     wait = _as_wait(timeout_seconds)
     outcome: Future[object] = Future()

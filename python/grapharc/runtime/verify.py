@@ -67,6 +67,10 @@ def verify_claim(reviewer: BaseChatModel, *, text: str, citation: str, source_te
     """Accept the claim `text` only if `citation` is in the source and `reviewer` finds that it backs it.
 
     The reviewer is asked at most once, and any reply but a clear yes rejects. Its exceptions propagate.
+
+    The citation must appear exactly, except that any run of whitespace matches any other. The reviewer sees
+    only the source around the first match, so it can miss a contradiction elsewhere, and a hostile source can
+    try to steer it.
     """
     citation = citation.strip()
 

@@ -19,6 +19,18 @@ def render_report(run: ReplayedRun, thread: Sequence[ReplayedRun] = ()) -> str:
 
     With `thread`, as `replay_thread` gives it, the page tells of the inputs, questions, answers and edits of
     all those runs, and not only of this one's.
+
+    - A node is `failed` if any execution of it, or its router, failed. A run is `done after failures` if a
+      new execution followed each failure, as with a retry. In a fan-out that may be just another worker, so
+      it reads `had failures` unless a later node started.
+    - A node's time is the sum over its executions, so that of parallel workers can exceed the wall time. A
+      planner's own spend is under `(outside nodes)`.
+    - The trace names a fan-out's source but not its workers. A node with no edge leading to it is drawn as a
+      worker of the source that ended last. Only an error handler's `goto` is drawn.
+    - Bars are at least three pixels long, and failed ones are drawn on top.
+
+    Tab moves between the panels, the arrow keys choose a node or an execution, `+`, `-` and `0` zoom, and Esc
+    clears the search.
     """
     style = _asset("report.css")
     script = "\n".join(map(_asset, _SCRIPTS))

@@ -36,6 +36,8 @@ _BUDGET_CODES = {
 
 @public_module("grapharc.planner.admission")
 class AdmissionLimits(BaseModel):
+    """How deeply a plan may nest, whether it may have a cycle, and whether START must reach every node."""
+
     model_config = ConfigDict(frozen=True)
 
     max_depth: int = 1

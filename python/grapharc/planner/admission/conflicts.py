@@ -19,6 +19,11 @@ def write_conflicts(
     """A `write_conflict` for each field without a reducer and each step in which it has several writers.
 
     `writes` gives the fields of each kind. A kind that it lacks is taken to write nothing.
+
+    In an acyclic plan, two nodes share a step when their longest paths from START are equally long. A
+    permission counts even if it is never used. The check cannot see a body's `writes` attribute, `Send`s, two
+    `Overwrite`s of a reduced field, or the nodes of a graph that is already running. In a cyclic plan it
+    follows 500,000 edges. Unordered writers in different steps are admitted, and the later one wins.
     """
     if not writes:
         return []

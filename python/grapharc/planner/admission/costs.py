@@ -8,6 +8,8 @@ from grapharc._names import public_module
 
 @public_module("grapharc.planner.admission")
 class CostEstimate(BaseModel):
+    """The most that one execution of a kind, or a whole plan, is expected to use."""
+
     model_config = ConfigDict(frozen=True)
 
     tokens: int = 0
@@ -47,6 +49,7 @@ class RemainingBudget(BaseModel):
 
     @classmethod
     def from_meter(cls, meter: BudgetMeter) -> "RemainingBudget":
+        """What `meter` has left of its budget."""
         budget = meter.budget
         return cls(
             tokens=None if budget.max_tokens is None else budget.max_tokens - meter.tokens,

@@ -14,6 +14,8 @@ _TIERS = {decision: tier for tier, decision in enumerate(Decision)}
 
 @public_module("grapharc.planner.admission")
 class EdgeRule(BaseModel):
+    """What to do with an edge between kinds that match `source` and `target`. The planner sees `reason`."""
+
     model_config = ConfigDict(frozen=True)
 
     action: Decision
@@ -30,6 +32,8 @@ class EdgeRule(BaseModel):
 
 @public_module("grapharc.planner.admission")
 class NodeRule(BaseModel):
+    """What to do with a node whose kind matches `match`. The planner sees `reason`."""
+
     model_config = ConfigDict(frozen=True)
 
     action: Decision
@@ -50,6 +54,7 @@ class EdgePolicy(BaseModel):
     default: Decision = Decision.DENY
 
     def rule_for(self, source_kind: str, target_kind: str) -> EdgeRule | None:
+        """The rule that decides on this edge, or `None` if none matches."""
         return _deciding(
             rule
             for rule in self.rules
@@ -57,6 +62,7 @@ class EdgePolicy(BaseModel):
         )
 
     def decide(self, source_kind: str, target_kind: str) -> Decision:
+        """The action of the deciding rule, or else the default."""
         rule = self.rule_for(source_kind, target_kind)
         return self.default if rule is None else rule.action
 
@@ -75,9 +81,11 @@ class NodePolicy(BaseModel):
     default: Decision = Decision.DENY
 
     def rule_for(self, kind: str) -> NodeRule | None:
+        """The rule that decides on this kind, or `None` if none matches."""
         return _deciding(rule for rule in self.rules if fnmatchcase(kind, rule.match))
 
     def decide(self, kind: str) -> Decision:
+        """The action of the deciding rule, or else the default."""
         rule = self.rule_for(kind)
         return self.default if rule is None else rule.action
 

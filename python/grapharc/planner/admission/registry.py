@@ -33,6 +33,7 @@ class NodeRegistry:
             self.register(spec)
 
     def register(self, spec: NodeSpec) -> Self:
+        """Add a kind. A name that is taken, or a frozen registry, is a `ValueError`."""
         if self._frozen:
             raise ValueError(f"cannot register {spec.name!r}: this registry is frozen")
         if spec.name in self._specs:
@@ -47,15 +48,18 @@ class NodeRegistry:
 
     @property
     def frozen(self) -> bool:
+        """Whether `freeze` has been called."""
         return self._frozen
 
     def get(self, name: str) -> NodeSpec | None:
+        """The kind of this name, or `None`."""
         return self._specs.get(name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._specs
 
     def names(self) -> list[str]:
+        """The names of the kinds, sorted."""
         return sorted(self._specs)
 
     def catalog(self) -> dict[str, str]:

@@ -25,6 +25,8 @@ class Check(StrEnum):
 
 @public_module("grapharc.planner.admission")
 class AdmissionStatus(StrEnum):
+    """The verdict on a proposal."""
+
     ADMITTED = "admitted"
     REJECTED = "rejected"
     NEEDS_APPROVAL = "needs_approval"
@@ -43,6 +45,7 @@ class Rejection(BaseModel):
     remedy: str = ""
 
     def render(self) -> str:
+        """The objection as one line."""
         line = f"[{self.check}/{self.code}] {self.subject}: {self.detail}"
         return f"{line} {self.remedy}" if self.remedy else line
 
@@ -70,17 +73,21 @@ class AdmissionResult(BaseModel):
 
     @property
     def admitted(self) -> bool:
+        """Whether the proposal may be built."""
         return self.status is AdmissionStatus.ADMITTED
 
     @property
     def needs_approval(self) -> bool:
+        """Whether the only objections are rules that say ask."""
         return self.status is AdmissionStatus.NEEDS_APPROVAL
 
     def failed_checks(self) -> tuple[Check, ...]:
+        """Those with a rejection, in the order of `Check`."""
         failed = {rejection.check for rejection in self.rejections}
         return tuple(check for check in Check if check in failed)
 
     def reasons(self, check: Check | None = None) -> tuple[Rejection, ...]:
+        """The rejections, of one `check` if that is given."""
         return tuple(rejection for rejection in self.rejections if check in (None, rejection.check))
 
     def feedback(self) -> str:

@@ -24,6 +24,14 @@ class GovernedLoop(LoopParts):
     - `trace` gets the loop's own events. Each part needs to be given the recorder too.
 
     With the attribute `plan_only` set, a run stops at the first plan that it would have executed.
+
+    A round starts from exactly the loop's state, and a failed one leaves that as it was. It runs with what is
+    left of the budget, on the thread `THREAD/rROUND`. Planning costs tokens but no iterations, and the wait
+    for an approval does not count toward `max_seconds`. A node's `interrupt()` fails its round, since nobody
+    can resume it. An error in `goal_reached`, `observe` or `progress` is raised.
+
+    `run` gives async bodies an event loop that lasts for one round, so use `arun` if they share a client that
+    is bound to a loop.
     """
 
     def run(

@@ -51,6 +51,7 @@ class LoopParts:
 
     @property
     def state_schema(self) -> type[BaseModel]:
+        """The state class, which is that of the materializer."""
         return self.materializer.state_schema
 
     def request_halt(self, reason: str = "") -> None:

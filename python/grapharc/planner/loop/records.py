@@ -13,7 +13,22 @@ from grapharc.planner.proposal import Subgraph
 
 @public_module("grapharc.planner.loop")
 class LoopStop(StrEnum):
-    """Why a run ended."""
+    """Why a run ended.
+
+    | Value | When |
+    |---|---|
+    | `goal_met` | `goal_reached(state)` is true |
+    | `no_further_work` | The plan is empty. If the goal is unmet, the planner is asked once more |
+    | `planned` | `plan_only` is set, and a plan was admitted and built |
+    | `max_rounds` | The rounds ran out |
+    | `budget_exhausted` | The budget ran out |
+    | `no_progress` | Rounds ran, and `progress(state)` stayed the same |
+    | `admission_refused` | Too many plans in a row were refused |
+    | `planning_failed` | Too many replies in a row were unusable, or the calls to the model failed |
+    | `execution_failed` | Too many plans in a row could not be built, or had a node that raised |
+    | `human_stopped` | `request_halt()` was called. A running graph finishes first |
+    | `approval_denied`, `approval_timeout` | The `approval` did not answer `"approved"` |
+    """
 
     GOAL_MET = "goal_met"
     NO_FURTHER_WORK = "no_further_work"
@@ -68,6 +83,7 @@ class RoundRecord(BaseModel):
 
     @property
     def admitted(self) -> bool:
+        """Whether the round had a plan that was admitted."""
         return self.admission is not None and self.admission.admitted
 
     @property
@@ -77,6 +93,7 @@ class RoundRecord(BaseModel):
 
     @property
     def node_count(self) -> int:
+        """The number of nodes in its plan, or 0 without one."""
         return 0 if self.proposal is None else self.proposal.node_count()
 
     @property
@@ -86,6 +103,7 @@ class RoundRecord(BaseModel):
 
     @property
     def rejections(self) -> tuple[Rejection, ...]:
+        """The objections to its plan."""
         return () if self.admission is None else self.admission.rejections
 
 
@@ -105,6 +123,7 @@ class LoopResult(BaseModel):
 
     @property
     def succeeded(self) -> bool:
+        """Whether the goal was met."""
         return self.stop is LoopStop.GOAL_MET
 
     @property
@@ -114,10 +133,12 @@ class LoopResult(BaseModel):
 
     @property
     def executed_rounds(self) -> tuple[RoundRecord, ...]:
+        """The rounds whose plan ran to its end."""
         return tuple(record for record in self.rounds if record.executed)
 
     @property
     def admitted_rounds(self) -> tuple[RoundRecord, ...]:
+        """The rounds whose plan was admitted."""
         return tuple(record for record in self.rounds if record.admitted)
 
     def rejections(self) -> tuple[Rejection, ...]:

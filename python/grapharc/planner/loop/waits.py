@@ -25,7 +25,8 @@ _T = TypeVar("_T")
 class Planner(Protocol):
     """What a loop needs of a planner. `arun` prefers an `apropose` with the same parameters."""
 
-    def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome: ...
+    def propose(self, task: str, ctx: RunContext | None = None, *, feedback: str = "") -> PlanningOutcome:
+        """Propose a graph for `task`. `feedback` says why earlier ones were refused."""
 
 
 def for_call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Wait:

@@ -69,7 +69,20 @@ class Materializer:
     def materialize(
         self, admitted: AdmissionResult, proposal: Subgraph, *, checkpointer: Checkpointer = None
     ) -> CompiledGraphARC:
-        """Build `proposal`. No factory is called for a plan that was not admitted or cannot run."""
+        """Build `proposal`. No factory is called for a plan that was not admitted or cannot run.
+
+        It raises `NotAdmitted` unless the verdict admits this very proposal. It raises `MaterializationError`
+        for a plan that is empty, nested, attached to `known_nodes` or not all reachable from START, and when
+        a factory fails.
+
+        - `factory(build)` is called once for each node, and returns `fn(state)` or `fn(state, ctx)`, sync or
+          async. Such a body gets none of LangGraph's objects.
+        - In an acyclic plan a node runs once, after all its predecessors. In a cyclic one it runs after each.
+        - A `goto` may name END or a declared successor, and skips no edge. A `Send` may address a declared
+          successor, which then runs besides its own turn. Anything else raises `UnadmittedTransition`.
+        - A node with a name that LangGraph reserves, such as `configurable`, has a `~` after it in streams,
+          drawings and checkpoints.
+        """
         _require_admission(admitted, proposal)
         shape = _runnable_shape(proposal)
         self._check_writes_table(proposal)

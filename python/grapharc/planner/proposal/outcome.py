@@ -20,6 +20,10 @@ class PlanningOutcome(BaseModel):
     `failure` is set if the call itself failed, so that there was no reply to judge. It names the kind, such
     as `"rate_limit"` or `"server_error"`. `unreachable` is true if the server was down, busy, too slow or
     closed to this caller.
+
+    A reply is unusable if it is cut off or malformed, has none of `nodes`, `edges` and `rationale`, is a tool
+    call without arguments, cannot be stored as JSON, or is too large. Its tokens still count. A bare `{}` is
+    an empty plan. If a structured reply has its plan in the text, that is read.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -34,6 +38,7 @@ class PlanningOutcome(BaseModel):
 
     @property
     def ok(self) -> bool:
+        """Whether there is a proposal."""
         return self.proposal is not None
 
 

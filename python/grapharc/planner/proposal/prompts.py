@@ -26,6 +26,7 @@ lead to "{END}".
 
 If the work is finished, propose no nodes.
 Refusals come from code, which cannot be argued with. Change the plan instead."""
+"""What the model is told of its job, before the catalog of kinds."""
 
 PROPOSAL_EXAMPLE = json.dumps(
     {
@@ -46,11 +47,13 @@ PROPOSAL_EXAMPLE = json.dumps(
         "rationale": "left and right do not depend on each other, and combine needs both",
     }
 )
+"""A plan as JSON, which shows the model the shape."""
 
 TEXT_FORMAT_INSTRUCTIONS = f"""\
 Reply with a single JSON object and nothing else. It has the keys "nodes", "edges" (each a \
 [source, target] pair) and "rationale". This shows the shape; take your kinds from the catalog:
 {PROPOSAL_EXAMPLE}"""
+"""What a model without structured output is told of the form of its reply."""
 
 
 @runtime_checkable

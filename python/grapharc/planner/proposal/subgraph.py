@@ -14,7 +14,9 @@ from grapharc._names import public_module
 
 # Admission refuses a larger plan. Both count every level of nesting.
 MAX_PLAN_NODES = 10_000
+"""The most nodes that a plan may have, at all levels together."""
 MAX_PLAN_EDGES = 50_000
+"""The most edges that a plan may have, at all levels together."""
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,63}")
 _SENTINELS = (START, END)
@@ -78,6 +80,7 @@ class ProposedEdge(BaseModel):
         return endpoint if endpoint in _SENTINELS else _identifier(endpoint)
 
     def render(self) -> str:
+        """The edge as `source -> target`."""
         return f"{self.source} -> {self.target}"
 
 

@@ -10,6 +10,8 @@ from grapharc.planner.proposal.subgraph import Subgraph
 
 @public_module("grapharc.planner.proposal")
 class SlimNode(BaseModel):
+    """A node of a `PlanProposal`. Its `kind` defaults to its name."""
+
     name: str
     kind: str = ""
     args: dict[str, Any] = Field(default_factory=dict)
@@ -50,6 +52,7 @@ class PlanProposal(BaseModel):
     rationale: str = ""
 
     def to_subgraph(self) -> Subgraph:
+        """The plan as a `Subgraph`. A bad name is pydantic's `ValidationError`."""
         return Subgraph.model_validate(
             {
                 "nodes": [dict(node) for node in self.nodes],

@@ -18,6 +18,10 @@ def extract_json(content: object, *, salvage: bool = True) -> Any:
     A part of a cut-off object is not an answer. With `salvage=False`, neither is a part of an object
     that is malformed in any other way, nor a draft in the reasoning when the answer is broken. Use that
     where a wrong answer is worse than none.
+
+    Its time is near-linear. Content that is no string goes through `str()`, so pass `message.text`. `None` is
+    also JSON's `null`. An array of objects in prose gives its longest object, so ask for a fence or an
+    enclosing object. JSON that is too deep for Python's decoder is passed over.
     """
     try:
         text = str(content).strip()
