@@ -32,7 +32,5 @@ def test_the_sdist_the_last_commit_and_a_clone_build(venv, tmp_path):
 
     subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path], check=True)
     (commands,) = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"))
-    # The gate runs `make test` by itself.
-    commands = re.sub(r"(?m)^make test .*", "", commands)
     subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | venv.with_compilers(), check=True)
     venv.assert_demo_works()
