@@ -51,6 +51,31 @@ def test_a_public_class_names_the_module_that_exports_it(name):
         typing.get_type_hints(cls)
 
 
+@pytest.mark.parametrize("name", ["Budget", "RateCard", "GraphARC", "WorkerDied"])
+def test_cloudpickle_sends_a_class_by_name(name):
+    """It sends a copy of any class whose module is not imported, and a copy is another class."""
+    program = f"""if True:
+        import cloudpickle, grapharc
+        classes = [grapharc.{name}]
+        if "{name}" == "GraphARC":
+            classes += [grapharc.BudgetExceeded, grapharc.StateTypeError]
+        print([kind for kind in classes if b"skeleton" in cloudpickle.dumps(kind)])
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_a_cluster_gets_our_classes_by_name_whatever_is_imported():
+    program = """if True:
+        from grapharc._decision import Decision
+        from grapharc._errors import StoreError
+        from grapharc._remote.serializer import CloudSerializer
+        values = [Decision.DENY, StoreError]
+        sent = CloudSerializer().reply(values), CloudSerializer().send(values)
+        print([b"skeleton" in data for data in sent])
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[False, False]\n"
+
+
 @pytest.mark.parametrize(("former", "public", "names"), _names._FORMER_MODULES)
 def test_a_former_name_still_gives_the_class(former, public, names):
     for name in names.split():

@@ -82,23 +82,21 @@ if TYPE_CHECKING:
     from grapharc.observe.trace import TraceRecorder
     from grapharc.runtime.state import GraphARCState
 else:
+    # A class comes from the module that it names. cloudpickle copies one whose module is not imported.
     __getattr__ = lazy_exports(
         __name__,
         {
-            "GraphARC": "grapharc._api.builder",
-            "CompiledGraphARC": "grapharc._api.compiled",
+            **dict.fromkeys(("GraphARC", "CompiledGraphARC", "RunContext"), "grapharc.runtime.graph"),
+            **dict.fromkeys(("Budget", "BudgetMeter"), "grapharc.runtime.budget"),
+            **dict.fromkeys(("RateCard", "TokenRates"), "grapharc.observe.cost"),
+            "GraphARCState": "grapharc.runtime.state",
+            "TraceRecorder": "grapharc.observe.trace",
+            "WorkerDied": "grapharc.runtime",
             # Not in `__all__`, where it would shadow the builtin.
             "compile": "grapharc._api.compile",
             "engine_counts": "grapharc._engines.counts",
             "isolated": "grapharc._api.isolated",
-            "RunContext": "grapharc._execution.context",
-            "Budget": "grapharc._limits.budget",
-            "BudgetMeter": "grapharc._limits.budget",
             "Redacted": "grapharc._redaction.marker",
-            "WorkerDied": "grapharc._remote.pools",
-            "TraceRecorder": "grapharc.observe.trace",
-            "GraphARCState": "grapharc.runtime.state",
-            **dict.fromkeys(("RateCard", "TokenRates"), "grapharc.observe._rates"),
             **dict.fromkeys(("END", "START"), "langgraph.constants"),
             **dict.fromkeys(("Command", "Overwrite", "RetryPolicy", "Send", "interrupt"), "langgraph.types"),
         },

@@ -71,7 +71,9 @@ def watch(call, **keywords):
 def as_json(seen):
     """As a tracing tool shows it. Here a router's input is the dict of the state, and there the instance."""
     if isinstance(seen, dict):
-        return {key: as_json(value) for key, value in seen.items()}
+        # Only our checkpoints name their run.
+        own = "run_id" if "source" in seen else None
+        return {key: as_json(value) for key, value in seen.items() if key != own}
     if isinstance(seen, tuple) and seen[:1] == ("Chat",):
         return as_json(seen[1])
     return list(map(as_json, seen)) if isinstance(seen, list | tuple) else seen

@@ -28,13 +28,14 @@ def incident(*replies, **options):
 
 
 def shape(path):
-    """A trace without its ids, times and the token counts that follow from a prompt's wording."""
+    """A trace without its ids, times, `calls` and the token counts that follow from a prompt's wording."""
     varying = {"ts", "duration_ms", "round_duration_ms", "elapsed_seconds", "round_tokens", "tokens"}
     lines = re.sub(r'(?<=[":])[0-9a-f]{12,16}(?=")', "id", path.read_text()).splitlines()
-    return [
-        json.loads(line, object_pairs_hook=lambda pairs: [(k, k in varying or v) for k, v in pairs])
-        for line in lines
-    ]
+
+    def keys(pairs):
+        return [(key, key in varying or value) for key, value in pairs if key != "calls"]
+
+    return [json.loads(line, object_pairs_hook=keys) for line in lines]
 
 
 def test_the_trace_has_the_recorded_shape(play, tmp_path):

@@ -4,6 +4,7 @@ An executor only ever carries bytes of ours. If it unpickled a user's object its
 would break a whole process pool, and would name no node.
 """
 
+import importlib
 import pickle
 from contextlib import suppress
 from io import BytesIO
@@ -91,7 +92,15 @@ class _ReplyByName(ForkingPickler):
         return _reduce_failure(value)
 
 
-class _RequestByValue(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle would copy a class of ours if the public module that it names is not imported.
+        if isinstance(value, type) and str(value.__module__).startswith("grapharc."):
+            importlib.import_module(value.__module__)
+        return super().reducer_override(value)
+
+
+class _RequestByValue(_ByValue):
     def __init__(self, buffer: BytesIO, classes: list[type]) -> None:
         super().__init__(buffer)
         self._classes = classes
@@ -103,7 +112,7 @@ class _RequestByValue(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
-class _ReplyByValue(cloudpickle.Pickler):  # type: ignore[misc]
+class _ReplyByValue(_ByValue):
     def __init__(self, buffer: BytesIO, classes: list[type]) -> None:
         super().__init__(buffer)
         self._places = {id(kind): place for place, kind in enumerate(classes)}

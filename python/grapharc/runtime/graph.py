@@ -3,6 +3,7 @@
 from langgraph.constants import END, START
 from langgraph.types import Command
 
+import grapharc.runtime.budget  # noqa: F401 (the module that a run's budget and its errors name)
 from grapharc._api.builder import GraphARC, topology_delta
 from grapharc._api.compiled import CompiledGraphARC
 from grapharc._callables import is_async as _is_async_callable
