@@ -244,6 +244,7 @@ impl<'py> Decoder<'_, 'py> {
                 set.add(name)?;
             }
         }
+        raw::untrack_names(&set);
         let Some(class) = shape.class else {
             let parts = (shape.name, fields, set, extra, private);
             return self.build(wire::MODEL, &parts.into_bound_py_any(py)?);

@@ -265,7 +265,7 @@ impl<'py> Copier<'py> {
         let clone = raw::blank_like(original).ok_or(NotPlain)?;
         let fields = self.begin(&parts::fields(original)?, HELD_BY_ORIGINAL)?;
         raw::set_instance_dict(&clone, &fields)?;
-        given.set(&clone, raw::clone_set(&parts::given(original, given)?)?);
+        given.set(&clone, raw::clone_names(&parts::given(original, given)?)?);
         Ok(clone)
     }
 

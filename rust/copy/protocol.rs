@@ -211,7 +211,7 @@ impl<'py> Copier<'py> {
         let name = intern!(py, "__pydantic_fields_set__");
         let given = original.getattr(name)?;
         let given = match given.cast_exact() {
-            Ok(set) => raw::clone_set(set)?,
+            Ok(set) => raw::clone_names(set)?,
             Err(_) => self
                 .classifier
                 .stock

@@ -145,13 +145,24 @@ fn outcome(py: Python<'_>, status: c_int) -> PyResult<()> {
     Ok(())
 }
 
-/// `set.copy`, which reuses the stored hashes.
-pub fn clone_set<'py>(set: &Bound<'py, PySet>) -> PyResult<Object<'py>> {
-    // SAFETY: `set` is live, and the call returns a new reference or null with an error set.
-    unsafe { Bound::from_owned_ptr_or_err(set.py(), ffi::PySet_New(set.as_ptr())) }
+/// `set.copy` for the names of a model's given fields. It reuses the stored hashes.
+pub fn clone_names<'py>(set: &Bound<'py, PySet>) -> PyResult<Object<'py>> {
+    // SAFETY: `set` is live, and the call returns a new reference to a set, or null with an error.
+    let clone = unsafe {
+        Bound::from_owned_ptr_or_err(set.py(), ffi::PySet_New(set.as_ptr()))?.cast_into_unchecked()
+    };
+    untrack_names(&clone);
+    Ok(clone.into_any())
 }
 
-/// Whether `candidate` is what `clone_set(set)` would give, down to its order. It is only known for
+/// Spares the cycle collector a set of field names, which is half of its work on a small model.
+/// Names close no cycle. One that a program closed through this set would not be collected.
+pub fn untrack_names(set: &Bound<'_, PySet>) {
+    // SAFETY: `set` is live and of a collected type. Its destructor allows for it being untracked.
+    unsafe { ffi::PyObject_GC_UnTrack(set.as_ptr().cast()) }
+}
+
+/// Whether `candidate` is what `clone_names(set)` would give, down to its order. It is only known for
 /// the smallest table without deleted entries, which is cloned cell by cell.
 pub fn is_small_clone(candidate: &Object<'_>, set: &Bound<'_, PySet>) -> bool {
     if !candidate.is_exact_instance_of::<PySet>() {

@@ -197,7 +197,7 @@ impl<'py> Renewer<'_, 'py> {
         let is_clone = |set| raw::is_out_of_reach(set) && raw::is_small_clone(set, &given);
         if !spare_given.as_ref().is_some_and(is_clone) {
             self.displaced.extend(spare_given);
-            slots.given.set(spare, raw::clone_set(&given)?);
+            slots.given.set(spare, raw::clone_names(&given)?);
         }
 
         self.slot(&parts::extra(original, slots.extra)?, spare, slots.extra)?;

@@ -1,5 +1,6 @@
 """From a call to a run that is ready to go: the thread, the checks, the engine and the context."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from os import urandom
@@ -30,6 +31,7 @@ from grapharc._execution.spans import NodeSpan
 from grapharc._langgraph.config import callers_checkpoint, chosen_thread, lent_saver
 from grapharc._limits.budget import Budget, BudgetMeter, current_scope
 from grapharc._limits.nested_meter import NestedMeter
+from grapharc._state.copies import Spares
 from grapharc._state.strict import StrictSchema
 from grapharc._subgraphs.journal import Journal
 from grapharc._subgraphs.subgraph import OurGraph
@@ -76,6 +78,7 @@ class Launcher(OurGraph):
         self.engines = self._choice(graph, engine)
         self._graph = graph
         self.threads = threads
+        self._spares: Spares = deque(maxlen=1)
         self._async_nodes = [name for name, node in spec.nodes.items() if node.is_async]
         self._async_branches = [branch.source for branch in spec.branches.values() if branch.is_async]
         self.is_async = bool(self._async_nodes or self._async_branches)
@@ -133,6 +136,9 @@ class Launcher(OurGraph):
             holder.is_running = True
             engine, run, checked = yield from self._spending(call, holder.fenced_saver, given, ledger)
             run.holder, holder.start = holder, (yield from engine.stored_checkpoint())
+            if holder.lease is not None:
+                # Our saver stores only plain data, so these copies keep no resource open.
+                run.copies.take_over(self._spares)
             return LockedEngine(engine, holder), run, checked
         except BaseException as error:
             yield from holder.give_up(error)

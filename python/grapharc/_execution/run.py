@@ -119,6 +119,7 @@ class Run:
 
     def __exit__(self, kind: object, cause: BaseException | None, traceback: object) -> None:
         self.closed = True
+        self.copies.close()
         if self.cancel_scope.outer is not None:
             self.cancel_scope.outer.subgraphs.discard(self.cancel_scope)
         shown = cause

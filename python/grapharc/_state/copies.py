@@ -1,5 +1,6 @@
 """The copies that nodes and routers get."""
 
+from collections import deque
 from contextlib import suppress
 from copy import copy
 from typing import Any
@@ -13,6 +14,9 @@ from grapharc._stopwatch import timed
 
 _MAX_PATH_STEPS = 8
 _MAX_SPARES = 32
+
+# The spent copies that a run has left for the next: whole ones by their class, and fields by their name.
+Spares = deque[tuple[dict[type[Any], list[Any]], Values]]
 
 
 class Excerpt:
@@ -57,6 +61,8 @@ class Copies(dict[type[Any], list[Any]]):
     is handed out uses up a spent one, so no more are alive than were ever in use at once.
     """
 
+    _for_next_run: Spares | None = None
+
     def __init__(self) -> None:
         self._deepcopy = timed("copying", deepcopy)
         # Of the excerpts, which differ from one function to the next, a spent value for each field.
@@ -64,6 +70,18 @@ class Copies(dict[type[Any], list[Any]]):
 
     def __missing__(self, kind: type[Any]) -> list[Any]:
         return self.setdefault(kind, [])
+
+    def take_over(self, spares: Spares) -> None:
+        """Start with what an earlier run has left in `spares`, and leave something there in turn."""
+        self._for_next_run = spares
+        with suppress(IndexError):
+            wholes, self._spent_fields = spares.pop()
+            self.update(wholes)
+
+    def close(self) -> None:
+        if self._for_next_run is not None:
+            wholes = {kind: spent[-1:] for kind, spent in self.copy().items()}
+            self._for_next_run.append((wholes, self._spent_fields))
 
     def lend(self, who: str, given: Any, reads: Reads | None) -> Any:
         """`given` is a snapshot or a payload. What cannot be copied is refused."""
@@ -120,4 +138,10 @@ class References:
         return whole.copy() if type(whole := given.whole()) is dict else copy(whole)
 
     def take_back(self, spent: object) -> None:
+        pass
+
+    def take_over(self, spares: Spares) -> None:
+        pass
+
+    def close(self) -> None:
         pass
