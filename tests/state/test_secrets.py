@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypeVar
 
 import pytest
 from langgraph.cache.memory import InMemoryCache
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import InvalidUpdateError
 from langgraph.graph import StateGraph
@@ -384,6 +385,97 @@ def test_a_reducers_own_error_is_masked_on_the_trace(engine, trace):
         parent.add_edge(START, "c").compile().invoke({})
     assert_hidden(trace)
     assert "no room for" in trace.path.read_text()
+
+
+def one_at_most(current, write):
+    if len(merged := [*current, *write]) > 1:
+        raise LookupError(f"no room for {merged}")
+    return merged
+
+
+def one_in_all(current, writes):
+    return one_at_most(current, [key for write in writes for key in write])
+
+
+class Keyring(TypedDict, total=False):
+    count: int
+    token: Annotated[str, Redacted]
+    keys: Annotated[list[str], Redacted, one_at_most]
+
+
+class DeltaKeyring(TypedDict):
+    keys: Annotated[list[str], Redacted, DeltaChannel(one_in_all)]
+
+
+@pytest.fixture
+def audited(tmp_path):
+    return TraceRecorder(tmp_path / "audited.jsonl", audit=True)
+
+
+@pytest.mark.parametrize("state", [Keyring, DeltaKeyring])
+@pytest.mark.parametrize(("given", "write"), [([MARK], ["new"]), (["old"], [MARK]), (["old", MARK], [])])
+def test_a_stategraphs_reducer_is_masked_on_the_trace(engine, either_driver, audited, state, given, write):
+    with pytest.raises(LookupError, match=MARK):
+        either_driver.invoke(adopted(state, lambda _: {"keys": write}, trace=audited), {"keys": given})
+    assert_hidden(audited)
+    assert "no room for" in audited.read_events()[-1].error
+
+
+def quotes(value):
+    raise LookupError(f"no use for {value}")
+
+
+@pytest.mark.parametrize("then", [quotes, lambda state: {"keys": ["new"]}], ids=["node", "reducer"])
+def test_an_error_in_a_child_that_langgraph_runs(engine, either_driver, audited, then):
+    child = StateGraph(Keyring).add_sequence([("get", lambda _: {"keys": [MARK]}), ("use", then)])
+    parent = GraphARC(Open, name="p", trace=audited)
+    parent.add_subgraph("c", child.add_edge(START, "get").compile(), writes=()).add_edge(START, "c")
+    with pytest.raises(LookupError, match=MARK):
+        either_driver.invoke(parent.compile(), {})
+    assert_hidden(audited)
+
+
+def test_an_error_that_quotes_a_secret_from_outside_the_state(engine, audited):
+    def body(state):
+        answer = interrupt("Your password?")
+        quotes(answer.get_secret_value())
+
+    graph = one_node(body, audited, Open).compile(InMemorySaver())
+    graph.invoke({}, thread_id="t")
+    with pytest.raises(LookupError, match=MARK):
+        graph.invoke(Command(resume=SecretStr(MARK)), thread_id="t")
+    assert_hidden(audited)
+
+
+def test_a_secret_field_is_known_by_its_name_in_a_question_and_an_answer(engine, either_driver, audited):
+    body = either_driver.node(lambda state: interrupt({"ask": "Is it right?", "drafts": [state]}))
+    graph = adopted(Keyring, body, checkpointer=InMemorySaver(), trace=audited)
+    config, given = {"configurable": {"thread_id": "t"}}, {"count": 1, "token": MARK}
+    [asked] = either_driver.invoke(graph, given, config=config)["__interrupt__"]
+    assert asked.value["drafts"][0]["token"] == MARK
+    assert either_driver.invoke(graph, Command(resume=given | {"count": 2}), config=config)["token"] == MARK
+    assert_hidden(audited)
+    question, answer = (
+        entry["value"] for event in audited.read_events() for entry in event.questions or event.answers or ()
+    )
+    assert question == {"ask": "Is it right?", "drafts": [{"count": 1, "token": MASK, "keys": MASK}]}
+    assert answer == {"count": 2, "token": MASK}
+
+
+def test_a_question_that_holds_itself(trace):
+    question = {"token": MARK}
+    question["again"] = [question, question]
+    one_node(lambda state: interrupt(question), trace).compile().invoke({})
+    assert_hidden(trace)
+
+
+def test_what_a_stategraph_passes_over_or_cannot_read_may_be_a_secret(engine, audited):
+    graph = adopted(Keyring, lambda state: {}, checkpointer=InMemorySaver(), trace=audited)
+    config = {"configurable": {"thread_id": "t"}}
+    graph.invoke({"count": 1, "tokn": MARK}, config)
+    assert audited.read_events()[1].state_delta == {"count": 1, "tokn": MASK}
+    graph.update_state(config, {"tokn": MARK})
+    raised(InvalidUpdateError, audited, graph.update_state, config, [{"token": MARK}])
 
 
 def test_an_audited_input_edit_question_and_answer(engine, strict, tmp_path):

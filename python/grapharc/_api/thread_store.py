@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import InvalidUpdateError
 from langgraph.types import StateSnapshot, StateUpdate
 from pydantic import ValidationError
 
@@ -95,8 +96,9 @@ class ThreadStore:
     def bulk_update(self, request: Request, edits: Edits, actor: str | None) -> Waits[RunnableConfig]:
         try:
             return (yield from self._update_in_turn(request, edits, actor))
-        except (ValidationError, UnstorableValueError) as error:
-            self._graph.spec.secrets.hide_in(error)
+        except (ValidationError, UnstorableValueError, InvalidUpdateError) as error:
+            given = [edit[0] for step in edits for edit in step if edit]
+            self._graph.spec.secrets.hide_in(error, *given)
             raise
 
     def _update_in_turn(self, request: Request, edits: Edits, actor: str | None) -> Waits[RunnableConfig]:

@@ -124,6 +124,9 @@ class Run:
         shown = cause
         if cause is not None and isinstance(cause, ValidationError | GraphARCError):
             shown = self.secrets.masked_error(cause)
+        elif isinstance(cause, Exception) and not isinstance(cause, GraphBubbleUp) and self.secrets.fields:
+            # It may come from between the nodes, as a reducer's does.
+            self.secrets.hide_on_trace(cause)
         if self.trace is not None:
             self.trace.close(shown)
         if shown is not None and shown is not cause:

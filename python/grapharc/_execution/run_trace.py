@@ -11,11 +11,14 @@ from grapharc._execution.context import RunContext
 from grapharc._execution.outcome import RunOutcome
 from grapharc._execution.resumption import Resumption
 from grapharc._state.secrets import Secrets
-from grapharc.observe._audit import ANSWER, RUN_END, RUN_START
+from grapharc.observe._audit import ANSWER, EDIT, RUN_END, RUN_START
 from grapharc.observe._recorder import EventValues, event_writer
 from grapharc.observe.trace import TailRecorder, TraceRecorder
 
 ABANDONED = "abandoned when the run stopped"
+
+# By phase, the key under which an event has questions or answers.
+_EXCHANGES = {"interrupt": "questions", "start": "answers", ANSWER: "answers"}
 
 
 class Span(Protocol):
@@ -132,7 +135,11 @@ def _write_masked(write: Callable[[EventValues], None], secrets: Secrets, values
     """The one place where a state's fields are masked. Every delta has them, but for the runtime's own."""
     phase, step, delta = values[5:8]
     if delta and phase not in ("topology", "start"):
-        values = (*values[:5], phase, step, secrets.traced(delta), *values[8:])
+        shown = secrets.traced_from_caller(delta) if phase in (RUN_START, EDIT) else secrets.traced(delta)
+        values = (*values[:5], phase, step, shown, *values[8:])
+    if type(details := values[-1]) is dict and (key := _EXCHANGES.get(phase)) in details:
+        entries = [entry | {"value": secrets.traced_within(entry["value"])} for entry in details[key]]
+        values = (*values[:-1], details | {key: entries})
     write(values)
 
 

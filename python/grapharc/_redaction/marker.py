@@ -29,5 +29,7 @@ or `TypedDict`.
 - Nodes, results, streams, callbacks and checkpoints have the real value, and `grapharc threads show` prints
   it.
 - A node's own exception is raised as it is. On the trace, any secret of the state is masked in its text.
-- A secret that a node copies into an unmarked field, or into a question, is not recognised there.
+- In a question or an answer, a key with the name of a secret field is masked, at any depth.
+- A secret that a node copies into an unmarked field, or under another name into a question, is not
+  recognised there. Nor is a bare answer, unless it is a `SecretStr`.
 """

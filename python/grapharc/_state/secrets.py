@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
+from traceback import walk_tb
 from typing import Any
 
+from langgraph.channels import BaseChannel
 from langgraph.types import Overwrite
 from pydantic import BaseModel
 
@@ -12,7 +15,7 @@ from grapharc._errors import quote
 from grapharc._langgraph.pregel import ROOT
 from grapharc._redaction.marker import MASK
 from grapharc._redaction.masking import Masker
-from grapharc._redaction.rules import Rule, any_secrets, fields_of, rule_of
+from grapharc._redaction.rules import Rule, any_secrets, fields_of, is_record, rule_of
 from grapharc._redaction.text import texts_of
 from grapharc._state.masked_errors import ErrorMasker, raise_as_it_is
 from grapharc._state.reducers import EMPTY, overwritten
@@ -57,6 +60,32 @@ class Secrets:
                 shown[name] = MASK
         return shown
 
+    def traced_from_caller(self, delta: Mapping[str, Any]) -> dict[str, Any]:
+        """A `StateGraph` passes over a key that it lacks, which may be a secret's, misspelt."""
+        return {name: one if name in self._state.fields else MASK for name, one in self.traced(delta).items()}
+
+    def traced_within(self, value: Any) -> Any:
+        """For a question or an answer, which may hold the state or an update of it at any depth."""
+        done: dict[int, Any] = {}
+
+        def shown(part: Any) -> Any:
+            if not isinstance(part, dict | list | tuple) or is_record(type(part)):
+                return part
+            if id(part) not in done:
+                # A cycle finds this.
+                done[id(part)] = MASK
+                if isinstance(part, dict):
+                    own = self.traced({name: part[name] for name in self.fields.keys() & part.keys()})
+                    done[id(part)] = {key: own[key] if key in own else shown(part[key]) for key in part}
+                else:
+                    done[id(part)] = list(map(shown, part))
+            return done[id(part)]
+
+        try:
+            return shown(value)
+        except Exception:
+            return MASK
+
     def quote(self, value: object) -> str:
         """For what was given in place of a state, and has no fields to go by."""
         return f"a value of the type {type(value).__name__}" if self.fields else quote(value)
@@ -68,6 +97,9 @@ class Secrets:
             if isinstance(state, Mapping) or hasattr(state, "__dict__"):
                 for name, value in (state if isinstance(state, Mapping) else vars(state)).items():
                     _search(masker, value, self.fields.get(name, []))
+            elif isinstance(state, list):
+                for part in state:
+                    _search(masker, part, [self._state] if self.fields and type(part) is dict else [])
             _search(masker, state, self.fields.get(ROOT, []))
         return texts_of(masker.hidden)
 
@@ -81,7 +113,25 @@ class Secrets:
 
     def hide_on_trace(self, error: BaseException, *states: Any) -> None:
         """Leave an error of the user's as it is, but note the text that any trace is to give for it."""
-        ErrorMasker(self.texts_in(*states), self._records).note_traced_text(error)
+        ErrorMasker(self.texts_in(*states, *self._held_along(error)), self._records).note_traced_text(error)
+
+    def _held_along(self, error: BaseException) -> list[dict[str, Any]]:
+        """The secrets in the frames of `error`. Only they tell of a channel or a node that LangGraph runs."""
+        held: list[dict[str, Any]] = []
+        # The first is still running, and a snapshot of its locals would tie the error into a cycle.
+        for frame, _ in islice(walk_tb(error.__traceback__), 1, None):
+            # This is for an error, which a second one would hide.
+            with suppress(Exception):
+                local = dict(frame.f_locals)
+                for value in local.values():
+                    if (kind := type(value)) is dict:
+                        held.append({name: value[name] for name in self.fields if name in value})
+                    elif issubclass(kind, BaseChannel) and value.key in self.fields:
+                        writes = [getattr(value, "value", None), *local.get("values", ())]
+                        held.append({value.key: {SERIES_KEY: writes}})
+                    elif rule_of(kind).has_secrets:
+                        held.append({"": value})
+        return held
 
     @cached_property
     def _records(self) -> dict[str, Rule]:

@@ -68,7 +68,15 @@ class StateGraphSchema(StateSchema):
         self.merges_once = isolate or all(map(is_pure, reducers.values()))
 
     def merger(self, name: str, reducer: Reducer) -> Callable[[Any, Sequence[Any]], Any]:
-        return partial(merge if self.isolation.copies else merge_shared, reducer)
+        merger = partial(merge if self.isolation.copies else merge_shared, reducer)
+        return partial(self._merge_secret, name, merger) if name in self.secrets.fields else merger
+
+    def _merge_secret(self, name: str, merger: Reducer, current: Any, writes: Sequence[Any]) -> Any:
+        try:
+            return merger(current, writes)
+        except Exception as error:
+            self.secrets.hide_on_trace(error, *({name: value} for value in (current, *writes)))
+            raise
 
     def delta_merger(self, name: str, channel: DeltaChannel[Any]) -> Callable[[Any, Sequence[Any]], Any]:
         return partial(merge_delta, channel, self.isolation.copies)
