@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.errors import EmptyInputError
 from langgraph.graph import StateGraph
 
 import grapharc
@@ -241,3 +242,36 @@ def test_runs_that_overlap_lose_nothing(saver):
         ledger.meter.charge_tokens(100)
         drive(ledger.end(None))
     assert stored(saver).tokens == 200
+
+
+def test_a_run_that_is_under_way_when_the_figures_are_added_up_loses_nothing(saver):
+    def begun():
+        ledger = SpendLedger(ROOMY, "t", Budget())
+        drive(ledger.load(saver))
+        drive(ledger.begin(None))
+        ledger.meter.charge_tokens(100)
+        return ledger
+
+    slow = begun()
+    for _ in range(70):
+        drive(begun().end(None))
+    slow.meter.charge_tokens(5)
+    drive(slow.end(None))
+    assert stored(saver).tokens == 7105
+
+
+def test_a_resume_of_no_thread_leaves_none(engine, build, tmp_path):
+    with open_saver(tmp_path / "threads.db") as saver:
+        with pytest.raises(EmptyInputError):
+            build(asks, saver, thread_budget=ROOMY).invoke(None, config=CONFIG)
+        assert saver.list_threads() == []
+
+
+def test_a_thread_that_has_only_its_spend_left_is_shown(tmp_path, capsys):
+    with open_saver(tmp_path / "threads.db") as saver:
+        graph = one_node(asks).compile(saver, thread_budget=ROOMY)
+        graph.invoke({}, thread_id="t", run_id="r")
+        saver.delete_for_runs(["r"])
+        assert [thread.thread_id for thread in saver.list_threads()] == ["t"]
+    assert main(["threads", "show", str(tmp_path / "threads.db"), "t"]) == 0
+    assert re.search(r"checkpoint: none\ntokens +: 100\n", capsys.readouterr().out)

@@ -17,6 +17,8 @@ from grapharc.observe._values import known_total
 NAMESPACE = "__grapharc_spend__"
 
 _TOTAL = "grapharc_spend"
+# The figures of the runs that had not ended when the total was made. A later write replaces them.
+_UNFINISHED = "grapharc_unfinished"
 # The ids count up, and sort before those of a graph's checkpoints.
 _ID_PREFIX = "00000000-0000-6000-8000-"
 
@@ -35,7 +37,15 @@ def address(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
 
 
 def total_of(saved: CheckpointTuple) -> ThreadSpend:
-    parts: list[Any] = [saved.metadata.get(_TOTAL), *(value for _, _, value in saved.pending_writes or ())]
+    return _sum([saved.metadata.get(_TOTAL), *_shares(saved).values()])
+
+
+def _shares(saved: CheckpointTuple) -> dict[str, Any]:
+    carried: Any = saved.metadata.get(_UNFINISHED, {})
+    return {**carried, **{run: share for run, _, share in saved.pending_writes or ()}}
+
+
+def _sum(parts: list[Any]) -> ThreadSpend:
     return ThreadSpend(
         sum(part["tokens"] for part in parts),
         known_total((part["cost_usd"] for part in parts), USD_PLACES),
@@ -46,15 +56,18 @@ def total_of(saved: CheckpointTuple) -> ThreadSpend:
 
 
 def successor(saved: CheckpointTuple | None) -> tuple[Checkpoint, CheckpointMetadata]:
-    """A checkpoint whose total takes in the writes of `saved`."""
+    """A checkpoint whose total takes in the runs of `saved` that have ended."""
     number = 0 if saved is None else int(saved.checkpoint["id"].removeprefix(_ID_PREFIX)) + 1
-    total = ThreadSpend() if saved is None else total_of(saved)
+    shares = {} if saved is None else _shares(saved)
+    unfinished = {run: share for run, share in shares.items() if share.get(_UNFINISHED)}
+    ended = [share for run, share in shares.items() if run not in unfinished]
+    total = ThreadSpend() if saved is None else _sum([saved.metadata.get(_TOTAL), *ended])
     checkpoint = empty_checkpoint()
     checkpoint["id"] = f"{_ID_PREFIX}{number:012}"
     metadata: Any = {"source": "update", "step": number, "parents": {}, _TOTAL: total._asdict()}
-    return checkpoint, metadata
+    return checkpoint, metadata | {_UNFINISHED: unfinished}
 
 
-def as_writes(share: ThreadSpend) -> list[Write]:
+def as_writes(share: ThreadSpend, *, has_ended: bool) -> list[Write]:
     """A saver replaces a task's earlier write to this channel."""
-    return [(RESUME, share._asdict())]
+    return [(RESUME, share._asdict() | {_UNFINISHED: not has_ended})]

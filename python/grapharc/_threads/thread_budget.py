@@ -99,6 +99,7 @@ class SpendLedger:
     _stored_seconds = 0.0
     # The time of the run, once it has ended.
     _seconds: float | None = None
+    _has_caught_up = False
 
     def __init__(self, budget: Budget, thread_id: str, run_budget: Budget) -> None:
         self._thread = ThreadMeter(budget, thread_id)
@@ -120,18 +121,19 @@ class SpendLedger:
 
     def begin(self, loop: asyncio.AbstractEventLoop | None) -> Waits[None]:
         """Nothing is stored until a run's input has been accepted."""
-        saved, saver, thread_id = self._saved, self._saver, self._thread.thread_id
-        if saved is not None and len(saved.pending_writes or ()) < _RUNS_PER_TOTAL:
+        if (saved := self._saved) is not None:
             self._checkpoint_id = saved.checkpoint["id"]
-        else:
-            checkpoint, metadata = spend.successor(saved)
-            arguments: tuple[Any, ...] = (spend.address(thread_id), checkpoint, metadata, {})
-            with explaining_outage(thread_id):
-                yield within_budget(
-                    either(saver.put, ThreadedSaver(saver).aput, *arguments), saver, self.meter
-                )
-            self._checkpoint_id = checkpoint["id"]
+            if len(saved.pending_writes or ()) >= _RUNS_PER_TOTAL:
+                with explaining_outage(self._thread.thread_id):
+                    self._checkpoint_id = yield from self._store_total(self.meter)
         self._loop, self._thread.on_spend = loop, self._on_spend
+
+    def _store_total(self, meter: BudgetMeter | None) -> Waits[str]:
+        saver, (checkpoint, metadata) = self._saver, spend.successor(self._saved)
+        arguments: tuple[Any, ...] = (spend.address(self._thread.thread_id), checkpoint, metadata, {})
+        wait = either(saver.put, ThreadedSaver(saver).aput, *arguments)
+        yield wait if meter is None else within_budget(wait, saver, meter)
+        return checkpoint["id"]
 
     def _on_spend(self) -> None:
         """After each model call, so that a process which is killed leaves its spend behind."""
@@ -165,11 +167,17 @@ class SpendLedger:
 
     def _write(self, written: Signal) -> Waits[None]:
         """Each write has all of the run's figures, so a later one makes up for one that failed."""
-        saver, config = self._saver, spend.address(self._thread.thread_id, self._checkpoint_id)
+        saver, thread_id = self._saver, self._thread.thread_id
         try:
             while self._takes_change():
-                writes = spend.as_writes(self._share())
+                has_ended = self._seconds is not None
+                writes = spend.as_writes(self._share(), has_ended=has_ended)
                 try:
+                    if has_ended and not self._has_caught_up:
+                        yield from self._catch_up()
+                    if self._checkpoint_id is None:
+                        self._checkpoint_id = yield from self._store_total(None)
+                    config = spend.address(thread_id, self._checkpoint_id)
                     yield either(saver.put_writes, ThreadedSaver(saver).aput_writes, config, writes, self._id)
                     self._error = None
                 except Exception as error:
@@ -178,6 +186,13 @@ class SpendLedger:
             if self._written is written:
                 self._written = None
             written.set()
+
+    def _catch_up(self) -> Waits[None]:
+        """A run in another process may have added up the figures meanwhile, in a new checkpoint."""
+        saver, self._has_caught_up = self._saver, True
+        address = spend.address(self._thread.thread_id)
+        if latest := (yield either(saver.get_tuple, ThreadedSaver(saver).aget_tuple, address)):
+            self._checkpoint_id = latest.checkpoint["id"]
 
     def _takes_change(self) -> bool:
         with self._lock:
@@ -199,6 +214,9 @@ class SpendLedger:
     def end(self, failure: BaseException | None) -> Waits[None]:
         """A failure to store the spend is raised, unless the run has one of its own."""
         self._seconds = self._elapsed()
+        if self._saved is None and not (self.meter.iterations or any(self.meter.spend())):
+            # The engine may have refused the call, and a stored spend would make a thread of it.
+            return
         is_stopping = failure is not None and not isinstance(failure, Exception | GeneratorExit)
         is_in_time = yield self._submit().wait(CLEAN_UP_SECONDS if is_stopping else self._patience())
         if (error := self._error if is_in_time else None) is not None:

@@ -43,7 +43,8 @@ class ThreadDetails(ThreadInfo):
     """A thread's latest checkpoint. In `values`, an object is a dict with its class under `__class__`.
 
     `spend` is what the thread's runs under a `thread_budget` have used, or `None` if there were none. It has
-    their `tokens`, `cost_usd`, `estimated_tokens`, `iterations` and `seconds`.
+    their `tokens`, `cost_usd`, `estimated_tokens`, `iterations` and `seconds`. If only that is left of a
+    thread, `checkpoints` is 0 and `checkpoint_id` is empty.
     """
 
     checkpoint_id: str
@@ -102,10 +103,11 @@ def describe_thread(store: Store, thread: bytes) -> ThreadDetails | None:
 def _describe(store: Store, thread: bytes, tx: Transaction) -> ThreadDetails | None:
     if (row := tables.find_thread(tx, thread)) is None:
         return None
-    if (saved := _latest(store, row, b"", tx)) is None:
-        return None
-    count = len(tables.addresses(tx, {"name =": thread, "namespace =": b""}, None))
     spent = _latest(store, row, as_key(spend.NAMESPACE), tx)
+    total = None if spent is None else spend.total_of(spent)._asdict()
+    if (saved := _latest(store, row, b"", tx)) is None:
+        return None if total is None else ThreadDetails(*_summary(row), "", 0, None, {}, [], [], [], total)
+    count = len(tables.addresses(tx, {"name =": thread, "namespace =": b""}, None))
     values, unfinished = saved.checkpoint["channel_values"], _of_unfinished_tasks(saved)
     return ThreadDetails(
         *_summary(row),
@@ -122,7 +124,7 @@ def _describe(store: Store, thread: bytes, tx: Transaction) -> ThreadDetails | N
             for question in value
         ],
         errors=[str(value) for channel, value in unfinished if channel == ERROR],
-        spend=None if spent is None else spend.total_of(spent)._asdict(),
+        spend=total,
     )
 
 

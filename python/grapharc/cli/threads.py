@@ -140,12 +140,13 @@ def _show(saver: Saver, arguments: Namespace) -> Answer:
         raise CommandError(f"there is no thread {arguments.thread!r}", exit_code=1)
     summary, values = _summary(thread), _plain(thread.values)
     questions = [{"id": question.id, "value": _plain(question.value)} for question in thread.interrupts]
+    latest = f"{thread.checkpoint_id}, the latest of {thread.checkpoints}"
     text = rows(
         [
             ("thread", thread.thread_id),
             ("status", thread.status),
             ("updated", summary["updated_at"]),
-            ("checkpoint", f"{thread.checkpoint_id}, the latest of {thread.checkpoints}"),
+            ("checkpoint", latest if thread.checkpoints else "none"),
             *[("version", thread.version)] * (thread.version is not None),
             *[("next", ", ".join(thread.next))] * bool(thread.next),
             *(("question", f"{question['value']!r} ({question['id']})") for question in questions),
