@@ -4,9 +4,10 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel
 
-from grapharc import START, GraphARC, Redacted, TraceRecorder
-from grapharc.observe import TraceEvent
+from grapharc import START, Budget, GraphARC, Redacted, TraceRecorder
+from grapharc.observe import TraceEvent, summarize
 from tests.support.leaks import MARK, assert_hidden
+from tests.support.metered import ESTIMATE, asks_silent, one_node
 
 PLACE = {"run_id": "r", "graph": "g", "node": "n", "phase": "end", "step": 1}
 CONTENT = {
@@ -114,3 +115,10 @@ def test_a_live_span_has_no_secret_in_its_error(tmp_path, collector, engine, is_
         graph.compile().invoke({})
     spans = [span.to_json() for span in collector.spans()]
     assert [("bad token=" in span, MARK in span) for span in spans] == [(True, False)] * 2
+
+
+def test_a_failure_costs_none_of_the_figures(tmp_path):
+    trace = TraceRecorder(tmp_path / "t.jsonl", redact=lambda event: None)
+    one_node(asks_silent, Budget(max_usd=1), trace).compile().invoke({}, run_id="r")
+    metrics = summarize(trace, "r")
+    assert (metrics.tokens, metrics.estimated_tokens, metrics.cost_usd) == (ESTIMATE, ESTIMATE, 0.00101)

@@ -1,5 +1,6 @@
 """The model calls that an event lists."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from grapharc.observe._event import TraceEvent
@@ -11,6 +12,10 @@ _MAX_TOKENS = 2**63
 def calls_of(event: TraceEvent) -> list[dict[str, Any]]:
     """A line may come from any program, so an entry of another form is passed over."""
     return [call for call in event.calls or () if _is_sound(call)]
+
+
+def estimated_tokens(events: Iterable[TraceEvent]) -> int:
+    return sum(call["tokens"] for event in events for call in calls_of(event) if call.get("estimated"))
 
 
 def _is_sound(call: dict[str, Any]) -> bool:

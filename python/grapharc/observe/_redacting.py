@@ -16,7 +16,7 @@ Redact = Callable[[dict[str, Any]], dict[str, Any]]
 # What is left of an event that could not be redacted: where it belongs, and what it cost.
 _WITHOUT_CONTENT = frozenset(
     {"ts", "run_id", "thread_id", "attempt", "graph", "node", "phase", "step"}
-    | {"duration_ms", "tokens", "cost_usd", "model", "outcome", "next", "checkpoint_id"}
+    | {"duration_ms", "tokens", "cost_usd", "model", "calls", "outcome", "next", "checkpoint_id"}
 )
 
 _logger = logging.getLogger("grapharc")

@@ -5,7 +5,7 @@ from collections import Counter
 from pydantic import BaseModel, Field
 
 from grapharc.observe._audit import is_audit_event
-from grapharc.observe._calls import calls_of
+from grapharc.observe._calls import calls_of, estimated_tokens
 from grapharc.observe._mermaid import to_mermaid
 from grapharc.observe._pairing import pair_events
 from grapharc.observe._replay import Source
@@ -48,7 +48,6 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
     # A subgraph's time is part of its parent's, and its reason to stop is not the run's.
     nested = {id(visit.ending) for visit in visits if visit.parent}
     per_phase = Counter(event.phase for event in events)
-    calls = [call for event in spending for call in calls_of(event)]
     return RunMetrics(
         run_id=run_id,
         graph=events[0].graph,
@@ -66,6 +65,6 @@ def summarize(recorder: Source, run_id: str) -> RunMetrics | None:
         per_node=Counter(event.node for event in events if event.phase == "end"),
         events=len(events),
         per_phase=per_phase,
-        cost_usd=known_total(event.cost_usd for event in spending) if calls else None,
-        estimated_tokens=sum(call["tokens"] for call in calls if call.get("estimated")),
+        cost_usd=known_total(event.cost_usd for event in spending) if any(map(calls_of, spending)) else None,
+        estimated_tokens=estimated_tokens(spending),
     )

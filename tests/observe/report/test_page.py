@@ -120,6 +120,14 @@ def test_it_opens_on_the_failure_with_statuses_and_spend(page, kitchen):
     assert page.texts("#nodes-0 .number") == ["1", "40 ms", "1,200", "$0.2500"]
 
 
+def test_estimated_tokens_are_marked(page, show):
+    calls = [{"tokens": 1100, "estimated": True}, {"tokens": 100}]
+    show(topology(["ask"], []), *ran("ask", 1, 0, 50, tokens=1200, calls=calls))
+    page.node("ask").click()
+    for facts in ("#totals", "#details"):
+        assert "Tokens1,200Of which estimated1,100" in page.texts(facts)[0]
+
+
 def test_a_click_on_a_node_shows_its_writes_exactly(page, kitchen):
     page.node("chop").click()
     assert page.texts("#details h4, #details pre") == ["pieces", str(2**70)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from grapharc.observe._calls import estimated_tokens
 from grapharc.observe._replay import NodeExecution
 from grapharc.observe._topology import START
 from grapharc.observe._values import known_total
@@ -45,6 +46,7 @@ def page_data(run: ReplayedRun, thread: Sequence[ReplayedRun] = ()) -> Json:
         "story": story_of(thread or [run]),
         "stopped": run.termination_reason,
         "tokens": run.tokens,
+        "estimated": estimated_tokens(run.events) or None,
         "cost": finite(known_total(each.cost_usd for each in spenders)),
         "graphs": [_drawn(graph, node_ids) for graph in graphs],
         "nodes": nodes,
@@ -117,6 +119,7 @@ def _event(event: TraceEvent) -> Json:
         "attempt": event.attempt if event.attempt != 1 else None,
         "ms": finite(event.duration_ms),
         "tokens": event.tokens or None,
+        "estimated": estimated_tokens([event]) or None,
         "cost": finite(event.cost_usd),
         "model": event.model,
         "error": event.error,

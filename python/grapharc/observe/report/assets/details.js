@@ -33,6 +33,7 @@ function eventBody(event) {
     ["Start", event.start == null ? null : `+${duration(event.start)}`],
     ["Time", event.ms == null ? null : duration(event.ms)],
     ["Tokens", event.tokens && count(event.tokens)],
+    ["Of which estimated", event.estimated && count(event.estimated)],
     ["Cost", event.cost == null ? null : money(event.cost)],
     ["Subgraph tokens", event.below?.tokens && count(event.below.tokens)],
     ["Subgraph cost", event.below?.cost == null ? null : money(event.below.cost)],

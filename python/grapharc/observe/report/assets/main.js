@@ -63,6 +63,7 @@ function showHeader() {
     ["Executions", count(executions.length)],
     ["Failed", count(failures)],
     ["Tokens", count(report.tokens)],
+    ["Of which estimated", report.estimated && count(report.estimated)],
     ["Cost", money(report.cost)],
   ]);
 }
