@@ -14,6 +14,7 @@ from grapharc._stopwatch import timed
 
 _MAX_PATH_STEPS = 8
 _MAX_SPARES = 32
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 # The spent copies that a run has left for the next: whole ones by their class, and fields by their name.
 Spares = deque[tuple[dict[type[Any], list[Any]], Values]]
@@ -91,13 +92,16 @@ class Copies(dict[type[Any], list[Any]]):
             if reads is None or type(whole) is not reads.model:
                 return self._copy(who, whole, self[type(whole)], is_stored)
             fields = {name: value for name, value in vars(whole).items() if name in reads.names}
+        own = Excerpt()
+        own._given, own._complete = given, None
+        if reads.are_scalars and _SCALARS.issuperset(map(type, fields.values())):
+            own.__dict__ = fields.copy()
+            return own
         if not self._spent_fields.keys() >= reads.names and (wholes := self.get(reads.model)):
             with suppress(IndexError):
                 self._spent_fields |= vars(wholes.pop())
         spent = self._spent_fields.pop
-        own = Excerpt()
         own.__dict__ = self._copy(who, fields, [{name: spent(name, None) for name in fields}], is_stored)
-        own._given, own._complete = given, None
         return own
 
     def _copy(self, who: str, original: Any, spares: list[Any], is_private: bool) -> Any:

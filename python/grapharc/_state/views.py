@@ -47,6 +47,8 @@ class Reads(NamedTuple):
 
     model: type[BaseModel]
     names: frozenset[str]
+    # Whether all are declared as scalars, and so mostly need no copy.
+    are_scalars: bool
 
 
 class View:
@@ -86,7 +88,9 @@ class View:
             return None
         # A deprecated field has a descriptor, which warns.
         has_descriptor = any(name in vars(base) for base in schema.__mro__ for name in names)
-        return None if has_descriptor else Reads(schema, names)
+        if has_descriptor:
+            return None
+        return Reads(schema, names, all(self.rules[name].is_scalar for name in names))
 
     def build(self, values: Values) -> Any:
         """An instance that may share objects with `values`. None of the user's code has seen those."""
