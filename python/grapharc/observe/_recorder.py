@@ -105,7 +105,7 @@ class TraceRecorder:
         # Only an override of `record` could tell that no `TraceEvent` was built.
         if details:
             self._record_values((*values, details))
-        elif self._redact is None and _is_bound(self.record, _RECORD, self):
+        elif self._redact is None and type(self).record is _RECORD and "record" not in self.__dict__:
             self._append_values(values)
         else:
             self._record_values(values)
