@@ -42,6 +42,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true
+            extensions: [docs/reference/attributes.py]
             show_root_heading: true
             show_root_full_path: true
             show_signature_annotations: true

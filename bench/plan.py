@@ -73,7 +73,7 @@ def own_saver(workload: str, title: str, must: float, goal: float, **changes: An
 
 def compiled(workload: str, title: str, must: float, goal: float, **changes: Any) -> Row:
     """As `own_saver`, but both sides run the same `StateGraph`."""
-    changes = {"contenders": (DIRECT, PLAIN_LANGGRAPH), "rounds": 3} | changes
+    changes = {"contenders": (DIRECT, PLAIN_LANGGRAPH), "rounds": 5} | changes
     return service(f"compile_{workload}", f"grapharc.compile: {title}", must, goal, **changes)
 
 
@@ -155,9 +155,7 @@ SPEED_ROWS = [
     service("stored_loop_sqlite", "400 steps, tiny state, SQLite", 1.3, 2, rounds=9),
     service("long_thread", "100 turns of a model and a tool, SQLite", 1.2, 2, rounds=3),
     service("approvals", "60 threads that pause and resume, SQLite", 1.3, 2),
-    service(
-        "concurrent_threads", "100 concurrent threads of 3 turns, SQLite", 1.3, 2, loop="asyncio", rounds=3
-    ),
+    service("concurrent_threads", "100 concurrent threads of 3 turns, SQLite", 1.3, 2, loop="asyncio"),
     service("callback_loop", "400 steps, tiny state, a callback handler", 3, 6, rounds=9),
     service("token_streams_sqlite", "50 streams of 100 tokens, SQLite", 1.3, 2, loop="asyncio"),
     # A difference is noisier than a time, so it gets more rounds.
@@ -172,9 +170,9 @@ SPEED_ROWS = [
         rounds=15,
     ),
     own_saver(
-        "long_thread", "100 turns of a model and a tool", 5, 15, contenders=(*DEPLOYED, DELTA), rounds=3
+        "long_thread", "100 turns of a model and a tool", 5, 15, contenders=(*DEPLOYED, DELTA), rounds=7
     ),
-    own_saver("approvals", "60 threads that pause and resume", 4, 10, contenders=DEPLOYED),
+    own_saver("approvals", "60 threads that pause and resume", 4, 10, contenders=DEPLOYED, rounds=9),
     own_saver(
         "concurrent_threads",
         "100 concurrent threads of 3 turns",
@@ -182,7 +180,6 @@ SPEED_ROWS = [
         10,
         contenders=DEPLOYED,
         loop="asyncio",
-        rounds=3,
     ),
     own_saver("postgres", "the same on PostgreSQL", 3, 8, loop="asyncio", rounds=3, on_postgres=True),
     own_saver("loop", "400 steps, tiny state", 8, 25),
@@ -192,8 +189,8 @@ SPEED_ROWS = [
     ),
     compiled("long_thread", "100 turns of a model and a tool", 4, 12),
     compiled("concurrent_threads", "100 concurrent threads of 3 turns", 4, 10, loop="asyncio"),
-    compiled("approvals", "60 threads that pause and resume", 4, 10, rounds=5),
-    compiled("loop", "400 steps, tiny state", 8, 25, rounds=5),
+    compiled("approvals", "60 threads that pause and resume", 4, 10, rounds=9),
+    compiled("loop", "400 steps, tiny state", 8, 25),
     compiled("fan_out", "600 workers", 8, 25, loop="asyncio"),
     compiled("agent", "create_agent with two tools, 50 turns", 2, 5),
     # 0.1.7 needs a minute or more for one run.

@@ -1,7 +1,7 @@
 """Runs every code block of the manual, a page at a time, in an empty folder.
 
-`python` blocks form one program, and a `text` block is what it prints, but for the figures. A block with a
-title is a file. Each `$` line of a `console` block is run, and gives the output shown, or else succeeds.
+`python` blocks form one program, and a `text` block is what it prints. A block with a title is a file.
+Each `$` line of a `console` block is run, and gives the output shown, or else succeeds.
 The README's `sh` block builds the package, so `make test-wheels` runs that one.
 """
 
@@ -25,10 +25,6 @@ def blocks(page, kind):
     return [code for name, _, code in BLOCK.findall(PAGES[page].read_text("utf-8")) if name == kind]
 
 
-def without_figures(text):
-    return re.sub(r"[\d,.]+", "0", text).split()
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in PAGES[page].read_text("utf-8")])
 def test_a_pages_examples_run_in_order(page, tmp_path, request, monkeypatch):
     for kind, title, code in BLOCK.findall(PAGES[page].read_text("utf-8")):
@@ -42,9 +38,11 @@ def test_a_pages_examples_run_in_order(page, tmp_path, request, monkeypatch):
     if "DATABASE_URL" in program:
         monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_url"))
     (tmp_path / "example.py").write_text(program, "utf-8")
-    printed = subprocess.check_output([sys.executable, "-W", "error", "example.py"], cwd=tmp_path, text=True)
+    command = [sys.executable, "-W", "error", "example.py"]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (printed.returncode, printed.stderr) == (0, "")
     if shown := blocks(page, "text"):
-        assert without_figures(printed) == without_figures("".join(shown))
+        assert printed.stdout == "".join(shown)
 
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     for command, shown in COMMAND.findall("".join(blocks(page, "console"))):

@@ -5,9 +5,11 @@ from typing import Literal
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
 from langgraph.types import Command
 
-from grapharc import GraphARC, WritePermissionError
+import grapharc
+from grapharc import START, Budget, GraphARC, WritePermissionError
 from grapharc.observe.trace import TraceRecorder
 from grapharc.profiling import profile
 from grapharc.runtime.graph import END, GraphRoutingError
@@ -44,7 +46,7 @@ def test_langgraphs_config_in_place_of_a_thread_id():
 
 
 def test_a_resume_without_a_thread_id():
-    with pytest.raises(ValueError, match="pass the thread_id"):
+    with pytest.raises(ValueError, match="cannot resume without a thread; pass the thread_id"):
         chain(idle).compile(InMemorySaver()).invoke(Command(resume=1))
 
 
@@ -82,3 +84,24 @@ def test_a_commands_annotation_is_drawn():
 
     graph = chain(jumps).add_node("there", jumps_to_a_typo, writes=()).compile()
     assert ("a", "there") in [(edge.source, edge.target) for edge in graph.get_graph().edges]
+
+
+def test_a_resume_without_a_saver():
+    with pytest.raises(RuntimeError, match=r"without checkpointer; pass a saver to compile\(\)"):
+        chain(idle).compile().invoke(Command(resume=1))
+
+
+def plain_graph(**options):
+    return grapharc.compile(StateGraph(State).add_node("a", idle).add_edge(START, "a"), **options)
+
+
+def test_a_stategraph_takes_a_run_id(driver, trace):
+    driver.invoke(plain_graph(trace=trace), {"n": 1}, run_id="first")
+    driver.stream(plain_graph(trace=trace), {"n": 1}, run_id="second")
+    assert trace.run_ids() == ["first", "second"]
+
+
+def test_a_misspelt_keyword_which_langgraph_would_pass_over():
+    with pytest.warns(UserWarning, match="'budgt' is ignored; did you mean 'budget'"):
+        plain_graph().invoke({"n": 1}, budgt=Budget(max_tokens=1))
+    assert plain_graph().invoke({"n": 1}, of_a_host=True)["n"] == 1

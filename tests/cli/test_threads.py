@@ -2,6 +2,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
@@ -129,3 +130,13 @@ def test_show_keeps_keys_that_json_would_spell_alike(cli):
     [shown] = cli("threads", "show", "keys.db", "t")[1]["values"]["box"]
     assert list(shown.values()) == list(box.values())
     assert (shown["1"], shown["(2,) (tuple)"], shown["3"]) == ("b", "f", "h")
+
+
+def test_show_gives_a_message_one_line(text):
+    call = {"name": "refund", "args": {"order": 7}, "id": "c"}
+    said = [HumanMessage("x" * 80), AIMessage("", tool_calls=[call])]
+    with open_saver("chat.db") as saver:
+        chain(lambda state: {"box": said}).compile(saver).invoke({}, thread_id="t")
+    out = text("threads", "show", "chat.db", "t")[1]
+    assert f"[('human', '{'x' * 80}'),\n" in out
+    assert "('ai', '', ('refund', {'order': 7}))]" in out

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from grapharc import START, GraphARC, GraphARCState
+from grapharc.checkpoint import open_saver
 from grapharc.runtime.graph import END, StateTypeError
 from tests.support.graphs import chain, endings, fan_out, idle
 
@@ -307,3 +308,31 @@ def test_deep_input_runs():
     for _ in range(5000):
         deep = [deep]
     assert chain(lambda state: {"n": len(state.box)}).compile().invoke({"box": deep})["n"] == 1
+
+
+class Drafts(GraphARCState):
+    drafts: list[dict[str, list[str]]] = []
+
+
+@pytest.mark.parametrize("reads_by_name", [True, False])
+def test_the_copy_that_a_stored_run_leaves_shows_the_next_run_nothing_of_it(driver, reads_by_name):
+    def scribble(drafts):
+        seen.append(repr(drafts))
+        drafts[0]["lines"].append("scribbled")
+        drafts[0]["added"] = []
+        kept.append(drafts[1])
+
+    def drafts_of(user):
+        return [{"lines": [f"{user} {number}"]} for number in range(2)]
+
+    seen, kept, users = [], [], ["ada", "bob", "cy"]
+    node = (lambda state: scribble(state.drafts)) if reads_by_name else lambda s: scribble(dict(s)["drafts"])
+    builder = GraphARC(Drafts, name="g").add_node("a", node, writes=set()).add_edge(START, "a")
+    with open_saver(":memory:") as saver:
+        graph = builder.compile(saver)
+        for user in users:
+            assert driver.invoke(graph, {"drafts": drafts_of(user)}, thread_id=user)["drafts"] == drafts_of(
+                user
+            )
+    assert seen == [repr(drafts_of(user)) for user in users]
+    assert kept == [drafts_of(user)[1] for user in users]

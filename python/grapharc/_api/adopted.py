@@ -9,7 +9,7 @@ from typing import Any, Self
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.graph import Graph
 
-from grapharc._api.adopted_launch import AdoptedLauncher, Settings
+from grapharc._api.adopted_launch import OPTIONS, AdoptedLauncher, Settings
 from grapharc._api.audit import Edits, actor_of
 from grapharc._api.langgraph_interface import LangGraphInterface
 from grapharc._api.thread_store import ThreadStore
@@ -21,18 +21,11 @@ from grapharc._stategraph.engines import AdoptedSpec, Forms
 from grapharc._waits import Waits, adrive, drive, let_a_pending_close_in
 
 # With any other, LangGraph's `invoke` makes the result from our stream.
-_INVOKE_KEYWORDS = frozenset(
-    {"context", "durability", "interrupt_before", "interrupt_after", "control"}
-    | {"budget", "on_start", "on_busy", "busy_timeout", "actor"}
-)
+_INVOKE_KEYWORDS = frozenset({*OPTIONS, "control"})
 
 
 class CompiledLangGraph(LangGraphInterface):
-    """What `grapharc.compile` returns. It is used like any compiled `StateGraph`.
-
-    A run also takes `budget`, `on_start`, `on_busy`, `busy_timeout` and `actor`, as that of a
-    `CompiledGraphARC` does. An edit takes `actor` too, and so does the config, among its `configurable` keys.
-    """
+    """What `grapharc.compile` returns."""
 
     _settings: Settings
     _forms: Forms

@@ -1,6 +1,10 @@
 """From a call in LangGraph's form to a run that is ready to go."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
 from os import urandom
 from typing import Any
 
@@ -25,10 +29,8 @@ from grapharc._waits import Waits
 from grapharc.observe.trace import TraceRecorder
 
 # The keywords of a call that are fields of `RunOptions`. The others are those of LangGraph's stream.
-_OPTIONS = (
-    *("context", "durability", "interrupt_before", "interrupt_after"),
-    *("budget", "on_start", "on_busy", "busy_timeout", "actor"),
-)
+_OUR_OWN = ("budget", "run_id", "on_start", "on_busy", "busy_timeout", "actor")
+OPTIONS = ("context", "durability", "interrupt_before", "interrupt_after", *_OUR_OWN)
 
 
 @dataclass
@@ -62,7 +64,10 @@ class AdoptedLauncher(Launcher):
         configurable = config["configurable"]
         if graph.checkpointer and not configurable:
             raise ValueError("Checkpointer requires a thread_id among the 'configurable' keys of the config")
-        ours = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
+        ours = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
+        if ours.get("run_id") is not None:
+            ours["run_id"] = str(ours["run_id"])
+        _warn_of_slips(keywords)
         if ours.get("durability") is None and keys.TASK_ID not in configurable:
             ours["durability"] = configurable.get(keys.DURABILITY)
         obstacle = next(obstacles(graph, given, configurable, keywords), None)
@@ -100,8 +105,21 @@ class AdoptedLauncher(Launcher):
         if parent is not None:
             node = options.config["metadata"].get("langgraph_node", self.arc.name)
             return engine, self._run_within(parent, node, meter, engine, options.on_start), given
-        run_id, thread = urandom(6).hex(), options.config["configurable"].get("thread_id")
+        run_id = options.run_id or urandom(6).hex()
+        thread = options.config["configurable"].get("thread_id")
         ctx = RunContext(run_id=run_id, graph=self.arc.name, meter=meter, thread_id=str(thread or run_id))
         if self.arc.trace is None:
             return engine, self._new_run(ctx, engine, None, options.on_start), given
         return engine, self._traced_run(ctx, engine, self.arc.trace, options, given), given
+
+
+def _warn_of_slips(keywords: Iterable[str]) -> None:
+    """LangGraph passes over any keyword that it does not know, and hosts count on that."""
+    for name in keywords:
+        if meant := _close_to_ours(name):
+            warnings.warn(f"the keyword {name!r} is ignored; did you mean {meant[0]!r}?", stacklevel=4)
+
+
+@lru_cache
+def _close_to_ours(name: str) -> list[str]:
+    return get_close_matches(name, _OUR_OWN, 1, cutoff=0.8)

@@ -52,6 +52,10 @@ def compile(
     nodes may write, and has those writes checked. `budget`, `thread_budget`, `trace`, `engine`, `on_busy` and
     `busy_timeout` are as for a `GraphARC`. The other options are those of `StateGraph.compile`. A compiled
     graph keeps those that it has, unless they are given here, and is itself left as it is.
+
+    The result is used like any compiled `StateGraph`, and has `last_run`. Its runs also take `budget`,
+    `run_id`, `on_start`, `on_busy`, `busy_timeout` and `actor`, as those of a `CompiledGraphARC` do. An edit
+    takes `actor` too, and so does the config, among its `configurable` keys.
     """
     check_keywords(on_busy, busy_timeout)
     if checkpointer is not None:

@@ -11,6 +11,7 @@ from grapharc._names import public_module
 class RunContext:
     """One run's identity, meter and step counter. A node with a second parameter receives it.
 
+    `run_id`, `thread_id` and `graph` name the run, and `meter` counts what it spends.
     `engine` is `"direct"` or `"langgraph"`, and `engine_reason` says why it is the latter. `attempt` counts
     the runs of the thread on the trace.
     """

@@ -93,12 +93,14 @@ class InputCheck:
 
     def _require_thread(self) -> None:
         if not self._checkpointed:
-            raise RuntimeError(f"{self._entry} cannot use Command(resume=...) without checkpointer")
-        if self._is_new_thread():
-            raise ValueError(
-                f"{self._entry} cannot resume thread {self._thread_id!r}: it has no checkpoint; "
-                "pass the thread_id of the run that paused"
+            raise RuntimeError(
+                f"{self._entry} cannot use Command(resume=...) without checkpointer; "
+                "pass a saver to compile()"
             )
+        if self._is_new_thread():
+            thread = self._thread_id
+            why = f"thread {thread!r}: it has no checkpoint" if thread else "without a thread"
+            raise ValueError(f"{self._entry} cannot resume {why}; pass the thread_id of the run that paused")
 
     def run_input(self, given: Any, destinations: Destinations) -> Input:
         self.require_checkpoint()

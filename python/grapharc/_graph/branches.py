@@ -96,9 +96,10 @@ class Router(Branch):
             )
         if missing := [key for key in _declared_keys(self.fn) if key not in self.mapping]:
             verdict = "is not a key" if len(missing) == 1 else "are not keys"
+            lacking, keys = (", ".join(map(repr, some)) for some in (missing, self.mapping))
             raise GraphRoutingError(
-                f"{self.who} is annotated as declaring it returns more than its mapping has: "
-                f"{', '.join(map(repr, missing))} {verdict}"
+                f"{self.who} has an annotation declaring it returns {lacking}, "
+                f"but {lacking} {verdict} of its mapping, which has {keys}"
             )
 
     def routes(self, destinations: Destinations, returned: Any) -> list[Route]:

@@ -1,5 +1,6 @@
 """Charges LangChain model calls to a meter, with no config passed by hand."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -225,6 +226,17 @@ def listening_handlers() -> Iterator[MeterCallbackHandler]:
 
 current_handler: ContextVar[MeterCallbackHandler | None] = ContextVar("grapharc_handler", default=None)
 register_configure_hook(current_handler, inheritable=True)
+
+
+def _is_no_budget_stop(record: logging.LogRecord) -> bool:
+    """LangChain logs whatever a handler raises as a fault of that handler's."""
+    match record.args:
+        case (str(handler), _, str(error)) if handler == MeterCallbackHandler.__name__:
+            return not error.startswith(f"{BudgetExceeded.__name__}(")
+    return True
+
+
+logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_no_budget_stop)
 
 
 @contextmanager

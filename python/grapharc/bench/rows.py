@@ -33,7 +33,7 @@ GRAPHS = (*GOVERNED, PLAIN_LANGGRAPH)
 SERVICES = (*ENGINES, PLAIN_LANGGRAPH)
 
 FAN_OUT = Row("fan_out_200", "200 workers, small dicts", GRAPHS, rounds=9, copy_probes=5)
-MODELS = Row("fan_out_models", "200 workers, 100 models each", GRAPHS, rounds=3)
+MODELS = Row("fan_out_models", "200 workers, 100 models each", GRAPHS)
 TINY_LOOP = Row("tiny_loop", "1,000 steps, tiny state", GRAPHS)
 CHAT_LOOP = Row("chat_loop", "50 steps over 1,000 messages", GRAPHS)
 STORED_CHAT_LOOP = Row("chat_loop_sqlite", "50 steps over 1,000 messages, SQLite", GRAPHS)

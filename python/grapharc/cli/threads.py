@@ -159,9 +159,26 @@ def _show(saver: Saver, arguments: Namespace) -> Answer:
         name: getattr(thread, name) for name in ("checkpoint_id", "checkpoints", "version", "next", "errors")
     }
     return Answer(
-        "\n".join([text.rstrip(), *indented(pformat(values, sort_dicts=False).splitlines())]),
+        "\n".join(
+            [
+                text.rstrip(),
+                *indented(pformat(_with_short_messages(values), width=110, sort_dicts=False).splitlines()),
+            ]
+        ),
         {**summary, **details, **(thread.spend or {}), "interrupts": questions, "values": values},
     )
+
+
+def _with_short_messages(value: Any) -> Any:
+    """A conversation as one would read it. `--json` has every attribute."""
+    if isinstance(value, list):
+        return list(map(_with_short_messages, value))
+    if not isinstance(value, dict):
+        return value
+    if not str(value.get("__class__")).startswith("langchain_core.messages.") or "content" not in value:
+        return {key: _with_short_messages(item) for key, item in value.items()}
+    calls = [(call.get("name"), call.get("args")) for call in value.get("tool_calls") or ()]
+    return value.get("type"), value["content"], *calls
 
 
 def _spent(spend: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -105,6 +105,17 @@ def test_an_answer_that_is_sent_twice_answers_once(thread, place):
 
 
 @anywhere
+@pytest.mark.parametrize("damage", [lambda id: id[:-1], str.upper, " {}\n".format, lambda id: id[:-1] + "g"])
+def test_an_id_with_a_slip_in_it_is_not_taken_for_a_dict_that_answers(thread, place, damage):
+    call = thread(ask("pay?"), place)
+    question = id_in(call({}))
+    with pytest.raises(ValueError, match=f"is no question's id, but is close to '{question}'"):
+        call(Command(resume={damage(question): "no"}))
+    keyed_by_a_digest = {"a94a8fe5ccb19ba61c4c0873d391e987982fbbd3": "no"}
+    assert call(Command(resume=keyed_by_a_digest))["box"] == [keyed_by_a_digest]
+
+
+@anywhere
 def test_a_resume_without_an_answer_leaves_the_next_question_open(thread, place):
     call = thread(ask("archive?", "drop?"), place)
     call({})

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Any
 
-from grapharc._errors import listing
+from grapharc._errors import listing, quote
 from grapharc._langgraph.checkpoints import looks_like_interrupt_id
 
 
@@ -25,12 +26,15 @@ class Answers(dict[str, Any]):
             self.update({key: answer for key, answer in resume.items() if key in known})
             if strays := resume.keys() - self.keys():
                 warnings.warn(f"{listing(strays)} names no open question", stacklevel=2)
-        elif len(shown) > 1:
+            return
+        if isinstance(resume, dict):
+            _refuse_damaged_ids(resume, known)
+        if len(shown) > 1:
             raise RuntimeError(
                 "When there are multiple pending interrupts, you must specify the interrupt id when "
                 f"resuming: Command(resume={{id: answer}}). Their ids are {listing(shown)}"
             )
-        elif shown:
+        if shown:
             [self._implied] = shown
             self[self._implied] = resume
         else:
@@ -51,3 +55,15 @@ class Answers(dict[str, Any]):
         if self._implied is not None and self._implied in shown:
             return self[self._implied] if consume else self.get(self._implied)
         return next(iter(self.take_early() if consume else self._early), None)
+
+
+def _refuse_damaged_ids(resume: dict[Any, Any], known: Collection[str]) -> None:
+    """Otherwise the whole dict would be the answer, and `{id: "no"}` is true."""
+    slip = None
+    for key in resume:
+        if key in known or looks_like_interrupt_id(key):
+            continue
+        if not (isinstance(key, str) and (close := get_close_matches(key.lower(), known, 1, cutoff=0.8))):
+            return
+        slip = slip or f"{quote(key)} is no question's id, but is close to {close[0]!r}"
+    raise ValueError(f"{slip}; nothing was answered")
