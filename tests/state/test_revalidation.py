@@ -123,7 +123,7 @@ def test_a_reader_agrees_with_the_class(steps):
         return state if names is None else {name: getattr(state, name) for name in names}
 
     def by_reader(values, names):
-        snapshot = reader.snapshot(values, None if names is None else Reads(Varied, names))
+        snapshot = reader.snapshot(values, None if names is None else Reads(Varied, names, False))
         return snapshot.whole() if names is None else snapshot.fields
 
     reader = StateReader(VARIED)
