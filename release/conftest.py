@@ -48,7 +48,13 @@ class Venv:
         self.run("pip", "install", "--no-cache-dir", "--no-compile", source, **self.with_compilers())
 
     def with_compilers(self):
-        return {"PATH": f"{self._bin}:{os.environ['PATH']}", "CARGO_TARGET_DIR": str(self._folder / "target")}
+        return {
+            "PATH": f"{self._bin}:{os.environ['PATH']}",
+            "CARGO_TARGET_DIR": str(self._folder / "target"),
+            # These builds test the packaging, and optimising would take most of their time.
+            "CARGO_PROFILE_RELEASE_LTO": "off",
+            "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
+        }
 
     def files(self):
         found = [*self.packages.glob("grapharc/**/*"), *self.packages.glob("grapharc-*.dist-info/**/*")]

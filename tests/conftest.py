@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import sqlite3
 import sys
 from contextlib import closing
@@ -24,6 +25,12 @@ if sys.platform != "win32":
     import uvloop
 
     LOOPS["uvloop"] = uvloop.new_event_loop
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection visits every test and module, which stalls whichever test it lands in.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=LOOPS)
