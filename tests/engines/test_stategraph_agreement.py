@@ -46,6 +46,9 @@ def known_difference(spec, call, theirs, before):
         "LangGraph cannot call an async router after a child's command": 'provided to "aroute"' in said,
         "LangGraph waits for the saves of a subgraph that has no saver": "_put_checkpoint_fut" in said,
         MISFIT: call.keywords.get("version") == "v2" and "unexpected keyword argument" in said,
+        "LangGraph ends a router's own run before it looks up the key": (
+            call.is_traced and isinstance(error, KeyError) and "nowhere" in said
+        ),
         RACE: error and not (is_narrow(spec, call) or is_between_steps),
         "under exit, LangGraph stores nothing of a subgraph that runs out of steps": (
             isinstance(error, GraphRecursionError) and not is_between_steps and durability == "exit"

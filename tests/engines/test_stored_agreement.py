@@ -72,6 +72,9 @@ def known_difference(spec, call, outcomes, oracle):
             and call.durability == "exit"
             and errors[0] in (InvalidUpdateError, StateTypeError)
         ),
+        "on LangGraph, a replay that writes nothing has no result, even under strict": (
+            spec.graph.strict and call.kind == "replay" and not (outcomes[0].error or result_of(outcomes[0]))
+        ),
         "on LangGraph, dropping a thread's first input stores strict defaults": (
             spec.graph.strict and call.kind == "fork" and oracle.went_back_to.metadata["step"] < 0
         ),

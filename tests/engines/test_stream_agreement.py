@@ -58,8 +58,11 @@ def assert_agreement(spec):
                 return
             assert type(ours.error) is type(theirs.error), (ours.error, theirs.error)
             event(f"compared {'several modes' if isinstance(call.stream_mode, list) else call.stream_mode}")
-            # Tasks of one step finish in any order.
-            in_order = list if ours.widest_step <= 1 else sorted
+            # Tasks of one step finish in any order, and the event for a `@task` races with its caller's.
+            has_race = ours.widest_step > 1 or (
+                call.stream_mode == "events" and "task" in spec.roles.values()
+            )
+            in_order = sorted if has_race else list
             assert in_order(map(repr, ours.runs.tree())) == in_order(map(repr, theirs.runs.tree()))
             # LangGraph drops the chunks that it has not handed out yet when a step fails.
             if theirs.error is None and not theirs.was_retried:
