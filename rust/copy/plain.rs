@@ -164,6 +164,8 @@ impl<'py> Copier<'py> {
     }
 
     fn clone_shallowly(&mut self, original: &Object<'py>) -> Plain<Object<'py>> {
+        let unfinished = self.unfinished.len();
+        let copied = self.deferred.as_ref().map_or(0, |all| all.copied.len());
         let clone = match self.kind(original) {
             Kind::Shared => return Ok(original.clone()),
             Kind::Dict => self.dict(original.cast_exact()?),
@@ -176,7 +178,8 @@ impl<'py> Copier<'py> {
             Kind::RootModel(given) => self.model_fields(original, given),
             Kind::Record(layout) => self.record(original, &layout),
             Kind::Method | Kind::Other => Err(NotPlain),
-        }?;
+        }
+        .inspect_err(|_| self.forget_since(unfinished, copied))?;
         if !clone.is(original) {
             self.note_copied(original);
         }
@@ -239,17 +242,15 @@ impl<'py> Copier<'py> {
             return Ok(original.clone().into_any());
         }
         require(self.tuple_nesting < MAX_TUPLE_NESTING)?;
-        let unfinished = self.unfinished.len();
-        let copied = self.deferred.as_ref().map_or(0, |all| all.copied.len());
         self.tuple_nesting += 1;
         let copy_item = |item| self.begin(&item, HELD_BY_ORIGINAL);
         let items = original.iter().map(copy_item).collect::<Plain<Vec<_>>>();
         self.tuple_nesting -= 1;
-        let items = items.inspect_err(|_| self.forget_since(unfinished, copied))?;
-        Ok(super::tuple_like(original, items)?)
+        Ok(super::tuple_like(original, items?)?)
     }
 
-    /// Drops the copies begun for a tuple that is deferred, or they would clash with the protocol's.
+    /// Drops the copies begun for an object that turns out not to be plain. They would clash with the
+    /// protocol's, and one that leads back to the object would begin it again without end.
     #[cold]
     fn forget_since(&mut self, unfinished: usize, copied: usize) {
         if let Some(deferred) = &mut self.deferred {

@@ -231,3 +231,27 @@ def test_a_tuple_with_an_odd_member_does_not_make_the_copy_start_again(odd):
     original.insert(0, held)
     for order in (original, original[::-1]):
         assert_is_fresh(order, deepcopy(order, is_private=True))
+
+
+class Linked(BaseModel):
+    next: object = None
+
+
+def with_odd_extras():
+    model = Linked()
+    object.__setattr__(model, "__pydantic_extra__", collections.defaultdict(list))
+    return model
+
+
+def with_odd_given_names():
+    model = Linked()
+    object.__setattr__(model, "__pydantic_fields_set__", type("Names", (set,), {})())
+    return model
+
+
+@pytest.mark.parametrize("make", [with_odd_extras, with_odd_given_names])
+def test_a_cycle_through_a_model_that_turns_out_odd_after_its_fields(make):
+    model = make()
+    vars(model)["next"] = model
+    [twin] = deepcopy([model], is_private=True)
+    assert twin.next is twin is not model
