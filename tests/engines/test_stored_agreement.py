@@ -27,6 +27,7 @@ def known_difference(spec, call, outcomes, oracle):
     has_branches = any(node.choices or node.dispatch is not None for node in spec.graph.nodes.values())
     remembering = {name for name, role in spec.roles.items() if role == "remembering"}
     steps = [[task.name for task in snapshot.tasks] for snapshot in oracle.snapshots]
+    follows_a_replay = any(one.kind == "replay" for one in takewhile(partial(is_not, call), spec.calls))
     differences = {
         "parallel tasks race for the last of a budget": any(
             issubclass(kind, BudgetExceeded) for kind in errors
@@ -57,9 +58,15 @@ def known_difference(spec, call, outcomes, oracle):
             call.kind == "command" and list(spec.roles)[call.pick % len(spec.roles)] in remembering
         ),
         "LangGraph keeps the answer to a question that a replay has asked again": (
-            call.kind == "resume"
-            and "ask twice" in spec.roles.values()
-            and any(earlier.kind == "replay" for earlier in takewhile(partial(is_not, call), spec.calls))
+            call.kind == "resume" and "ask twice" in spec.roles.values() and follows_a_replay
+        ),
+        "LangGraph streams a replayed fork with the question that it is about to ask again": (
+            call.kind == "replay"
+            and follows_a_replay
+            and any(mode in str(call.stream_mode) for mode in ("checkpoints", "debug"))
+        ),
+        "under exit, LangGraph stores the writes to an untracked field": (
+            call.durability == "exit" and "'untracked'" in repr(oracle.snapshots)
         ),
         "under exit, only a sibling that was ahead of a failure has its writes stored": (
             raced and call.durability == "exit"
