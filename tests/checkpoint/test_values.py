@@ -21,6 +21,7 @@ from grapharc._core import BlobMemo
 from grapharc.checkpoint import StoredClassError, UnstorableValueError, open_saver
 from grapharc.checkpoint._values.classes import Classes
 from grapharc.checkpoint._values.codec import KEY_SIZE, Codec
+from grapharc.checkpoint._values.forms import _build_array
 from tests.support.graphs import chain
 from tests.support.savers import on, put, values_of
 from tests.support.stored_values import SAMPLES, Box, Frozen, Parcel, Point, anatomy
@@ -334,3 +335,8 @@ def test_a_module_is_imported_only_if_it_is_allowed(tmp_path, path, opened, monk
     finally:
         for name in ("shop", "shop.orders"):
             sys.modules.pop(name, None)
+
+
+def test_a_number_in_place_of_an_arrays_bytes_is_not_taken_for_a_size():
+    with pytest.raises(ValueError, match="no bytes"):
+        _build_array("<f8", (1,), 8)

@@ -184,6 +184,9 @@ def _build_array(dtype: str, shape: tuple[int, ...] | None, data: bytes) -> Any:
         import numpy
     except ImportError as error:
         raise StoredClassError("the stored class numpy.ndarray needs NumPy to be installed") from error
+    if type(data) is not bytes:
+        # `bytearray` would take a number for the size to allocate.
+        raise ValueError("it has an array with no bytes")
     array = numpy.ndarray(shape or (), dtype, bytearray(data)) if "O" not in dtype else None
     if array is None or array.dtype.kind not in "biufcmMSU":
         raise ValueError(f"it has an array of the dtype {dtype}")
