@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Annotated
 from uuid import UUID
 
@@ -10,7 +11,7 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
 from langgraph.func import entrypoint
-from langgraph.graph import END
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
@@ -18,6 +19,7 @@ from langgraph.types import StreamWriter
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
+import grapharc
 from tests.support.oracle import agreed, chain, outcome
 from tests.support.streams import RunRecorder, canonical
 
@@ -217,3 +219,11 @@ def test_batch_gives_each_input_its_config(either_driver):
         return either_driver.finish(batch([{"log": [n]} for n in range(3)], configs, return_exceptions=True))
 
     assert isinstance(agreed(program)[0], ZeroDivisionError)
+
+
+def test_a_hosts_own_object_in_place_of_the_runtime_is_left_to_langgraph():
+    builder = StateGraph(MessagesState).add_node("a", lambda state: None).add_edge(START, "a")
+    graph, foreign = grapharc.compile(builder), SimpleNamespace(context=None, store=None)
+    config = {"configurable": {"__pregel_runtime": foreign}}
+    assert graph.invoke({"messages": []}, config) == builder.compile().invoke({"messages": []}, config)
+    assert graph.last_run.engine == "langgraph"

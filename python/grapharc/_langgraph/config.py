@@ -62,7 +62,7 @@ def inherited_context(given: RunnableConfig | None) -> Any:
     """The `context` of the graph that a call is made in, or whose task's config it was handed."""
     for config in (given, var_child_runnable_config.get()):
         if config and (runtime := config.get("configurable", {}).get(keys.RUNTIME)) is not None:
-            return runtime.context
+            return getattr(runtime, "context", None)
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
 from grapharc._langgraph import keys
@@ -34,7 +35,7 @@ def obstacles(
     if configurable.get("checkpoint_ns") or configurable.get("checkpoint_map"):
         yield "its config names a checkpoint of a subgraph"
     runtime = configurable.get(keys.RUNTIME)
-    if runtime is not None and (runtime.server_info or runtime.control):
+    if runtime is not None and (not isinstance(runtime, Runtime) or runtime.server_info or runtime.control):
         yield "its config has the runtime of a host"
     for key in configurable:
         if key.startswith("__pregel") and key not in _SERVED:
