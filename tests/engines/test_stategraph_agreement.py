@@ -49,6 +49,11 @@ def known_difference(spec, call, theirs, before):
         "LangGraph ends a router's own run before it looks up the key": (
             call.is_traced and isinstance(error, KeyError) and "nowhere" in said
         ),
+        "after an exit, LangGraph resumes with the stored writes to an untracked field": (
+            call.kind != "input"
+            and any(one.keywords.get("durability") == "exit" for one in spec.calls[: spec.calls.index(call)])
+            and "'untracked'" in repr(theirs.runs.tree())
+        ),
         RACE: error and not (is_narrow(spec, call) or is_between_steps),
         "under exit, LangGraph stores nothing of a subgraph that runs out of steps": (
             isinstance(error, GraphRecursionError) and not is_between_steps and durability == "exit"
